@@ -1,0 +1,57 @@
+//! The gate's verdict, and what was published.
+
+use policy::Violation;
+use serde::{Deserialize, Serialize};
+
+use super::words;
+
+words! {
+    /// What the change does to a file.
+    FileStatus {
+        Added = "added",
+        Modified = "modified",
+        Deleted = "deleted",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    pub status: FileStatus,
+    pub lines: u64,
+}
+
+/// The gate passed if there are no violations.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub files: Vec<FileChange>,
+    pub files_edited: u64,
+    pub lines_changed: u64,
+    pub violations: Vec<Violation>,
+    /// New files that were left out only because of a new ignore rule.
+    pub hidden: Vec<String>,
+}
+
+/// The intent to push a verified commit, recorded before the push.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publishing {
+    pub branch: String,
+    pub commit: String,
+    pub tree: String,
+    /// The commit that the branch must hold; absent if the branch must not exist.
+    pub expected: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publication {
+    pub branch: String,
+    pub commit: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pull_request: Option<PullRequest>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PullRequest {
+    pub number: u64,
+    pub url: String,
+}

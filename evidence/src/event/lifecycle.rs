@@ -1,0 +1,113 @@
+//! What an attempt was asked to do, under which rules, and how it came to an end.
+
+use policy::Source;
+use serde::{Deserialize, Serialize};
+
+use super::words;
+
+/// The first event. Build it with `..Started::default()`, which fills in the versions.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Started {
+    pub schema: u32,
+    pub runner_version: String,
+    /// The path or URL, without credentials.
+    pub repo: String,
+    /// The same for every spelling of one repository.
+    pub repo_id: String,
+    pub task: Option<String>,
+    /// Empty when a recipe, named by `agent`, supplies it.
+    pub command: Vec<String>,
+    pub agent: Option<String>,
+    pub session: Option<String>,
+    pub caller: Option<String>,
+    /// Above 1 when a host was lost and the attempt ran again.
+    pub try_number: u32,
+}
+
+impl Default for Started {
+    fn default() -> Self {
+        Self {
+            schema: crate::SCHEMA,
+            runner_version: env!("CARGO_PKG_VERSION").to_owned(),
+            repo: String::new(),
+            repo_id: String::new(),
+            task: None,
+            command: Vec::new(),
+            agent: None,
+            session: None,
+            caller: None,
+            try_number: 1,
+        }
+    }
+}
+
+/// The policy after every layer has been applied.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyInForce {
+    pub source: Source,
+    pub digest: String,
+    pub max_files_edited: Option<u64>,
+    pub max_lines_changed: Option<u64>,
+    pub hosts: Vec<String>,
+    /// Further hosts, for the setup phase only.
+    pub setup_hosts: Vec<String>,
+    pub services: Vec<String>,
+    pub allow_ranges: Vec<String>,
+    pub token_cap: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Image {
+    pub name: String,
+    /// The host's own file system has none.
+    pub digest: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setup {
+    pub command: String,
+    /// A snapshot stood in for running the command.
+    pub restored: bool,
+    pub exit_code: Option<i32>,
+    pub snapshot_kept: bool,
+    /// Why a snapshot that was asked for was not kept.
+    pub not_kept_because: Option<String>,
+    /// The end of the output, if the command failed.
+    pub output_tail: Option<String>,
+}
+
+words! {
+    /// Why the agent stopped.
+    Ended {
+        Exit = "exit",
+        Asked = "asked",
+        Timeout = "timeout",
+        TokenCap = "token_cap",
+        OutOfMemory = "out_of_memory",
+        Cancelled = "cancelled",
+        Interrupted = "interrupted",
+    }
+}
+
+words! {
+    /// What became of an attempt.
+    Outcome {
+        Published = "published",
+        NoChange = "no_change",
+        Failed = "failed",
+        Rejected = "rejected",
+        Refused = "refused",
+    }
+}
+
+impl Outcome {
+    /// The exit status of `runnerd run`.
+    pub const fn exit_status(self) -> u8 {
+        match self {
+            Self::Published | Self::NoChange => 0,
+            Self::Failed => 1,
+            Self::Rejected => 2,
+            Self::Refused => 3,
+        }
+    }
+}

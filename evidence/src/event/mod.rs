@@ -1,0 +1,133 @@
+//! The events of one attempt. Logs, counts and receipts all derive from these.
+
+mod change;
+mod egress;
+mod lifecycle;
+mod usage;
+
+use serde::{Deserialize, Serialize};
+
+pub use change::{FileChange, FileStatus, Publication, Publishing, PullRequest, Verdict};
+pub use egress::{ConnectionEnded, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via};
+pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
+pub use usage::{ForgeRead, MemoryAction, ModelCall, Output, SessionTotals, ToolCall};
+
+/// One thing that happened. In JSON its kind is the `event` key, beside its own fields.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    Started(Started),
+    Pinned {
+        base_commit: String,
+        policy_commit: String,
+    },
+    Policy(PolicyInForce),
+    /// Text for the receipt, such as a policy warning.
+    Notice {
+        text: String,
+    },
+    Image(Image),
+    Setup(Setup),
+    Egress(Egress),
+    ConnectionEnded(ConnectionEnded),
+    EgressFolded(EgressFolded),
+    ToolCall(ToolCall),
+    /// Tool calls that were counted but not written one by one. No `tool` stands for several.
+    ToolCallsFolded {
+        tool: Option<String>,
+        ok: bool,
+        count: u64,
+    },
+    ServiceStarted {
+        service: String,
+    },
+    Question {
+        text: String,
+    },
+    ForgeRead(ForgeRead),
+    ModelCall(ModelCall),
+    FinalMessage {
+        text: String,
+    },
+    /// `detail` says why memory was not stored.
+    Memory {
+        action: MemoryAction,
+        detail: Option<String>,
+    },
+    Output(Output),
+    AgentEnded {
+        ended: Ended,
+        exit_code: Option<i32>,
+    },
+    Verdict(Verdict),
+    Publishing(Publishing),
+    Published(Publication),
+    SessionTotals(SessionTotals),
+    /// A retried push or pull request appends after this, and finishes again.
+    Finished {
+        outcome: Outcome,
+        error: Option<String>,
+    },
+    /// A crash left half a line at the end of the log, and it was removed.
+    TornLine {
+        bytes: u64,
+    },
+    /// A kind from a later version: part of the chain, and otherwise ignored.
+    #[serde(other)]
+    Unknown,
+}
+
+macro_rules! events_from {
+    ($($kind:ident($fields:ty)),* $(,)?) => {$(
+        impl From<$fields> for Event {
+            fn from(fields: $fields) -> Self {
+                Self::$kind(fields)
+            }
+        }
+    )*};
+}
+
+events_from! {
+    Started(Started),
+    Policy(PolicyInForce),
+    Image(Image),
+    Setup(Setup),
+    Egress(Egress),
+    ConnectionEnded(ConnectionEnded),
+    EgressFolded(EgressFolded),
+    ToolCall(ToolCall),
+    ForgeRead(ForgeRead),
+    ModelCall(ModelCall),
+    Output(Output),
+    Verdict(Verdict),
+    Publishing(Publishing),
+    Published(Publication),
+    SessionTotals(SessionTotals),
+}
+
+/// Declares a closed set of words, spelled the same in JSON and by `as_str` and `Display`.
+macro_rules! words {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$note])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            pub const fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word,)*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use words;

@@ -1,0 +1,63 @@
+//! What the agent used: tools, the forge, the model, memory and output.
+
+use serde::{Deserialize, Serialize};
+
+use super::words;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub tool: String,
+    pub ok: bool,
+    /// What the agent was told, if the call was refused or failed.
+    pub refusal: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct ForgeRead {
+    pub tool: String,
+    /// The issue or pull request, if the tool reads one.
+    pub number: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelCall {
+    /// `anthropic` or `openai`.
+    pub provider: String,
+    /// Such as `messages`, `responses` or `chat_completions`.
+    pub api: String,
+    pub model: Option<String>,
+    /// The HTTP status that the agent got.
+    pub status: u16,
+    /// Includes `cached_tokens`.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    /// The provider's own count never arrived.
+    pub estimated: bool,
+    pub error: Option<String>,
+}
+
+words! {
+    /// What happened to the repository's memory.
+    MemoryAction {
+        Restored = "restored",
+        Updated = "updated",
+        NotStored = "not_stored",
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub bytes_kept: u64,
+    pub bytes_dropped: u64,
+}
+
+/// A session so far, this attempt included.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SessionTotals {
+    pub attempts: u64,
+    pub files_edited: u64,
+    pub lines_changed: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
