@@ -1,0 +1,72 @@
+//! A root file system as data.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use crate::error::{At, Result};
+
+pub(crate) const DEFAULT_PATH: &str =
+    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// What a sandbox puts on its empty root.
+///
+/// It leaves out what the sandbox makes itself: `/proc`, `/dev`, `/sys`, `/tmp`, `/var/tmp`,
+/// `/run`, `/repo`, `/home/agent`, and the account, host name and git files of `/etc`.
+#[derive(Debug, Clone)]
+pub struct Image {
+    /// `host`, or the name in the store.
+    pub name: String,
+    /// `sha256:…`; none for the host.
+    pub digest: Option<String>,
+    /// Default variables, always with `PATH`.
+    pub env: BTreeMap<String, String>,
+    /// No entry lies beneath another. The sandbox makes their parent folders.
+    pub entries: Vec<Entry>,
+}
+
+/// One thing in a root file system. `inside` is absolute.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Entry {
+    /// A read-only bind of a folder or a regular file.
+    Bind { host: PathBuf, inside: PathBuf, is_dir: bool },
+    /// A symbolic link. Its target means something only inside the sandbox.
+    Symlink { inside: PathBuf, target: PathBuf },
+}
+
+impl Entry {
+    /// Where the sandbox sees it.
+    pub fn inside(&self) -> &Path {
+        match self {
+            Self::Bind { inside, .. } | Self::Symlink { inside, .. } => inside,
+        }
+    }
+
+    /// The entry that shows `root/relative` at `/relative`; none if it is absent or special.
+    ///
+    /// A link stays a link: binding it would show whatever it names on the host.
+    pub(crate) fn of(root: &Path, relative: &Path) -> Result<Option<Self>> {
+        let (host, inside) = (root.join(relative), Path::new("/").join(relative));
+        let kind = match fs::symlink_metadata(&host) {
+            Err(e) if matches!(e.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                return Ok(None);
+            }
+            found => found.at("inspect", &host)?.file_type(),
+        };
+        if kind.is_symlink() {
+            let target = fs::read_link(&host).at("read the link", &host)?;
+            return Ok(Some(Self::Symlink { inside, target }));
+        }
+        let is_dir = kind.is_dir();
+        Ok((is_dir || kind.is_file()).then_some(Self::Bind { host, inside, is_dir }))
+    }
+}
+
+/// The names in a folder, sorted.
+pub(crate) fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let names = fs::read_dir(folder).at("list", folder)?.map(|child| Ok(child?.file_name().into()));
+    let mut names = names.collect::<std::io::Result<Vec<PathBuf>>>().at("list", folder)?;
+    names.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    Ok(names)
+}
