@@ -1,0 +1,85 @@
+//! Finding this process's own groups.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::{Folders, unified};
+use crate::error::{Error, Result, Step};
+
+/// A hybrid host keeps its controllers on v1, so it counts as v1.
+pub(super) fn folders() -> Result<Folders> {
+    let mounts = fs::read("/proc/self/mountinfo").step("read the mount table")?;
+    let mounts = String::from_utf8_lossy(&mounts);
+    let find = |controller| {
+        let groups = fs::read_to_string("/proc/self/cgroup").step("read /proc/self/cgroup")?;
+        own_group(&mounts, &groups, controller).ok_or_else(|| {
+            Error(format!(
+                "no cgroup {} is mounted, and limits need it",
+                controller.unwrap_or("v2")
+            ))
+        })
+    };
+    let v1 = |controller| find(Some(controller)).map(|group| group.folder);
+    match v1("memory") {
+        Ok(memory) => {
+            Ok(Folders::V1 { memory, pids: v1("pids")?, cpu: v1("cpu")?, freezer: v1("freezer")? })
+        }
+        Err(_) => unified::parent(|| find(None)).map(Folders::V2),
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct OwnGroup {
+    /// Where the hierarchy is mounted.
+    pub(super) top: PathBuf,
+    pub(super) folder: PathBuf,
+}
+
+/// The group in a v1 controller's hierarchy or, with no controller, in the v2 hierarchy.
+fn own_group(mounts: &str, groups: &str, controller: Option<&str>) -> Option<OwnGroup> {
+    let lists = |list: &str| list.split(',').any(|name| name == controller.unwrap_or(""));
+    let path = groups.lines().find_map(|line| {
+        let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+        lists(controllers).then_some(Path::new(path))
+    })?;
+    mounts.lines().rev().find_map(|line| {
+        let (mount, filesystem) = line.split_once(" - ")?;
+        let wanted = match filesystem.split(' ').collect::<Vec<_>>()[..] {
+            ["cgroup", _, options] => lists(options),
+            ["cgroup2", ..] => controller.is_none(),
+            _ => false,
+        };
+        // In a container the mount shows a group part of the way down.
+        let mut fields = mount.split(' ').skip(3).filter(|_| wanted);
+        let (shown, top) = (fields.next()?, PathBuf::from(fields.next()?));
+        Some(OwnGroup { folder: top.join(path.strip_prefix(shown).ok()?), top })
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MOUNTS: &str = "\
+30 25 0:26 / /sys/fs/cgroup/unified rw shared:4 - cgroup2 cgroup2 rw,nsdelegate
+31 25 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset
+32 25 0:28 / /sys/fs/cgroup/cpu,cpuacct rw - cgroup cgroup rw,cpu,cpuacct
+33 25 0:29 /box /sys/fs/cgroup/memory rw - cgroup cgroup rw,memory";
+    const GROUPS: &str = "4:memory:/box/job\n3:cpuset:/\n2:cpu,cpuacct:/a:b\n0::/user.slice\n";
+
+    fn folder(controller: Option<&str>) -> Option<PathBuf> {
+        own_group(MOUNTS, GROUPS, controller).map(|group| group.folder)
+    }
+
+    #[test]
+    fn groups_are_found_in_shared_partial_and_unified_mounts() {
+        assert_eq!(folder(Some("cpu")), Some("/sys/fs/cgroup/cpu,cpuacct/a:b".into()));
+        assert_eq!(folder(Some("memory")), Some("/sys/fs/cgroup/memory/job".into()));
+        assert_eq!(folder(None), Some("/sys/fs/cgroup/unified/user.slice".into()));
+    }
+
+    #[test]
+    fn a_controller_that_is_not_mounted_is_not_found() {
+        assert_eq!(folder(Some("pids")), None);
+    }
+}

@@ -1,0 +1,268 @@
+//! Limits on memory, processes and CPU, under cgroup v2, v1 and hybrid.
+
+mod discover;
+mod unified;
+
+use std::fs::{self, File};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use crate::error::{Error, Result, Step};
+
+const PREFIX: &str = "runnerd-";
+const CPU_PERIOD: f64 = 100_000.0;
+
+/// What the processes of one group may use together.
+#[derive(Debug, Clone, Copy)]
+pub struct Limits {
+    /// Bytes of memory, with no swap on top.
+    pub memory: u64,
+    /// Processes and threads.
+    pub pids: u32,
+    /// CPU time, in cores.
+    pub cpus: f64,
+}
+
+/// Where this process makes its groups.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Cgroups(Folders);
+
+#[derive(Debug, Clone, PartialEq)]
+enum Folders {
+    V1 { memory: PathBuf, pids: PathBuf, cpu: PathBuf, freezer: PathBuf },
+    V2(PathBuf),
+}
+
+/// Both kinds share the limits, but only the sandbox is ever frozen.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Member {
+    Sandbox,
+    Helper,
+}
+
+impl Folders {
+    /// Controllers that are mounted together have one folder.
+    fn all(&self) -> Vec<&Path> {
+        let mut all: Vec<&Path> = match self {
+            Self::V1 { memory, pids, cpu, freezer } => vec![memory, pids, cpu, freezer],
+            Self::V2(folder) => vec![folder],
+        };
+        all.sort_unstable();
+        all.dedup();
+        all
+    }
+
+    fn join(&self, name: &str) -> Self {
+        match self {
+            Self::V1 { memory, pids, cpu, freezer } => Self::V1 {
+                memory: memory.join(name),
+                pids: pids.join(name),
+                cpu: cpu.join(name),
+                freezer: freezer.join(name),
+            },
+            Self::V2(folder) => Self::V2(folder.join(name)),
+        }
+    }
+}
+
+impl Cgroups {
+    /// Finds the controllers. On v2 this may move the process, so call it before starting others.
+    pub fn prepare() -> Result<Self> {
+        discover::folders().map(Self)
+    }
+
+    /// "v1" or "v2".
+    pub fn version(&self) -> &'static str {
+        match self.0 {
+            Folders::V1 { .. } => "v1",
+            Folders::V2(_) => "v2",
+        }
+    }
+
+    /// Makes a group, which is removed when the value is dropped.
+    pub fn create(&self, name: &str, limits: Limits) -> Result<Cgroup> {
+        let mut group = Cgroup { folders: self.0.join(&format!("{PREFIX}{name}")), locks: vec![] };
+        for folder in group.folders.all() {
+            let lock = make_locked(folder).step(format_args!("make {}", folder.display()))?;
+            group.locks.push(lock);
+        }
+        group.limit(limits)?;
+        Ok(group)
+    }
+
+    /// Removes the groups whose runner is dead.
+    pub fn sweep(&self) {
+        for parent in self.0.all() {
+            let Ok(guard) = File::open(parent) else { continue };
+            let Ok(entries) = guard.lock().and_then(|()| fs::read_dir(parent)) else { continue };
+            for entry in entries.flatten() {
+                let ours = entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
+                if ours && File::open(entry.path()).is_ok_and(|group| group.try_lock().is_ok()) {
+                    // On v1 a frozen process outlives even SIGKILL.
+                    let _ = write(&entry.path(), "freezer.state", "THAWED");
+                    remove(&entry.path());
+                }
+            }
+        }
+    }
+}
+
+/// A group is in use while its folder is locked. The parent's lock keeps a sweep from finding it
+/// between the two steps.
+fn make_locked(folder: &Path) -> std::io::Result<File> {
+    let parent = File::open(folder.parent().unwrap_or(folder))?;
+    parent.lock_shared()?;
+    fs::create_dir(folder)?;
+    let lock = File::open(folder)?;
+    lock.lock()?;
+    Ok(lock)
+}
+
+/// One group. Its processes must be dead before it is dropped.
+#[derive(Debug)]
+pub struct Cgroup {
+    folders: Folders,
+    locks: Vec<File>,
+}
+
+impl Cgroup {
+    fn limit(&self, limits: Limits) -> Result<()> {
+        let quota = (limits.cpus * CPU_PERIOD) as u64;
+        match &self.folders {
+            Folders::V1 { memory, pids, cpu, .. } => {
+                set(memory, "memory.limit_in_bytes", limits.memory)?;
+                forbid_swap(memory, "memory.memsw.limit_in_bytes", limits.memory)?;
+                set(pids, "pids.max", limits.pids)?;
+                match write(cpu, "cpu.cfs_quota_us", &quota.to_string()) {
+                    // v1 refuses a quota above the parent's, which then is the tighter limit.
+                    Err(error) if error.kind() == ErrorKind::InvalidInput => Ok(()),
+                    result => result.step("set cpu.cfs_quota_us"),
+                }
+            }
+            Folders::V2(folder) => {
+                set(folder, "memory.max", limits.memory)?;
+                forbid_swap(folder, "memory.swap.max", 0)?;
+                set(folder, "pids.max", limits.pids)?;
+                set(folder, "cpu.max", format_args!("{quota} {CPU_PERIOD}"))?;
+                LEAVES.iter().try_for_each(|leaf| {
+                    fs::create_dir(folder.join(leaf)).step(format_args!("make the {leaf} cgroup"))
+                })
+            }
+        }
+    }
+
+    /// The files that a single-threaded process writes "0" to, to join.
+    pub(crate) fn doors(&self, member: Member) -> Vec<PathBuf> {
+        match &self.folders {
+            // Moving one's own thread skips a kernel-wide lock that costs milliseconds.
+            Folders::V1 { memory, pids, cpu, freezer } => [memory, pids, cpu]
+                .into_iter()
+                .chain((member == Member::Sandbox).then_some(freezer))
+                .map(|folder| folder.join("tasks"))
+                .collect(),
+            Folders::V2(folder) => vec![folder.join(LEAVES[member as usize]).join("cgroup.procs")],
+        }
+    }
+
+    /// How many processes the kernel has killed at the memory limit.
+    pub fn memory_kills(&self) -> u64 {
+        match &self.folders {
+            Folders::V1 { memory, .. } => counter(&memory.join("memory.oom_control"), "oom_kill"),
+            Folders::V2(folder) => counter(&folder.join("memory.events"), "oom_kill"),
+        }
+    }
+
+    /// How many forks the kernel has refused at the process limit.
+    pub fn refused_forks(&self) -> u64 {
+        let (Folders::V1 { pids: folder, .. } | Folders::V2(folder)) = &self.folders;
+        counter(&folder.join("pids.events"), "max")
+    }
+
+    /// Stops every process of the sandbox until the guard is dropped.
+    pub fn freeze(&self) -> Result<Frozen<'_>> {
+        let guard = Frozen(self);
+        self.set_frozen(true)?;
+        let frozen = || match &self.folders {
+            Folders::V1 { freezer, .. } => fs::read_to_string(freezer.join("freezer.state"))
+                .is_ok_and(|state| state.trim() == "FROZEN"),
+            Folders::V2(folder) => {
+                counter(&folder.join(LEAVES[0]).join("cgroup.events"), "frozen") == 1
+            }
+        };
+        match soon(frozen) {
+            true => Ok(guard),
+            false => Err(Error("cannot freeze the sandbox: a process will not stop".into())),
+        }
+    }
+
+    fn set_frozen(&self, frozen: bool) -> Result<()> {
+        match &self.folders {
+            Folders::V1 { freezer, .. } => {
+                set(freezer, "freezer.state", if frozen { "FROZEN" } else { "THAWED" })
+            }
+            Folders::V2(folder) => set(&folder.join(LEAVES[0]), "cgroup.freeze", u8::from(frozen)),
+        }
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        self.folders.all().into_iter().take(self.locks.len()).for_each(remove);
+    }
+}
+
+/// Thaws the sandbox when dropped.
+pub struct Frozen<'a>(&'a Cgroup);
+
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        // This fails only if the group is gone, and its processes with it.
+        let _ = self.0.set_frozen(false);
+    }
+}
+
+/// The v2 groups that hold processes, in the order of [`Member`].
+const LEAVES: [&str; 2] = ["sandbox", "helper"];
+
+/// A group stays busy for a moment after its last process is reaped. What is left is swept later.
+fn remove(group: &Path) {
+    for folder in LEAVES.map(|leaf| group.join(leaf)).iter().map(PathBuf::as_path).chain([group]) {
+        soon(|| !fs::remove_dir(folder).is_err_and(|e| e.kind() == ErrorKind::ResourceBusy));
+    }
+}
+
+fn soon(done: impl Fn() -> bool) -> bool {
+    let deadline = Instant::now() + Duration::from_secs(5);
+    while !done() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    true
+}
+
+/// The file is missing where the kernel does not count swap, which matters only if there is any.
+fn forbid_swap(folder: &Path, file: &str, value: u64) -> Result<()> {
+    let no_swap = || fs::read_to_string("/proc/swaps").unwrap_or_default().lines().count() < 2;
+    if !folder.join(file).exists() && no_swap() {
+        return Ok(());
+    }
+    set(folder, file, value).step("keep swap within limits.memory (boot with swapaccount=1)")
+}
+
+fn write(folder: &Path, file: &str, value: &str) -> std::io::Result<()> {
+    use std::io::Write;
+    File::options().write(true).open(folder.join(file))?.write_all(value.as_bytes())
+}
+
+fn set(folder: &Path, file: &str, value: impl std::fmt::Display) -> Result<()> {
+    write(folder, file, &value.to_string())
+        .step(format_args!("write {value} to {}", folder.join(file).display()))
+}
+
+fn counter(file: &Path, key: &str) -> u64 {
+    let text = fs::read_to_string(file).unwrap_or_default();
+    text.lines().find_map(|line| line.strip_prefix(key)?.trim().parse().ok()).unwrap_or(0)
+}

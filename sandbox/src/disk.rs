@@ -1,0 +1,139 @@
+//! The scratch disk: all that a sandbox can write, and so its disk limit.
+//!
+//! It is an ext4 image in a sparse file with no name, on a loop device that clears itself, mounted
+//! in no namespace of the host. When its last user dies the kernel frees all three.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::errno::Errno;
+use rustix::fs::{Mode, OFlags, SeekFrom, openat, seek};
+use rustix::mount::{
+    FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_flag,
+    fsconfig_set_string, fsmount, fsopen,
+};
+
+use crate::error::{Error, Result, Step};
+use crate::sys;
+
+/// A mounted scratch disk. Dropping it discards its contents.
+#[derive(Debug)]
+pub struct Disk {
+    root: OwnedFd,
+    device: PathBuf,
+}
+
+impl Disk {
+    /// Makes an empty disk of `bytes` in `folder`, where a formatted template is kept.
+    pub fn new(folder: &Path, bytes: u64) -> Result<Self> {
+        let template = template(folder, bytes)?;
+        let image = tempfile::tempfile_in(folder)
+            .and_then(|image| copy_sparse(&template, &image, bytes).map(|()| image))
+            .step(format_args!("make a scratch disk in {}", folder.display()))?;
+        let (device, _attached) = attach(&image).step("attach a loop device for limits.disk")?;
+        let root = mount(&device)
+            .and_then(|mount| {
+                openat(mount, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+            })
+            .step("mount the ext4 scratch disk")?;
+        Ok(Self { root, device })
+    }
+
+    /// Where this process, and no other, finds `folder` of the disk.
+    pub fn path(&self, folder: impl AsRef<Path>) -> PathBuf {
+        Path::new("/proc/self/fd").join(self.root.as_raw_fd().to_string()).join(folder)
+    }
+
+    /// Whether less than a mebibyte, or no inode, is left.
+    pub fn is_full(&self) -> bool {
+        rustix::fs::fstatvfs(&self.root)
+            .is_ok_and(|free| free.f_bavail * free.f_frsize < 1 << 20 || free.f_favail == 0)
+    }
+
+    pub(crate) fn device(&self) -> &Path {
+        &self.device
+    }
+}
+
+impl Drop for Disk {
+    fn drop(&mut self) {
+        // If this fails the unmount is only slower.
+        let _ = sys::abandon_ext4(self.root.as_fd());
+    }
+}
+
+/// A detached mount of the disk. All mounts of one device share one file system.
+pub(crate) fn mount(device: &Path) -> rustix::io::Result<OwnedFd> {
+    let context = fsopen("ext4", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_set_string(&context, "source", device)?;
+    // `nobarrier` keeps an agent's fsync from reaching the host's disk.
+    for flag in ["nobarrier", "noinit_itable", "no_prefetch_block_bitmaps", "noauto_da_alloc"] {
+        fsconfig_set_flag(&context, flag)?;
+    }
+    fsconfig_create(&context)?;
+    let attributes = MountAttrFlags::MOUNT_ATTR_NOSUID | MountAttrFlags::MOUNT_ATTR_NODEV;
+    fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
+}
+
+fn template(folder: &Path, bytes: u64) -> Result<File> {
+    let path = folder.join(format!("v1-{bytes}.ext4"));
+    if let Ok(template) = File::open(&path) {
+        return Ok(template);
+    }
+    let step = format!("format {}", path.display());
+    std::fs::create_dir_all(folder).step(&step)?;
+    let draft = tempfile::NamedTempFile::new_in(folder).step(&step)?;
+    draft.as_file().set_len(bytes).step(&step)?;
+    let output = Command::new("mkfs.ext4")
+        .env_clear()
+        .env("PATH", "/usr/sbin:/sbin:/usr/bin:/bin")
+        .args(["-q", "-F", "-b4096", "-I256", "-i8192", "-m0", "-G256"])
+        .args(["-O", "^has_journal,^resize_inode,sparse_super2"])
+        .args(["-E", "lazy_itable_init=1,num_backup_sb=0"])
+        .arg(draft.path())
+        .output()
+        .step("run mkfs.ext4 for limits.disk (install e2fsprogs)")?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error(format!("cannot {step}: {}", said.trim())));
+    }
+    draft.as_file().sync_all().step(&step)?;
+    draft.persist(&path).step(&step)
+}
+
+fn copy_sparse(from: &File, to: &File, bytes: u64) -> io::Result<()> {
+    to.set_len(bytes)?;
+    let mut end = 0;
+    loop {
+        let start = match seek(from, SeekFrom::Data(end)) {
+            Err(rustix::io::Errno::NXIO) => return Ok(()),
+            found => found?,
+        };
+        end = seek(from, SeekFrom::Hole(start))?.min(start + (64 << 10));
+        let mut extent = vec![0; (end - start) as usize];
+        from.read_exact_at(&mut extent, start)?;
+        to.write_all_at(&extent, start)?;
+    }
+}
+
+/// The device stays attached only while it is open or mounted.
+fn attach(image: &File) -> io::Result<(PathBuf, File)> {
+    let control = File::open("/dev/loop-control")?;
+    for _ in 0..1000 {
+        let path = PathBuf::from(format!("/dev/loop{}", sys::free_loop_device(control.as_fd())?));
+        let attached = File::options().read(true).write(true).open(&path).and_then(|device| {
+            sys::attach_loop_device(device.as_fd(), image.as_fd())?;
+            Ok(device)
+        });
+        match attached.as_ref().map_err(|error| error.raw_os_error().map(Errno::from_raw)) {
+            // Another process took the device, or is still letting go of it.
+            Err(Some(Errno::EBUSY | Errno::ENXIO)) => std::thread::yield_now(),
+            _ => return attached.map(|device| (path, device)),
+        }
+    }
+    Err(Errno::EBUSY.into())
+}

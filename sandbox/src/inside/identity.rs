@@ -1,0 +1,90 @@
+//! Users and capabilities.
+//!
+//! The user namespace is made last and owns none of the others, so a capability held in it gives
+//! no power over the sandbox's mounts, network or processes.
+
+use std::fs::{self, File};
+use std::path::Path;
+
+use caps::{CapSet, Capability, CapsHashSet};
+use nix::sched::{CloneFlags, setns};
+use nix::sys::prctl;
+use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::waitpid;
+use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
+
+use crate::error::{Result, Step};
+use crate::{AGENT_ID, sys};
+
+/// Enough to write, replace and delete files that id 0 owns.
+const UNLOCKED: [Capability; 2] = [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER];
+/// What the init needs to start a command.
+const SPAWNING: [Capability; 3] =
+    [Capability::CAP_SETUID, Capability::CAP_SETGID, Capability::CAP_SETPCAP];
+
+/// Makes a user namespace whose id 0 is `base` on the host. `proc` shows our PID namespace.
+pub(super) fn user_namespace(proc: &Path, base: u32) -> Result<File> {
+    let holder = sys::hold_new_user_namespace().step("make a user namespace")?;
+    let folder = proc.join(holder.to_string());
+    let map = format!("0 {base} {}", AGENT_ID + 1);
+    let namespace = fs::write(folder.join("uid_map"), &map)
+        .and_then(|()| fs::write(folder.join("gid_map"), &map))
+        .and_then(|()| File::open(folder.join("ns/user")))
+        .step("map the user namespace")?;
+    kill(holder, Signal::SIGKILL)
+        .and_then(|()| waitpid(holder, None))
+        .step("end the user namespace's first process")?;
+    Ok(namespace)
+}
+
+/// Leaves real root for id 0 of the namespace.
+pub(super) fn become_init(users: File) -> Result<()> {
+    setns(users, CloneFlags::CLONE_NEWUSER).step("enter the user namespace")?;
+    // The seccomp filter refuses nested namespaces too.
+    fs::write("/proc/sys/user/max_user_namespaces", "0").step("forbid nested namespaces")?;
+    set_ids(0)?;
+    hold_only(&UNLOCKED.into_iter().chain(SPAWNING).collect())?;
+    prctl::set_dumpable(false).step("hide the init's memory")
+}
+
+/// Leaves real root for a host uid that owns nothing.
+pub(super) fn become_helper(id: u32) -> Result<()> {
+    become_user(id, &CapsHashSet::new())?;
+    prctl::set_dumpable(false).step("hide the helper's memory")
+}
+
+/// Turns a child of the init into the agent's user.
+pub(super) fn become_agent(unlocked: bool) -> Result<()> {
+    let kept = UNLOCKED.into_iter().filter(|_| unlocked).collect();
+    become_user(AGENT_ID, &kept)?;
+    caps::set(None, CapSet::Inheritable, &kept)
+        .and_then(|()| kept.iter().try_for_each(|&cap| caps::raise(None, CapSet::Ambient, cap)))
+        .step("pass on capabilities")
+}
+
+fn become_user(id: u32, kept: &CapsHashSet) -> Result<()> {
+    // By number, until the kernel knows no more: it may be newer than any list of names.
+    for number in (0..64).filter(|&number| !kept.iter().any(|cap| cap.index() == number)) {
+        if !sys::drop_bounding_capability(number).step("empty the bounding set")? {
+            break;
+        }
+    }
+    prctl::set_keepcaps(true).step("keep capabilities")?;
+    set_ids(id)?;
+    hold_only(kept)
+}
+
+fn set_ids(id: u32) -> Result<()> {
+    let (uid, gid) = (Uid::from_raw(id), Gid::from_raw(id));
+    setgroups(&[])
+        .and_then(|()| setresgid(gid, gid, gid))
+        .and_then(|()| setresuid(uid, uid, uid))
+        .step(format_args!("become uid {id}"))
+}
+
+fn hold_only(kept: &CapsHashSet) -> Result<()> {
+    caps::clear(None, CapSet::Inheritable)
+        .and_then(|()| caps::set(None, CapSet::Effective, kept))
+        .and_then(|()| caps::set(None, CapSet::Permitted, kept))
+        .step("drop capabilities")
+}

@@ -1,0 +1,88 @@
+//! The confined side: from a fresh root process to an init or a jailed helper, in kernel order.
+
+mod devices;
+mod identity;
+mod init;
+mod root;
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+
+use nix::sched::{CloneFlags, setns, unshare};
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+use crate::error::{Result, Step};
+use crate::protocol::{Build, Built};
+use crate::{channel, seccomp, sys};
+
+/// The whole life of a sandbox's init.
+pub fn init_main() -> ExitCode {
+    let confined = confine(|build| {
+        nix::unistd::sethostname("sandbox").step("set the host name")?;
+        let stage = root::Stage::new()?;
+        let users = identity::user_namespace(&stage.mount_proc()?, build.host_id)?;
+        let trees = stage.gather(build, Some(users.as_fd()))?;
+        stage.pivot()?;
+        devices::populate()?;
+        let overlays = root::furnish(&build.mounts, trees)?;
+        identity::become_init(users)?;
+        seccomp::confine_sandbox()?;
+        Ok(overlays)
+    });
+    match confined.map(|(control, _)| init::serve(&control)) {
+        Some(Ok(())) => ExitCode::SUCCESS,
+        _ => ExitCode::FAILURE,
+    }
+}
+
+/// Confines a helper that [`Jail::start`](crate::Jail::start) started, and returns its control
+/// socket and descriptors. With `None`, root has been told why and the process must exit.
+pub fn enter_jail() -> Option<(UnixStream, Vec<OwnedFd>)> {
+    confine(|build| {
+        let stage = root::Stage::new()?;
+        let trees = stage.gather(build, None)?;
+        stage.pivot()?;
+        root::furnish(&build.mounts, trees)?;
+        identity::become_helper(build.host_id)?;
+        seccomp::confine_helper()?;
+        Ok(Vec::new())
+    })
+}
+
+/// Takes root's orders, does what every role needs and then `role`, and reports how it went.
+fn confine(
+    role: impl FnOnce(&Build) -> Result<Vec<OwnedFd>>,
+) -> Option<(UnixStream, Vec<OwnedFd>)> {
+    sys::close_inherited().ok()?;
+    let control = UnixStream::from(std::io::stdin().as_fd().try_clone_to_owned().ok()?);
+    let (build, mut descriptors) = channel::receive::<Build>(&control).ok()?;
+    let network = build.joins_network.then(|| descriptors.remove(0));
+    let (built, overlays): (Built, _) = match isolate(&build, network).and_then(|()| role(&build)) {
+        Ok(overlays) => (Ok(()), overlays),
+        Err(error) => (Err(error), Vec::new()),
+    };
+    channel::send(&control, &built, &overlays.iter().map(AsFd::as_fd).collect::<Vec<_>>()).ok()?;
+    built.ok().map(|()| (control, descriptors))
+}
+
+fn isolate(build: &Build, network: Option<OwnedFd>) -> Result<()> {
+    // Before the cgroup namespace, whose root is the group that the process is in by then.
+    for door in &build.cgroups {
+        std::fs::write(door, "0").step(format_args!("join {}", door.display()))?;
+    }
+    if let Some(network) = network {
+        setns(network, CloneFlags::CLONE_NEWNET).step("join the network namespace")?;
+    }
+    let namespaces = CloneFlags::CLONE_NEWNS
+        | CloneFlags::CLONE_NEWIPC
+        | CloneFlags::CLONE_NEWUTS
+        | CloneFlags::CLONE_NEWCGROUP;
+    unshare(namespaces).step("make mount, IPC, UTS and cgroup namespaces")?;
+    nix::unistd::setsid().step("leave the caller's terminal")?;
+    setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
+        .step("turn off core dumps")?;
+    rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+    sys::restore_default_signals();
+    Ok(())
+}

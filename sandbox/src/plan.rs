@@ -1,0 +1,66 @@
+//! What a sandbox holds and runs, as data.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// One entry of a root file system. Entries are applied in order to an empty, read-only root.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Mount {
+    /// A host file or folder, with all that is mounted beneath it.
+    ReadOnly { source: PathBuf, at: PathBuf },
+    /// A symbolic link.
+    Link { at: PathBuf, to: PathBuf },
+    /// A generated file.
+    File { at: PathBuf, text: String, mode: u32 },
+    /// An empty folder over whatever an earlier entry shows there.
+    Hidden { at: PathBuf },
+    /// A writable folder of the scratch disk.
+    Scratch { folder: PathBuf, at: PathBuf },
+    /// An overlay. With no place it is mounted for root's eyes only.
+    Overlay { overlay: Overlay, at: Option<PathBuf> },
+}
+
+/// The layers of an overlay.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Overlay {
+    /// Topmost first.
+    pub lower: Vec<Layer>,
+    /// The folder of the scratch disk that takes the writes. Without one the overlay is read-only.
+    pub upper: Option<PathBuf>,
+}
+
+/// A lower layer.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Layer {
+    /// A host folder whose owners are ids as seen inside, so that every sandbox can share it.
+    Shared(PathBuf),
+    /// A folder of the scratch disk.
+    Scratch(PathBuf),
+}
+
+/// A program to run as the agent's user, with standard input at its end.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Command {
+    /// The program, looked up in the `PATH` of `env`, and its arguments.
+    pub argv: Vec<OsString>,
+    /// The whole environment.
+    pub env: BTreeMap<String, String>,
+    /// The working directory.
+    pub directory: PathBuf,
+    /// Lets the command write files that id 0 owns, as setup must.
+    pub unlocked: bool,
+}
+
+/// How a command ended.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Exit {
+    /// Its exit status or, as in a shell, 128 plus the signal that killed it.
+    Status(i32),
+    /// The program is not in the sandbox.
+    NotFound,
+    /// The program could not be started, for this reason.
+    NotStarted(String),
+}

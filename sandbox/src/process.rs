@@ -1,0 +1,174 @@
+//! Root's handles on confined processes.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use nix::sched::{CloneFlags, unshare};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
+
+use crate::cgroup::{Cgroup, Member};
+use crate::error::{Result, Step};
+use crate::network::on_own_thread;
+use crate::plan::{Command, Exit, Mount};
+use crate::protocol::{Build, Built, Ended, Run};
+use crate::{Disk, Ids, Network, channel};
+
+/// The first argument with which the binary must call [`init_main`](crate::init_main).
+pub const INIT_ROLE: &str = "__init";
+
+/// What a confined process belongs to.
+#[derive(Clone, Copy)]
+pub struct Confinement<'a> {
+    /// Its host uids.
+    pub ids: &'a Ids,
+    /// Its limits.
+    pub cgroup: &'a Cgroup,
+}
+
+/// An init in namespaces of its own, which runs commands. Dropping it kills them all.
+pub struct Sandbox {
+    process: Process,
+    agent: u32,
+    jobs: AtomicU32,
+}
+
+/// Names a command that was started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Job(u32);
+
+impl Sandbox {
+    /// Builds the sandbox. Also returns the root of each overlay, which stays readable afterwards.
+    pub fn start(
+        within: Confinement<'_>,
+        network: &Network,
+        disk: &Disk,
+        mounts: Vec<Mount>,
+    ) -> Result<(Self, Vec<OwnedFd>)> {
+        let build = Build {
+            host_id: within.ids.base(),
+            cgroups: within.cgroup.doors(Member::Sandbox),
+            joins_network: true,
+            disk: Some(disk.device().to_owned()),
+            mounts,
+        };
+        let (process, overlays) = Process::start(INIT_ROLE, &build, &[network.namespace()])?;
+        Ok((Self { process, agent: within.ids.agent(), jobs: AtomicU32::new(0) }, overlays))
+    }
+
+    /// Starts a command. Its standard output and error both go to the pipe that is returned.
+    pub fn run(&self, command: Command) -> Result<(Job, io::PipeReader)> {
+        let (output, writer) = io::pipe().step("make an output pipe")?;
+        // Opening /dev/stderr checks the pipe's owner.
+        std::os::unix::fs::fchown(&writer, Some(self.agent), None).step("hand over the pipe")?;
+        let job = self.jobs.fetch_add(1, Ordering::Relaxed);
+        channel::send(&self.process.control, &Run { job, command }, &[writer.as_fd()])
+            .step("reach the sandbox's init")?;
+        Ok((Job(job), output))
+    }
+
+    /// Waits for the next command to end, for at most `patience`. Fails once the init is dead.
+    pub fn wait(&self, patience: Option<Duration>) -> Result<Option<(Job, Exit)>> {
+        let step = "hear from the sandbox's init";
+        let timeout = patience.map(Timespec::try_from).transpose().step(step)?;
+        let mut control = [PollFd::new(&self.process.control, PollFlags::IN)];
+        if retry_on_intr(|| poll(&mut control, timeout.as_ref())).step(step)? == 0 {
+            return Ok(None);
+        }
+        let (Ended { job, exit }, _) = channel::receive(&self.process.control).step(step)?;
+        Ok(Some((Job(job), exit)))
+    }
+
+    /// Returns when every process of the sandbox is dead. It must not be frozen.
+    pub fn kill(&self) {
+        self.process.kill();
+    }
+}
+
+/// A helper with a uid of its own, no capabilities, a narrow filter and only the listed files.
+pub struct Jail(Process);
+
+impl Jail {
+    /// Starts the binary as `role`, which must call [`enter_jail`](crate::enter_jail) and gets
+    /// `descriptors` from it. Without a `network` it keeps the caller's.
+    pub fn start(
+        role: &str,
+        within: Confinement<'_>,
+        network: Option<&Network>,
+        mounts: Vec<Mount>,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<Self> {
+        let build = Build {
+            host_id: within.ids.helper(),
+            cgroups: within.cgroup.doors(Member::Helper),
+            joins_network: network.is_some(),
+            disk: None,
+            mounts,
+        };
+        let descriptors = [network.map(Network::namespace).as_slice(), descriptors].concat();
+        Process::start(role, &build, &descriptors).map(|(process, _)| Self(process))
+    }
+
+    /// Root's end of the control socket.
+    pub fn control(&self) -> &UnixStream {
+        &self.0.control
+    }
+
+    /// Returns when the helper is dead.
+    pub fn kill(&self) {
+        self.0.kill();
+    }
+}
+
+/// This binary as the first process of a PID namespace, with a control socket as standard input.
+struct Process {
+    child: Mutex<Child>,
+    control: UnixStream,
+}
+
+impl Process {
+    fn start(
+        role: &str,
+        build: &Build,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<(Self, Vec<OwnedFd>)> {
+        let (control, theirs) = UnixStream::pair().step("make a control socket")?;
+        let child = on_own_thread(|| {
+            unshare(CloneFlags::CLONE_NEWPID)?;
+            std::process::Command::new("/proc/self/exe")
+                .arg0("runnerd")
+                .arg(role)
+                .env_clear()
+                .stdin(OwnedFd::from(theirs))
+                .stdout(Stdio::null())
+                .stderr(Stdio::null())
+                .spawn()
+        })
+        .step("start a process in a new PID namespace")?;
+        let process = Self { child: Mutex::new(child), control };
+        let (built, overlays) = channel::send(&process.control, build, descriptors)
+            .and_then(|()| channel::receive::<Built>(&process.control))
+            .step("build the sandbox")?;
+        built.map(|()| (process, overlays))
+    }
+
+    /// The kernel lets the first process of a namespace be reaped only after all the others.
+    fn kill(&self) {
+        let mut child = self.child.lock().unwrap_or_else(PoisonError::into_inner);
+        // Both fail only for a child that is already gone.
+        let _ = child.kill();
+        let _ = child.wait();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

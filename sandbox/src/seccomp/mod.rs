@@ -1,0 +1,85 @@
+//! System-call filters.
+//!
+//! An allowlist answers ENOSYS, so that libraries fall back as they do on an old kernel. A second,
+//! short filter answers EPERM to the calls and arguments that are refused on purpose.
+
+mod calls;
+
+use std::collections::BTreeMap;
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+use seccompiler::{
+    BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
+    SeccompFilter, SeccompRule, sock_filter,
+};
+
+use crate::error::{Result, Step};
+
+#[cfg(target_arch = "x86_64")]
+const AUDIT_ARCH: u32 = 0xc000_003e;
+#[cfg(target_arch = "aarch64")]
+const AUDIT_ARCH: u32 = 0xc000_00b7;
+
+/// Confines an init and all that it starts.
+pub(crate) fn confine_sandbox() -> Result<()> {
+    confine(&[calls::BASIC, calls::ORDINARY, calls::LEGACY].concat())
+}
+
+/// Confines a helper: it can neither start a process nor change a file.
+pub(crate) fn confine_helper() -> Result<()> {
+    confine(calls::BASIC)
+}
+
+/// Loading a filter sets `no_new_privs`. Of two answers, the later filter's is given.
+fn confine(allowed: &[i64]) -> Result<()> {
+    seccompiler::apply_filter(&allowlist(allowed)).step("load the seccomp allowlist")?;
+    let refusals = refusals().step("compile the seccomp filter")?;
+    seccompiler::apply_filter(&refusals).step("load the seccomp filter")
+}
+
+/// Compares with ranges of numbers: one comparison for each call takes ten times as long to load.
+/// The x32 calls have numbers above every range.
+fn allowlist(allowed: &[i64]) -> BpfProgram {
+    let op = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
+    let load = |offset| op(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
+    let unknown = || op(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
+    let mut numbers: Vec<u32> = allowed.iter().map(|&number| number as u32).collect();
+    numbers.sort_unstable();
+    let mut program = vec![load(4), op(BPF_JMP | BPF_JEQ, AUDIT_ARCH, 1, 0), unknown(), load(0)];
+    for range in numbers.chunk_by(|a, b| a + 1 == *b) {
+        program.extend([
+            op(BPF_JMP | BPF_JGE, range[0], 0, 2),
+            op(BPF_JMP | BPF_JGT, range[range.len() - 1], 1, 0),
+            op(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
+        ]);
+    }
+    program.push(unknown());
+    program
+}
+
+fn refusals() -> std::result::Result<BpfProgram, BackendError> {
+    use SeccompCmpOp::{Eq, MaskedEq, Ne};
+    let when = |conditions: &[(u8, SeccompCmpOp, u64)]| {
+        let condition = |(argument, test, value): &(u8, SeccompCmpOp, u64)| {
+            SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, test.clone(), *value)
+        };
+        SeccompRule::new(conditions.iter().map(condition).collect::<std::result::Result<_, _>>()?)
+    };
+    let mut namespaces = Vec::new();
+    for flag in calls::NAMESPACE_FLAGS.map(|flag| flag as u64) {
+        namespaces.push(when(&[(0, MaskedEq(flag), flag)])?);
+    }
+    // VSOCK above all: it reaches a hypervisor from any network namespace.
+    let sockets = vec![
+        when(&calls::SOCKET_FAMILIES.map(|family| (0, Ne, family as u64)))?,
+        when(&[(0, Eq, libc::AF_NETLINK as u64), (2, Ne, libc::NETLINK_ROUTE as u64)])?,
+    ];
+    let mut rules: BTreeMap<_, _> = calls::REFUSED.iter().map(|&call| (call, vec![])).collect();
+    rules.insert(libc::SYS_clone, namespaces.clone());
+    rules.insert(libc::SYS_unshare, namespaces);
+    rules.insert(libc::SYS_socket, sockets.clone());
+    rules.insert(libc::SYS_socketpair, sockets);
+    let refuse = SeccompAction::Errno(libc::EPERM as u32);
+    let architecture = std::env::consts::ARCH.try_into()?;
+    SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?.try_into()
+}

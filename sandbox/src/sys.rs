@@ -1,0 +1,111 @@
+//! The system calls that no safe wrapper covers.
+
+use std::io;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use linux_raw_sys::loop_device::{
+    LO_FLAGS_AUTOCLEAR, LOOP_CONFIGURE, LOOP_CTL_GET_FREE, loop_config,
+};
+use nix::errno::Errno;
+use nix::sched::CloneFlags;
+use nix::unistd::Pid;
+
+/// Sets `MOUNT_ATTR_*` flags on a mount and, if `recursive`, on all beneath it.
+pub(crate) fn set_mount_attributes(
+    mount: BorrowedFd<'_>,
+    attr_set: u64,
+    id_map: Option<BorrowedFd<'_>>,
+    recursive: bool,
+) -> io::Result<()> {
+    let attributes = libc::mount_attr {
+        attr_set: attr_set | id_map.map_or(0, |_| libc::MOUNT_ATTR_IDMAP),
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: id_map.map_or(0, |namespace| namespace.as_raw_fd() as u64),
+    };
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    let (fd, size) = (mount.as_raw_fd(), size_of_val(&attributes));
+    // SAFETY: the path and the structure outlive the call, and `size` is the structure's.
+    let result = unsafe {
+        libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &raw const attributes, size)
+    };
+    Ok(Errno::result(result).map(drop)?)
+}
+
+/// Closes all that the process inherited above standard error. Call it first thing.
+pub(crate) fn close_inherited() -> io::Result<()> {
+    // SAFETY: the process has opened nothing yet, so no value owns one of these descriptors.
+    let result = unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
+    Ok(Errno::result(result).map(drop)?)
+}
+
+/// Undoes what a shell or `nohup` ignored, since that would outlive `exec`.
+pub(crate) fn restore_default_signals() {
+    for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
+        // SAFETY: the default action runs none of our code. Signals that cannot be set only fail.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Starts a child that sleeps in a new user namespace until it is killed.
+pub(crate) fn hold_new_user_namespace() -> io::Result<Pid> {
+    let mut stack = vec![0; 64 << 10];
+    let sleep = Box::new(|| {
+        loop {
+            nix::unistd::pause();
+        }
+    });
+    let flags = CloneFlags::CLONE_NEWUSER;
+    // SAFETY: the child has a copy of our memory, and makes one async-signal-safe call in it.
+    Ok(unsafe { nix::sched::clone(sleep, &mut stack, flags, Some(libc::SIGCHLD)) }?)
+}
+
+/// The number of a loop device that was free a moment ago.
+pub(crate) fn free_loop_device(control: BorrowedFd<'_>) -> nix::Result<i32> {
+    // SAFETY: the request takes no argument.
+    Errno::result(unsafe { libc::ioctl(control.as_raw_fd(), LOOP_CTL_GET_FREE as _) })
+}
+
+/// Backs a loop device with a file until the device's last user is gone.
+pub(crate) fn attach_loop_device(device: BorrowedFd<'_>, file: BorrowedFd<'_>) -> nix::Result<()> {
+    // SAFETY: the structure holds only integers, and zero is each one's default.
+    let mut config: loop_config = unsafe { std::mem::zeroed() };
+    config.fd = file.as_raw_fd() as u32;
+    config.info.lo_flags = LO_FLAGS_AUTOCLEAR as u32;
+    // SAFETY: the request reads one `loop_config`, which outlives the call.
+    let result = unsafe { libc::ioctl(device.as_raw_fd(), LOOP_CONFIGURE as _, &raw const config) };
+    Errno::result(result).map(drop)
+}
+
+/// Stops an ext4 file system at once, so that unmounting it writes nothing back.
+pub(crate) fn abandon_ext4(directory: BorrowedFd<'_>) -> nix::Result<()> {
+    const EXT4_IOC_SHUTDOWN: u32 = 0x8004_587d;
+    const NO_LOG_FLUSH: u32 = 2;
+    // SAFETY: the request reads one `u32`, which is static.
+    let result =
+        unsafe { libc::ioctl(directory.as_raw_fd(), EXT4_IOC_SHUTDOWN as _, &NO_LOG_FLUSH) };
+    Errno::result(result).map(drop)
+}
+
+/// Brings up the loopback device of the namespace that `socket` was made in.
+pub(crate) fn raise_loopback(socket: BorrowedFd<'_>) -> nix::Result<()> {
+    let mut ifr_name = [0; libc::IFNAMSIZ];
+    (ifr_name[0], ifr_name[1]) = (b'l' as _, b'o' as _);
+    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ };
+    let request = libc::ifreq { ifr_name, ifr_ifru };
+    // SAFETY: the request reads one `ifreq`, which outlives the call.
+    let result =
+        unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) };
+    Errno::result(result).map(drop)
+}
+
+/// Drops a capability from the bounding set. Returns false if the kernel has no such number.
+pub(crate) fn drop_bounding_capability(number: u8) -> nix::Result<bool> {
+    // SAFETY: the operation takes only integers.
+    let result =
+        unsafe { libc::prctl(libc::PR_CAPBSET_DROP, libc::c_ulong::from(number), 0, 0, 0) };
+    match Errno::result(result) {
+        Err(Errno::EINVAL) => Ok(false),
+        result => result.map(|_| true),
+    }
+}
