@@ -1,7 +1,14 @@
-//! The sealed network of the tests: a namespace with no route out.
+//! The sealed network of the tests: a namespace with no route out, and servers to put in it.
 //!
-//! Every test that opens a socket calls [`enter`] first.
+//! Every test that opens a socket calls [`enter`] first. The servers run on threads of their own
+//! until the test process ends.
 
+mod ca;
+mod names;
 mod network;
+mod origin;
 
+pub use ca::Ca;
+pub use names::NameServer;
 pub use network::{RANGE, address, enter};
+pub use origin::{Origin, Request, Response, listen, respond};
