@@ -1,11 +1,41 @@
 //! Parses, layers and digests a repository's policy, and decides what it allows.
 //!
-//! The crate does no I/O. It trusts no document, path or name that it is given.
+//! The crate does no I/O. It trusts no document, path or name that it is given; it trusts its
+//! caller to read the documents from the pinned commit. Start at [`Policy::load`].
 
+mod digest;
+mod document;
+mod environment;
+mod error;
+mod explain;
 mod hostname;
+mod init;
+mod json;
+mod layer;
+mod paths;
+mod policy;
 mod repo_path;
+mod section;
+mod suggest;
+mod tools;
 mod violation;
 
+pub use digest::DigestError;
+pub use document::Budget;
+pub use environment::MAX_HOSTS;
+pub use error::PolicyError;
+pub use explain::RuleRow;
 pub use hostname::{Hostname, HostnameError, WireError};
+pub use init::first_baseline;
+pub use json::MAX_DOCUMENT_BYTES;
+pub use policy::{Inputs, Policy};
 pub use repo_path::RepoPath;
+pub use suggest::Denied;
+pub use tools::Refusal;
 pub use violation::{Rule, Source, Violation};
+
+/// Where a repository keeps its baseline.
+pub const BASELINE_PATH: &str = ".jern/baseline.json";
+
+/// Where a repository keeps the agent's settings, which can narrow the baseline.
+pub const JERN_JSON_PATH: &str = "jern.json";

@@ -1,0 +1,69 @@
+//! The `environment` section: hosts and services.
+
+use crate::section::Section;
+use crate::{Hostname, Inputs, Source, layer};
+
+/// The most hosts that `network_allow` may list.
+pub const MAX_HOSTS: usize = 16;
+
+pub(crate) const KEYS: [&str; 2] = ["network_allow", "services"];
+
+#[derive(Clone, Debug)]
+pub(crate) struct Environment {
+    pub(crate) hosts: Vec<Hostname>,
+    pub(crate) services: Vec<String>,
+}
+
+impl Environment {
+    pub(crate) fn parse(
+        source: Source,
+        section: Section<'_>,
+        inputs: &Inputs<'_>,
+    ) -> Result<Self, String> {
+        let hosts = hosts(section, inputs.platform_hosts)?;
+        let services = services(section, inputs.catalog)?;
+        if source == Source::Profile && !services.is_empty() {
+            return Err("a profile cannot declare environment.services; declare them in the \
+                        repository's baseline"
+                .into());
+        }
+        Ok(Self { hosts, services })
+    }
+}
+
+fn hosts(section: Section<'_>, platform_hosts: &[Hostname]) -> Result<Vec<Hostname>, String> {
+    let parse = |text: &str| {
+        let host = Hostname::parse(text).map_err(|error| error.to_string())?;
+        if platform_hosts.contains(&host) {
+            return Err(format!("{text:?} is one of the platform's own hosts; remove it"));
+        }
+        Ok(host)
+    };
+    let hosts = section.list("network_allow", parse)?.unwrap_or_default();
+    if hosts.len() > MAX_HOSTS {
+        let count = hosts.len();
+        return Err(format!(
+            "environment.network_allow has {count} hosts; list at most {MAX_HOSTS}"
+        ));
+    }
+    Ok(hosts)
+}
+
+fn services(section: Section<'_>, catalog: &[(&str, u16)]) -> Result<Vec<String>, String> {
+    let look_up = |text: &str| {
+        catalog.iter().find(|(name, _)| *name == text).ok_or_else(|| {
+            let offered = layer::join(catalog.iter().map(|(name, _)| name));
+            format!("{text:?} is not in the service catalog; choose from [{offered}]")
+        })
+    };
+    let services = section.list("services", look_up)?.unwrap_or_default();
+    for (index, (name, port)) in services.iter().enumerate() {
+        if let Some((other, _)) = services[..index].iter().find(|(_, taken)| taken == port) {
+            return Err(format!(
+                "environment.services has {other:?} and {name:?}, which both use port {port}; \
+                 keep one"
+            ));
+        }
+    }
+    Ok(layer::strings(services.iter().map(|(name, _)| name)))
+}

@@ -1,0 +1,80 @@
+//! The table of rules that `runnerd policy check` shows.
+
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::layer::{Layer, join, strings};
+use crate::tools::ToolPattern;
+use crate::{Policy, RepoPath, Source};
+
+/// One key of one layer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct RuleRow {
+    pub key: &'static str,
+    /// A string, a number or a list of strings.
+    pub value: Value,
+    pub layer: Source,
+    /// False for what only the agent's own runtime applies.
+    pub enforced: bool,
+}
+
+impl RuleRow {
+    /// The value on one line, safe for a terminal.
+    pub fn value_text(&self) -> String {
+        match &self.value {
+            Value::Array(items) => join(items.iter().filter_map(Value::as_str)),
+            Value::String(text) => RepoPath::new(text.as_str()).to_string(),
+            other => other.to_string(),
+        }
+    }
+}
+
+impl Policy {
+    /// What each layer states, in layer order. The grants of `jern.json` count for nothing and are
+    /// left out.
+    pub fn rules(&self) -> Vec<RuleRow> {
+        let base = &self.base.layer;
+        let mut rows = restrictions(base);
+        rows.extend(tool_rows("allow", &base.allow, base.source));
+        rows.extend([
+            row("memory", json!((base.memory == Some(true)).then_some("allow")), base.source, true),
+            row("network_allow", json!(self.hosts()), base.source, true),
+            row("services", json!(self.services()), base.source, true),
+            row("shell_allow", json!(base.shell_allow), base.source, false),
+            row("test_command", json!(self.test_command()), base.source, false),
+        ]);
+        if let Some(narrowing) = &self.narrowing {
+            rows.extend(restrictions(&narrowing.layer));
+            rows.extend([
+                row("budget.llm_calls", json!(narrowing.budget.llm_calls), Source::JernJson, true),
+                row("budget.tokens", json!(narrowing.budget.tokens), Source::JernJson, true),
+            ]);
+        }
+        rows.extend(restrictions(&self.runner));
+        rows.retain(|row| !row.value.is_null() && row.value != json!([]));
+        rows
+    }
+}
+
+fn restrictions(layer: &Layer) -> Vec<RuleRow> {
+    let values = [
+        ("edits_within", json!(layer.edits_within.as_ref().map(strings))),
+        ("protected_paths", json!(strings(&layer.protected_paths))),
+        ("max_files_edited", json!(layer.max_files)),
+        ("max_lines_changed", json!(layer.max_lines)),
+        ("memory", json!((layer.memory == Some(false)).then_some("deny"))),
+    ];
+    let rows = values.into_iter().map(|(key, value)| row(key, value, layer.source, true));
+    rows.chain(tool_rows("deny", &layer.deny, layer.source)).collect()
+}
+
+fn tool_rows(key: &'static str, patterns: &[ToolPattern], layer: Source) -> [RuleRow; 2] {
+    [true, false].map(|enforced| {
+        let patterns = patterns.iter().filter(|pattern| pattern.is_enforced_here() == enforced);
+        row(key, json!(strings(patterns)), layer, enforced)
+    })
+}
+
+fn row(key: &'static str, value: Value, layer: Source, enforced: bool) -> RuleRow {
+    RuleRow { key, value, layer, enforced }
+}

@@ -1,0 +1,82 @@
+//! Tool names, the patterns that match them, and refusals.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Source;
+use crate::error::file_name;
+
+/// Shows the gate's verdict and changes nothing, so no layer governs it.
+pub(crate) const CHECK_CHANGE: &str = "mcp__jern__check_change";
+pub(crate) const START_SERVICE: &str = "mcp__jern__start_service";
+pub(crate) const ASK_HUMAN: &str = "mcp__jern__ask_human";
+pub(crate) const PREFIX: &str = "mcp__jern__";
+
+/// The tools that runnerd offers when they are granted.
+pub(crate) const OFFERED: [&str; 9] = [
+    START_SERVICE,
+    ASK_HUMAN,
+    "mcp__jern__fetch_page",
+    "mcp__jern__read_issue",
+    "mcp__jern__list_issues",
+    "mcp__jern__read_pull_request",
+    "mcp__jern__read_check_log",
+    "mcp__jern__recall_claims",
+    "mcp__jern__record_claim",
+];
+
+/// An entry of `allow` or `deny`: a name, or the start of one and `*`.
+#[derive(Clone, Debug)]
+pub(crate) struct ToolPattern(String);
+
+impl ToolPattern {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        if text.strip_suffix('*').unwrap_or(text).contains('*') {
+            return Err(format!(
+                "{text:?} has \"*\" before its end; write a whole name, or a start like \"mcp__*\""
+            ));
+        }
+        Ok(Self(text.to_owned()))
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        self.0.strip_suffix('*').map_or(self.0 == name, |start| name.starts_with(start))
+    }
+
+    pub(crate) fn is_enforced_here(&self) -> bool {
+        OFFERED.iter().any(|name| self.matches(name))
+    }
+
+    /// The full name of the offered tool, if this is its short name.
+    pub(crate) fn full_name(&self) -> Option<&'static str> {
+        OFFERED.into_iter().find(|name| name.strip_prefix(PREFIX) == Some(&self.0))
+    }
+}
+
+impl fmt::Display for ToolPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Why a tool may not be called.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Refusal {
+    pub tool: String,
+    pub source: Source,
+    /// The `deny` entry that matched. Without one, the layer's `allow` lacks the tool.
+    pub denied_by: Option<String>,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (tool, file) = (self.tool.escape_debug(), file_name(self.source));
+        match &self.denied_by {
+            Some(entry) => write!(f, "{tool} is denied by {entry:?} in policy.deny of {file}"),
+            None => write!(f, "{tool} is not granted by policy.allow of {file}"),
+        }
+    }
+}
+
+impl std::error::Error for Refusal {}
