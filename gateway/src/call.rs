@@ -1,0 +1,202 @@
+//! One call, from the dial to the reply's last byte.
+//!
+//! It outlives the agent's connection: usage comes last, so a reply is read to its end even when
+//! nobody is listening.
+
+use std::error::Error;
+use std::io;
+
+use bytes::Bytes;
+use evidence::ModelCall;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, Response, StatusCode};
+use http_body_util::BodyExt;
+use http_body_util::channel::{Channel, Sender};
+use hyper::body::Incoming;
+use tokio::sync::oneshot;
+
+use crate::decode::Decoder;
+use crate::headers;
+use crate::ledger::{Ledger, Ticket};
+use crate::mask::Mask;
+use crate::meter::Meter;
+use crate::refusal::Refusal;
+use crate::route::Route;
+use crate::screen::Screened;
+use crate::sse::append;
+use crate::upstream::{Network, Upstream};
+use crate::usage::Charge;
+
+const ERROR_BYTES_READ: usize = 16 << 10;
+const ERROR_CHARS_KEPT: usize = 300;
+
+pub(crate) type Streamed = Channel<Bytes, io::Error>;
+pub(crate) type Answer = Result<Response<Streamed>, Refusal>;
+
+pub(crate) struct Call<'a> {
+    pub(crate) upstream: &'a Upstream,
+    pub(crate) ledger: &'a Ledger,
+    pub(crate) route: Route,
+    /// Absent on a route that costs nothing.
+    pub(crate) ticket: Option<Ticket>,
+    pub(crate) record: ModelCall,
+}
+
+/// How a call is reported if the attempt ends before the provider answers.
+pub(crate) fn first_record(route: &Route, request: &Screened) -> ModelCall {
+    ModelCall {
+        provider: route.vendor.name().to_owned(),
+        api: route.api.map_or("models", |api| api.name()).to_owned(),
+        model: Some(request.model.clone()),
+        status: StatusCode::GATEWAY_TIMEOUT.as_u16(),
+        error: Some("the attempt ended before the provider answered".to_owned()),
+        ..ModelCall::default()
+    }
+}
+
+impl Call<'_> {
+    pub(crate) async fn run(
+        mut self,
+        network: &Network,
+        headers: HeaderMap,
+        request: Screened,
+        answer: oneshot::Sender<Answer>,
+    ) {
+        let guess = Charge::unanswered(request.body.len());
+        match self.ask(network, headers, request.body, guess).await {
+            Ok((reply, decoder)) => {
+                let (head, body) = reply.into_parts();
+                let stream = is_stream(&head.headers, request.stream);
+                let meter = Meter::new(self.route.vendor, stream, guess);
+                let (mut agent, streamed) = Channel::new(1);
+                let mut response = Response::new(streamed);
+                *response.status_mut() = head.status;
+                *response.headers_mut() =
+                    headers::for_agent(&head.headers, self.upstream.provider.key.as_ref());
+                let _ = answer.send(Ok(response));
+                let meter = head.status.is_success().then_some(meter);
+                let relayed = self.relay(body, decoder, meter, &mut agent).await;
+                self.close(relayed.as_ref().err()).await;
+                // The agent must see a broken reply as broken, not as short.
+                if let Err(cause) = relayed {
+                    agent.abort(cause);
+                }
+            }
+            Err(cause) => {
+                self.record.status = StatusCode::BAD_GATEWAY.as_u16();
+                self.close(Some(&cause)).await;
+                let message = self.record.error.unwrap_or_default();
+                let _ = answer.send(Err(Refusal::new(StatusCode::BAD_GATEWAY, message)));
+            }
+        }
+    }
+
+    async fn ask(
+        &mut self,
+        network: &Network,
+        headers: HeaderMap,
+        body: Vec<u8>,
+        guess: Charge,
+    ) -> io::Result<(Response<Incoming>, Decoder)> {
+        let request =
+            self.upstream.request(&self.route, headers, body).map_err(io::Error::other)?;
+        let mut sender = self.upstream.connect(network).await?;
+        // From here the provider may be at work, whatever becomes of the connection.
+        self.charge(guess);
+        let reply = sender.send_request(request).await.map_err(io::Error::other)?;
+        self.record.status = reply.status().as_u16();
+        self.record.error = (!reply.status().is_success()).then(|| reply.status().to_string());
+        self.charge(if reply.status().is_success() { guess } else { Charge::default() });
+        let decoder = Decoder::for_reply(reply.headers())?;
+        Ok((reply, decoder))
+    }
+
+    /// Passes the reply on as it comes. There is no meter for a provider's error.
+    async fn relay(
+        &mut self,
+        mut body: Incoming,
+        mut decoder: Decoder,
+        mut meter: Option<Meter>,
+        agent: &mut Sender<Bytes, io::Error>,
+    ) -> io::Result<()> {
+        let mut mask = Mask::new(self.upstream.provider.key.as_ref(), meter.is_none());
+        let mut complaint = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let Ok(data) = frame.map_err(io::Error::other)?.into_data() else { continue };
+            for piece in data.chunks(decoder.step()) {
+                let plain = decoder.feed(piece)?;
+                let clean = mask.feed(&plain);
+                match &mut meter {
+                    Some(meter) => {
+                        meter.feed(&plain);
+                        self.read(meter);
+                    }
+                    None => append(&mut complaint, &clean, ERROR_BYTES_READ),
+                }
+                // Charged first, so that the agent's next call meets the new total.
+                let _ = agent.send_data(clean.into()).await;
+            }
+        }
+        match &mut meter {
+            Some(meter) => {
+                meter.finish();
+                self.read(meter);
+            }
+            None if complaint.is_empty() => {}
+            None => self.set_error(&message_of(&complaint)),
+        }
+        let _ = agent.send_data(mask.finish().into()).await;
+        Ok(())
+    }
+
+    fn read(&mut self, meter: &mut Meter) {
+        if let Some(error) = meter.take_error() {
+            self.set_error(&error);
+        }
+        self.charge(meter.charge());
+    }
+
+    fn charge(&mut self, charge: Charge) {
+        self.record.input_tokens = charge.input;
+        self.record.cached_tokens = charge.cached;
+        self.record.output_tokens = charge.output;
+        self.record.estimated = charge.estimated;
+        if let Some(ticket) = self.ticket {
+            self.ledger.update(ticket, &self.record);
+        }
+    }
+
+    fn set_error(&mut self, text: &str) {
+        let mut mask = Mask::new(self.upstream.provider.key.as_ref(), true);
+        let clean = [mask.feed(text.as_bytes()), mask.finish()].concat();
+        self.record.error =
+            Some(String::from_utf8_lossy(&clean).chars().take(ERROR_CHARS_KEPT).collect());
+    }
+
+    async fn close(&mut self, failure: Option<&io::Error>) {
+        if let Some(failure) = failure {
+            let causes =
+                std::iter::successors(Some(failure as &dyn Error), |&cause| cause.source());
+            let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+            self.set_error(&format!("the call to {} failed: {causes}", self.upstream.authority()));
+        }
+        if let Some(ticket) = self.ticket {
+            self.ledger.update(ticket, &self.record);
+            self.ledger.close(ticket).await;
+        }
+    }
+}
+
+/// The reply's own type decides where it names one of the two.
+fn is_stream(headers: &HeaderMap, asked: bool) -> bool {
+    let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+    kind.starts_with("text/event-stream") || (asked && !kind.starts_with("application/json"))
+}
+
+/// Both providers explain an error in `error.message`. A server in front of them may send any text.
+fn message_of(body: &[u8]) -> String {
+    let json: serde_json::Value = serde_json::from_slice(body).unwrap_or_default();
+    json["error"]["message"]
+        .as_str()
+        .map_or_else(|| String::from_utf8_lossy(body).into(), Into::into)
+}

@@ -1,0 +1,29 @@
+//! The model gateway: the agent's only way to a model provider.
+//!
+//! Each call goes: authenticate, route, read, screen, admit under the caps, forward with the
+//! provider's key, then meter and mask the reply as it streams back.
+//!
+//! It trusts its [`Settings`] and the usage that a provider reports. It trusts nothing that the
+//! agent sends. It needs no file system and no second thread: names are resolved, and roots of trust
+//! found, by the [`Network`] that it is given.
+
+mod call;
+mod decode;
+mod headers;
+mod json;
+mod ledger;
+mod mask;
+mod meter;
+mod refusal;
+mod route;
+mod screen;
+mod server;
+mod settings;
+mod sse;
+mod upstream;
+mod usage;
+
+pub use ledger::{Cap, Report};
+pub use server::Gateway;
+pub use settings::{Caps, Feature, Provider, Secret, Settings, SettingsError};
+pub use upstream::Network;

@@ -1,0 +1,147 @@
+//! Reads what a call cost from its reply. No I/O.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::route::Vendor;
+use crate::sse::{Events, append};
+use crate::usage::{Charge, Usage, tokens_in};
+
+/// Above the limit on requests, because OpenAI repeats a request's tools beside its usage.
+const MAX_DOCUMENT: usize = 64 << 20;
+
+pub(crate) struct Meter {
+    vendor: Vendor,
+    framing: Framing,
+    guess: Charge,
+    written_bytes: u64,
+    usage: Usage,
+    /// Whether `usage` is the provider's last word.
+    complete: bool,
+    error: Option<String>,
+}
+
+enum Framing {
+    Plain(Vec<u8>),
+    Stream(Events),
+}
+
+impl Meter {
+    pub(crate) fn new(vendor: Vendor, stream: bool, guess: Charge) -> Self {
+        let framing = match stream {
+            true => Framing::Stream(Events::new(MAX_DOCUMENT)),
+            false => Framing::Plain(Vec::new()),
+        };
+        Self {
+            vendor,
+            framing,
+            guess,
+            written_bytes: 0,
+            usage: Usage::default(),
+            complete: false,
+            error: None,
+        }
+    }
+
+    pub(crate) fn feed(&mut self, bytes: &[u8]) {
+        match &mut self.framing {
+            Framing::Plain(body) => {
+                append(body, bytes, MAX_DOCUMENT);
+                self.written_bytes += bytes.len() as u64;
+            }
+            Framing::Stream(events) => events.feed(bytes).iter().for_each(|data| self.event(data)),
+        }
+    }
+
+    pub(crate) fn finish(&mut self) {
+        match &self.framing {
+            Framing::Plain(body) => {
+                if let Ok(Holder { usage: Some(usage), .. }) = serde_json::from_slice(body) {
+                    (self.usage, self.complete) = (usage, true);
+                }
+            }
+            Framing::Stream(_) => self.feed(b"\n\n"),
+        }
+    }
+
+    pub(crate) fn charge(&self) -> Charge {
+        let counted = self.usage.charge(self.vendor);
+        // No call is free: some compatible upstreams write zeros where they do not count.
+        if self.complete && (counted.input, counted.output) != (0, 0) {
+            return counted;
+        }
+        Charge {
+            input: if counted.input > 0 { counted.input } else { self.guess.input },
+            cached: counted.cached,
+            output: counted.output.max(tokens_in(self.written_bytes)),
+            estimated: true,
+        }
+    }
+
+    /// An error that came inside a stream, after its status said all was well.
+    pub(crate) fn take_error(&mut self) -> Option<String> {
+        self.error.take()
+    }
+
+    fn event(&mut self, data: &[u8]) {
+        if data.trim_ascii() == b"[DONE]" && self.vendor == Vendor::OpenAi {
+            self.complete = true;
+        }
+        let Ok(event) = serde_json::from_slice::<Event>(data) else { return };
+        let choices = event.choices.unwrap_or_default();
+        let deltas = choices.iter().map(|choice| &choice.delta).chain([&event.delta]);
+        self.written_bytes += deltas.map(text_bytes).sum::<u64>();
+        let nested = event.message.or(event.response).unwrap_or_default();
+        if let Some(text) = event.error["message"].as_str().or(nested.error["message"].as_str()) {
+            self.error = Some(text.to_owned());
+        }
+        let Some(usage) = event.usage.or(nested.usage) else { return };
+        self.usage.update(usage);
+        self.complete |= match event.kind.as_deref() {
+            Some("message_delta") => true,
+            Some("response.completed" | "response.incomplete" | "response.failed") => true,
+            Some(_) => false,
+            // A chat chunk. Some upstreams send running totals beside the text.
+            None => choices.is_empty(),
+        };
+    }
+}
+
+fn text_bytes(delta: &Value) -> u64 {
+    match delta {
+        Value::String(text) => text.len() as u64,
+        Value::Array(items) => items.iter().map(text_bytes).sum(),
+        Value::Object(members) => {
+            members.iter().filter(|(key, _)| *key != "type").map(|(_, v)| text_bytes(v)).sum()
+        }
+        _ => 0,
+    }
+}
+
+/// An event of any of the three APIs. Only these places count, never text that a model wrote.
+#[derive(Deserialize)]
+struct Event {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    usage: Option<Usage>,
+    message: Option<Holder>,
+    response: Option<Holder>,
+    choices: Option<Vec<Choice>>,
+    #[serde(default)]
+    error: Value,
+    #[serde(default)]
+    delta: Value,
+}
+
+#[derive(Default, Deserialize)]
+struct Holder {
+    #[serde(default)]
+    error: Value,
+    usage: Option<Usage>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    #[serde(default)]
+    delta: Value,
+}

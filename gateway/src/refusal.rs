@@ -1,0 +1,48 @@
+//! The gateway's own errors, in a shape that both providers' clients read.
+
+use http::StatusCode;
+
+/// Why a call got no answer from a provider.
+#[derive(Debug)]
+pub(crate) struct Refusal {
+    pub(crate) status: StatusCode,
+    pub(crate) message: String,
+}
+
+impl Refusal {
+    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
+        Self { status, message: message.into() }
+    }
+
+    pub(crate) fn malformed(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, message)
+    }
+
+    pub(crate) fn ended() -> Self {
+        Self::new(StatusCode::GONE, "the attempt has ended")
+    }
+
+    pub(crate) fn body(&self) -> String {
+        let kind = match self.status.as_u16() {
+            401 => "authentication_error",
+            402 => "billing_error",
+            403 => "permission_error",
+            404 => "not_found_error",
+            413 => "request_too_large",
+            500.. => "api_error",
+            _ => "invalid_request_error",
+        };
+        let message = format!("runnerd gateway: {}", self.message);
+        let error = serde_json::json!({ "type": kind, "code": kind, "message": message });
+        serde_json::json!({ "type": "error", "error": error }).to_string()
+    }
+}
+
+/// The agent's text, short and escaped, for use in a message.
+pub(crate) fn quote(text: &str) -> String {
+    format!("{:?}", text.chars().take(80).collect::<String>())
+}

@@ -1,0 +1,126 @@
+//! Reaching a provider: one connection for each call.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HOST};
+use http::{HeaderMap, Method, Request};
+use http_body_util::Full;
+use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper_util::rt::TokioIo;
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+use url::{Position, Url};
+
+use crate::route::{Route, Vendor};
+use crate::settings::{Provider, SettingsError};
+
+/// For the dial and the handshake. A model may then think for as long as it likes.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+
+type Dialling = Pin<Box<dyn Future<Output = io::Result<TcpStream>> + Send>>;
+type Sender = SendRequest<Full<Bytes>>;
+
+/// The gateway's way out.
+pub struct Network {
+    dial: Box<dyn Fn(String, u16) -> Dialling + Send + Sync>,
+    build_tls: Box<dyn Fn() -> io::Result<Arc<ClientConfig>> + Send + Sync>,
+    tls: OnceLock<TlsConnector>,
+}
+
+impl Network {
+    /// `dial` gets the host of a `base_url` (a name, or an address with no brackets) and its port,
+    /// never anything that the agent chose. `tls` is called at the first `https` call.
+    pub fn new<F>(
+        dial: impl Fn(String, u16) -> F + Send + Sync + 'static,
+        tls: impl Fn() -> io::Result<Arc<ClientConfig>> + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = io::Result<TcpStream>> + Send + 'static,
+    {
+        let dial = Box::new(move |host, port| Box::pin(dial(host, port)) as Dialling);
+        Self { dial, build_tls: Box::new(tls), tls: OnceLock::new() }
+    }
+
+    fn tls(&self) -> io::Result<&TlsConnector> {
+        if let Some(connector) = self.tls.get() {
+            return Ok(connector);
+        }
+        let mut config = Arc::unwrap_or_clone((self.build_tls)()?);
+        config.alpn_protocols = vec![b"http/1.1".to_vec()];
+        Ok(self.tls.get_or_init(|| Arc::new(config).into()))
+    }
+}
+
+pub(crate) struct Upstream {
+    pub(crate) provider: Provider,
+    url: Url,
+}
+
+impl Upstream {
+    pub(crate) fn new(provider: Provider) -> Result<Self, SettingsError> {
+        provider.check()?;
+        Ok(Self { url: provider.url()?, provider })
+    }
+
+    pub(crate) fn authority(&self) -> &str {
+        &self.url[Position::BeforeHost..Position::AfterPort]
+    }
+
+    pub(crate) async fn connect(&self, network: &Network) -> io::Result<Sender> {
+        let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+        let port = self.url.port_or_known_default().unwrap_or_default();
+        let connect = async {
+            let stream = (network.dial)(host.to_owned(), port).await?;
+            stream.set_nodelay(true)?;
+            if self.url.scheme() == "http" {
+                return handshake(stream).await;
+            }
+            let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+            handshake(network.tls()?.connect(name, stream).await?).await
+        };
+        tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
+    }
+
+    /// The request as the provider gets it, given headers that are filtered already.
+    pub(crate) fn request(
+        &self,
+        route: &Route,
+        headers: HeaderMap,
+        body: Vec<u8>,
+    ) -> http::Result<Request<Full<Bytes>>> {
+        let mut request = Request::builder()
+            .uri(format!("{}{}", self.url.path().trim_end_matches('/'), route.target))
+            .header(HOST, self.authority())
+            .header(ACCEPT_ENCODING, "identity");
+        if route.api.is_some() {
+            request = request.method(Method::POST).header(CONTENT_TYPE, "application/json");
+        }
+        if let Some(key) = &self.provider.key {
+            request = match route.vendor {
+                Vendor::Anthropic => request.header("x-api-key", &key.0),
+                Vendor::OpenAi => request.header(AUTHORIZATION, format!("Bearer {}", key.0)),
+            };
+        }
+        let mut request = request.body(Full::from(body))?;
+        request.headers_mut().extend(headers);
+        Ok(request)
+    }
+}
+
+async fn handshake<S>(stream: S) -> io::Result<Sender>
+where
+    S: AsyncRead + AsyncWrite + Send + Unpin + 'static,
+{
+    let (sender, connection) =
+        Builder::new().handshake(TokioIo::new(stream)).await.map_err(io::Error::other)?;
+    // The task ends when the sender and the reply are dropped; its errors reach whichever is in use.
+    tokio::spawn(connection);
+    Ok(sender)
+}

@@ -1,0 +1,7 @@
+//! The gateway between a client and a provider that each test plays by hand.
+
+mod caps;
+mod forwarding;
+mod metering;
+mod rig;
+mod screening;
