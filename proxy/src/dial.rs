@@ -1,0 +1,161 @@
+//! Looking names up and opening connections, from the host's side of the network.
+
+use std::io::{self, ErrorKind};
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use hickory_resolver::TokioResolver;
+use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
+use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use policy::Hostname;
+use tokio::net::TcpStream;
+use tokio::sync::OnceCell;
+use tokio::time::timeout;
+
+use crate::address::CheckedAddr;
+use crate::{HTTPS_PORT, UpstreamProxy};
+
+const LOOKUP_TIME: Duration = Duration::from_secs(15);
+/// For one address. It covers three lost SYNs.
+const CONNECT_TIME: Duration = Duration::from_secs(8);
+/// For all the addresses of a name.
+const DIAL_TIME: Duration = Duration::from_secs(30);
+const CACHED_ANSWERS: u64 = 256;
+
+/// The name servers and the upstream proxy. The resolver is built on first use.
+pub struct Dialler {
+    nameservers: Vec<SocketAddr>,
+    upstream: Option<UpstreamProxy>,
+    resolver: OnceCell<Box<TokioResolver>>,
+}
+
+impl Dialler {
+    pub(crate) fn new(nameservers: Vec<SocketAddr>, upstream: Option<UpstreamProxy>) -> Self {
+        Self { nameservers, upstream, resolver: OnceCell::new() }
+    }
+
+    /// Connects to a server that the operator configured, so **no address rule applies**.
+    ///
+    /// `host` is a name or a bare address. The upstream proxy is used unless that is loopback.
+    pub async fn reach_trusted(&self, host: &str, port: u16) -> io::Result<TcpStream> {
+        let (local, target) = match literal(host) {
+            Some(ip) => (ip.is_loopback(), SocketAddr::new(ip, port).to_string()),
+            None => (host == "localhost", format!("{host}:{port}")),
+        };
+        match &self.upstream {
+            Some(upstream) if !local => self.through(upstream, &target).await,
+            _ => self.reach_directly(host, port).await,
+        }
+    }
+
+    /// The addresses of an allowed name, IPv4 first.
+    pub(crate) async fn lookup(&self, host: &Hostname) -> io::Result<Vec<IpAddr>> {
+        // The last dot keeps the system's search domains from turning it into another name.
+        self.resolve(&format!("{host}.")).await
+    }
+
+    /// Connects to the first of `addresses` that answers.
+    pub(crate) async fn dial(
+        &self,
+        addresses: &[CheckedAddr],
+    ) -> io::Result<(TcpStream, CheckedAddr)> {
+        first_to_answer(addresses, |address| async move {
+            let target = SocketAddr::new(address.ip(), HTTPS_PORT);
+            match &self.upstream {
+                // Given the name, the proxy would resolve it again, to an unchecked address.
+                Some(upstream) => Box::pin(self.through(upstream, &target.to_string())).await,
+                None => connect(target).await,
+            }
+        })
+        .await
+    }
+
+    async fn through(&self, upstream: &UpstreamProxy, target: &str) -> io::Result<TcpStream> {
+        let stream =
+            self.reach_directly(upstream.host(), upstream.port()).await.map_err(|error| {
+                io::Error::new(
+                    error.kind(),
+                    format!("reach the upstream proxy {upstream:?}: {error}"),
+                )
+            })?;
+        timeout(CONNECT_TIME, upstream.tunnel(stream, target)).await?
+    }
+
+    async fn reach_directly(&self, host: &str, port: u16) -> io::Result<TcpStream> {
+        let addresses = match literal(host) {
+            Some(address) => vec![address],
+            None => self.resolve(host).await?,
+        };
+        Ok(first_to_answer(&addresses, |address| connect((address, port).into())).await?.0)
+    }
+
+    async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        let resolver = self.resolver.get_or_try_init(|| async { self.build_resolver() }).await?;
+        let answer = timeout(LOOKUP_TIME, Box::pin(resolver.lookup_ip(name))).await?;
+        let answer = answer.map_err(|error| match error.is_no_records_found() {
+            true => io::Error::new(ErrorKind::NotFound, "the name has no address"),
+            false => io::Error::other(error),
+        })?;
+        let mut addresses: Vec<IpAddr> = answer.iter().collect();
+        addresses.sort_by_key(IpAddr::is_ipv6);
+        Ok(addresses)
+    }
+
+    fn build_resolver(&self) -> io::Result<Box<TokioResolver>> {
+        let mut builder = if self.nameservers.is_empty() {
+            TokioResolver::builder_tokio().map_err(|error| {
+                io::Error::other(format!("read /etc/resolv.conf: {error}; set egress.nameservers"))
+            })?
+        } else {
+            let config = ResolverConfig::from_name_servers(
+                self.nameservers.iter().map(nameserver).collect(),
+            );
+            let mut builder =
+                TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
+            builder.options_mut().use_hosts_file = ResolveHosts::Never;
+            builder
+        };
+        builder.options_mut().ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
+        builder.options_mut().cache_size = CACHED_ANSWERS;
+        builder.build().map(Box::new).map_err(io::Error::other)
+    }
+}
+
+fn nameserver(address: &SocketAddr) -> NameServerConfig {
+    let mut server = NameServerConfig::udp_and_tcp(address.ip());
+    for connection in &mut server.connections {
+        connection.port = address.port();
+    }
+    server
+}
+
+fn literal(host: &str) -> Option<IpAddr> {
+    host.trim_matches(['[', ']']).parse().ok()
+}
+
+async fn connect(target: SocketAddr) -> io::Result<TcpStream> {
+    let stream = timeout(CONNECT_TIME, TcpStream::connect(target)).await??;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+async fn first_to_answer<A: Copy, F>(
+    addresses: &[A],
+    connect: impl Fn(A) -> F,
+) -> io::Result<(TcpStream, A)>
+where
+    F: Future<Output = io::Result<TcpStream>>,
+{
+    let in_turn = async {
+        // The first error is kept: later ones tend to say only that there is no IPv6 route.
+        let mut first_error = None;
+        for &address in addresses {
+            match connect(address).await {
+                Ok(stream) => return Ok((stream, address)),
+                Err(error) => first_error = first_error.or(Some(error)),
+            }
+        }
+        Err(first_error.unwrap_or_else(|| ErrorKind::AddrNotAvailable.into()))
+    };
+    timeout(DIAL_TIME, in_turn).await?
+}

@@ -1,0 +1,33 @@
+//! The only way out of an attempt: a CONNECT proxy, a stub resolver, and a listener on port 443.
+//!
+//! Each connection goes: parse, allowlist, port 443, resolve once, check the addresses, dial a
+//! checked one, match the TLS server name, record, relay. Nothing is decrypted.
+//!
+//! It trusts its [`Settings`] and the [`Journal`]. It trusts no client, name server or origin.
+
+mod address;
+mod connect;
+mod dial;
+mod direct;
+mod hello;
+mod listen;
+mod own;
+mod passage;
+mod rules;
+mod state;
+mod stub;
+mod upstream;
+mod visit;
+
+pub use dial::Dialler;
+pub use listen::Listeners;
+pub use passage::Refusal;
+pub use state::{Journal, Proxy, Record, Settings};
+pub use upstream::{UpstreamProxy, UpstreamProxyError};
+pub use visit::Metered;
+
+/// The one port that may be reached.
+pub const HTTPS_PORT: u16 = 443;
+
+/// How long a client has for its request head, its TLS hello or its DNS query.
+const HANDSHAKE_TIME: std::time::Duration = std::time::Duration::from_secs(10);

@@ -1,0 +1,60 @@
+//! Accepting clients.
+
+use std::io;
+use std::net::{TcpListener, UdpSocket};
+use std::sync::Arc;
+
+use crate::{Proxy, connect, direct, stub};
+
+/// Sockets that were bound inside the attempt's network namespace.
+#[derive(Debug)]
+pub struct Listeners {
+    pub connect: TcpListener,
+    /// On port 443 of every local address, since each allowed host gets its own.
+    pub direct: TcpListener,
+    pub dns_udp: UdpSocket,
+    pub dns_tcp: TcpListener,
+}
+
+#[derive(Clone, Copy)]
+enum Door {
+    Connect,
+    Direct,
+    Dns,
+}
+
+impl Proxy {
+    /// Serves `listeners` on tasks of the current runtime.
+    pub fn listen(self: &Arc<Self>, listeners: Listeners) -> io::Result<()> {
+        let Listeners { connect, direct, dns_udp, dns_tcp } = listeners;
+        for (door, listener) in
+            [(Door::Connect, connect), (Door::Direct, direct), (Door::Dns, dns_tcp)]
+        {
+            tokio::spawn(self.clone().accept_all(door, relay::adopt(listener)?));
+        }
+        dns_udp.set_nonblocking(true)?;
+        let (proxy, socket) = (self.clone(), dns_udp.try_into()?);
+        tokio::spawn(async move { stub::serve_udp(&proxy, socket).await });
+        Ok(())
+    }
+
+    /// While there is no place for them, clients wait in the kernel's backlog.
+    async fn accept_all(self: Arc<Self>, door: Door, listener: tokio::net::TcpListener) {
+        while let Ok(place) = self.clients.clone().acquire_owned().await {
+            let client = relay::accept(&listener).await;
+            let proxy = self.clone();
+            tokio::spawn(async move {
+                let proxy = &proxy;
+                let serve = |phase| async move {
+                    match door {
+                        Door::Connect => connect::serve(proxy, phase, client).await,
+                        Door::Direct => direct::serve(proxy, phase, client).await,
+                        Door::Dns => stub::serve_tcp(proxy, phase, client).await,
+                    }
+                };
+                proxy.in_phase(serve).await;
+                drop(place);
+            });
+        }
+    }
+}

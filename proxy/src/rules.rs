@@ -1,0 +1,113 @@
+//! The decisions that need no network: what was asked for, and whether the list allows it.
+
+use std::net::{IpAddr, Ipv4Addr};
+
+use evidence::{Phase, Reason};
+use policy::{Hostname, WireError};
+
+use crate::HTTPS_PORT;
+
+/// The longest DNS name with its last dot. More of a denied one is not recorded.
+const MAX_RECORDED: usize = 254;
+/// The stub resolver's address for the first host; the others follow it.
+const FIRST_LOCAL: u32 = Ipv4Addr::new(127, 44, 3, 1).to_bits();
+
+/// A host and port as a client asked for them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Target {
+    pub(crate) host: String,
+    pub(crate) port: Option<u16>,
+}
+
+impl Target {
+    /// A well-formed name is made canonical, so that its spellings are counted together.
+    pub(crate) fn new(host: &str, port: Option<u16>) -> Self {
+        let host = match Hostname::from_wire(host) {
+            Ok(name) => name.to_string(),
+            Err(_) => host[..host.floor_char_boundary(MAX_RECORDED)].to_owned(),
+        };
+        Self { host, port }
+    }
+
+    /// Reads CONNECT's `host:port`. User info stays in the host, which makes that malformed.
+    pub(crate) fn from_authority(authority: &str) -> Self {
+        match authority.rsplit_once(':') {
+            Some((host, port)) if port.bytes().all(|byte| byte.is_ascii_digit()) => {
+                Self::new(host, port.parse().ok())
+            }
+            _ => Self::new(authority, None),
+        }
+    }
+}
+
+/// The hosts of both phases.
+pub(crate) struct Allowlist {
+    pub(crate) setup: Vec<Hostname>,
+    pub(crate) agent: Vec<Hostname>,
+}
+
+impl Allowlist {
+    pub(crate) fn name(&self, phase: Phase, host: &str) -> Result<Hostname, Reason> {
+        let host = Hostname::from_wire(host).map_err(|error| match error {
+            WireError::AddressLiteral => Reason::AddressLiteral,
+            WireError::Malformed => Reason::Malformed,
+        })?;
+        let allowed = match phase {
+            Phase::Setup => &self.setup,
+            Phase::Agent => &self.agent,
+        };
+        allowed.contains(&host).then_some(host).ok_or(Reason::NotAllowed)
+    }
+
+    pub(crate) fn target(&self, phase: Phase, target: &Target) -> Result<Hostname, Reason> {
+        let host = self.name(phase, &target.host)?;
+        match target.port {
+            Some(HTTPS_PORT) => Ok(host),
+            Some(_) => Err(Reason::Port),
+            None => Err(Reason::Malformed),
+        }
+    }
+
+    /// The loopback address that stands for `host` inside the attempt, in both phases.
+    pub(crate) fn local_address(&self, host: &Hostname) -> Option<Ipv4Addr> {
+        self.locals().find(|(_, known)| *known == host).map(|(address, _)| address)
+    }
+
+    pub(crate) fn host_at(&self, local: IpAddr) -> Option<&Hostname> {
+        self.locals().find(|(address, _)| *address == local).map(|(_, host)| host)
+    }
+
+    fn locals(&self) -> impl Iterator<Item = (Ipv4Addr, &Hostname)> {
+        (FIRST_LOCAL..).map(Ipv4Addr::from_bits).zip(self.agent.iter().chain(&self.setup))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    fn decide(authority: &str) -> Result<Hostname, Reason> {
+        let list = Allowlist { setup: vec![], agent: vec!["docs.example.test".parse().unwrap()] };
+        list.target(Phase::Agent, &Target::from_authority(authority))
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2048, rng_seed: RngSeed::Fixed(443), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn only_spellings_of_the_exact_target_are_allowed(
+            before in "[a.@:/ é]{0,2}", name in "(?i-u)docs\\.example\\.test", after in "[a.@:#]{0,2}", port in "443|80|65979|\\+443|"
+        ) {
+            let exact = before.is_empty() && ["", "."].contains(&after.as_str()) && port == "443";
+            prop_assert_eq!(decide(&format!("{before}{name}{after}:{port}")).is_ok(), exact);
+        }
+
+        #[test]
+        fn any_text_is_recorded_within_bounds(text in ".{0,400}") {
+            prop_assert!(Target::from_authority(&text).host.len() <= MAX_RECORDED);
+        }
+    }
+}
