@@ -12,6 +12,19 @@ pub enum Error {
     /// The host's file system refused.
     #[error("cannot {action}: {cause}")]
     Io { action: String, cause: io::Error },
+    /// Input that is malformed, unsupported or past a limit.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("there is no image {0:?}; add it with `runnerd image pull` or `runnerd image import`")]
+    NoSuchImage(String),
+    #[error("cannot remove image {0:?}: an attempt is using it; try again when that has ended")]
+    InUse(String),
+    /// A mistake in an operator's table.
+    #[error("in [services.{service:?}]: {problem}")]
+    Table { service: String, problem: String },
+    /// The host cannot provide a service.
+    #[error("service {service:?} is not available: {problem}. {fix}")]
+    Unavailable { service: String, problem: String, fix: String },
 }
 
 /// Names the operation and the file of an I/O error.

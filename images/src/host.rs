@@ -77,6 +77,7 @@ impl Image {
             digest: None,
             env: [("PATH".into(), DEFAULT_PATH.into())].into(),
             entries: entries(Path::new("/"))?,
+            lease: None,
         })
     }
 }

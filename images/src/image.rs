@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::error::{At, Result};
+use crate::store::Tree;
 
 pub(crate) const DEFAULT_PATH: &str =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -24,6 +26,8 @@ pub struct Image {
     pub env: BTreeMap<String, String>,
     /// No entry lies beneath another. The sandbox makes their parent folders.
     pub entries: Vec<Entry>,
+    /// A stored image's files stay until this value and all its clones are dropped.
+    pub(crate) lease: Option<Arc<Tree>>,
 }
 
 /// One thing in a root file system. `inside` is absolute.

@@ -1,11 +1,20 @@
-//! Root file systems for sandboxes.
+//! Root file systems for sandboxes, and the catalog of services that run on them.
 //!
-//! The crate describes and stores; it mounts nothing and runs nothing. Every call blocks.
-//! It trusts the host's own files.
+//! The crate describes and stores; it mounts nothing and runs nothing. Every call blocks, and
+//! several processes may share one [`Store`].
+//!
+//! It trusts the host's own files, the store's folder and the operator's service tables. It
+//! trusts nothing in an image, an archive or a registry's answer.
 
+mod digest;
 mod error;
 mod host;
 mod image;
+mod root;
+mod services;
+mod store;
 
 pub use error::{Error, Result};
 pub use image::{Entry, Image};
+pub use services::{Catalog, Command, Password, Service, ServiceTable};
+pub use store::{Store, Stored};

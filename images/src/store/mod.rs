@@ -1,0 +1,157 @@
+//! The store of unpacked images.
+//!
+//! ```text
+//! lock              shared to read names, exclusive to change anything below
+//! names/NAME        a link to its tree
+//! trees/HEX/        image.json, rootfs/, and a lock that each user holds shared
+//! scratch/RANDOM/   an image on its way in or out, locked by its owner
+//! ```
+//!
+//! The store's lock is held only for renames, never while files are unpacked or deleted.
+
+mod lock;
+mod name;
+mod scratch;
+mod tree;
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder};
+use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use self::lock::Lock;
+use self::name::Name;
+use self::scratch::Scratch;
+pub(crate) use self::tree::Tree;
+use crate::error::{At, Error, Result};
+use crate::image::{Image, children};
+
+const NAMES: &str = "names";
+const TREES: &str = "trees";
+const SCRATCH: &str = "scratch";
+
+/// Images by name, under one folder that any number of threads and processes may share.
+#[derive(Debug, Clone)]
+pub struct Store {
+    folder: PathBuf,
+}
+
+/// A name in the store. Names with the same digest share their files.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Stored {
+    pub name: String,
+    pub digest: String,
+    /// Disk space of the unpacked files.
+    pub bytes: u64,
+    /// When it was last opened or added.
+    pub last_used: SystemTime,
+}
+
+impl Store {
+    /// The store in `folder`, which is made, for root alone, if it is missing.
+    pub fn new(folder: &Path) -> Result<Self> {
+        for part in [NAMES, TREES, SCRATCH] {
+            let path = folder.join(part);
+            DirBuilder::new().recursive(true).mode(0o700).create(&path).at("make", &path)?;
+        }
+        Ok(Self { folder: folder.canonicalize().at("resolve", folder)? })
+    }
+
+    /// The image of that name. Keep the value for as long as a sandbox uses the files.
+    pub fn open(&self, name: &str) -> Result<Image> {
+        let name = Name::parse(name)?;
+        let tree = {
+            let _store = Lock::shared(&self.folder)?;
+            Tree::lease(self.tree_of(&name)?)?
+        };
+        let record = tree.record()?;
+        tree.mark_used()?;
+        Ok(Image {
+            name: name.text(),
+            digest: Some(record.digest.to_string()),
+            env: record.env,
+            entries: tree::entries(&tree.rootfs())?,
+            lease: Some(Arc::new(tree)),
+        })
+    }
+
+    /// Every image, by name.
+    pub fn list(&self) -> Result<Vec<Stored>> {
+        let _store = Lock::shared(&self.folder)?;
+        self.names()?.iter().map(|name| self.describe(name)).collect()
+    }
+
+    /// Removes a name, and with the last name the files. An image in use is [`Error::InUse`].
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let name = Name::parse(name)?;
+        {
+            let _store = Lock::exclusive(&self.folder)?;
+            if Lock::if_idle(&self.tree_of(&name)?)?.is_none() {
+                return Err(Error::InUse(name.text()));
+            }
+            let link = self.link(&name);
+            fs::remove_file(&link).at("remove", &link)?;
+        }
+        self.sweep()
+    }
+
+    /// Deletes what a crash left, and images that have neither a name nor a user.
+    pub fn sweep(&self) -> Result<()> {
+        self.garbage()?.into_iter().try_for_each(Scratch::delete)?;
+        // A second look takes the emptied shells.
+        self.garbage().map(drop)
+    }
+
+    fn garbage(&self) -> Result<Vec<Scratch>> {
+        let _store = Lock::exclusive(&self.folder)?;
+        let (scratch, trees) = (self.folder.join(SCRATCH), self.folder.join(TREES));
+        let mut garbage = Vec::new();
+        for shell in children(&scratch)? {
+            garbage.extend(Scratch::adopt(scratch.join(shell))?);
+        }
+        let names = self.names()?;
+        let named = names.iter().map(|name| self.tree_of(name)).collect::<Result<BTreeSet<_>>>()?;
+        for tree in children(&trees)?.iter().map(|tree| trees.join(tree)) {
+            if !named.contains(&tree) && Lock::if_idle(&tree)?.is_some() {
+                let bin = Scratch::new(&scratch)?;
+                fs::rename(&tree, bin.path()).at("discard", &tree)?;
+                garbage.push(bin);
+            }
+        }
+        Ok(garbage)
+    }
+
+    fn describe(&self, name: &Name) -> Result<Stored> {
+        let tree = Tree::lease(self.tree_of(name)?)?;
+        let record = tree.record()?;
+        Ok(Stored {
+            name: name.text(),
+            digest: record.digest.to_string(),
+            bytes: record.bytes,
+            last_used: tree.last_used()?,
+        })
+    }
+
+    fn names(&self) -> Result<Vec<Name>> {
+        let files = children(&self.folder.join(NAMES))?;
+        files.iter().map(|file| Name::from_file(&file.to_string_lossy())).collect()
+    }
+
+    fn link(&self, name: &Name) -> PathBuf {
+        self.folder.join(NAMES).join(name.file())
+    }
+
+    fn tree_of(&self, name: &Name) -> Result<PathBuf> {
+        let link = self.link(name);
+        match fs::read_link(&link) {
+            Err(e) if e.kind() == ErrorKind::NotFound => Err(Error::NoSuchImage(name.text())),
+            target => {
+                let target = target.at("read the link", &link)?;
+                Ok(self.folder.join(TREES).join(target.file_name().unwrap_or_default()))
+            }
+        }
+    }
+}
