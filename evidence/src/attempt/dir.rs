@@ -1,0 +1,165 @@
+//! Reads an attempt's folder, whether it is live, interrupted or finished.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use super::envelope::Envelope;
+use super::{
+    ENVELOPE, EVENTS, OUTPUT, PATCH, RECEIPT, SEALED, Statement, VerifyError, is_file_name, sha256,
+};
+use crate::error::{During, Error, Result};
+use crate::files::{self, Lock};
+use crate::{DataKey, Position, Reader, Receipt};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AttemptState {
+    /// There is no log.
+    Absent,
+    /// A process holds its [`crate::Recorder`].
+    Live,
+    /// Nobody records it, and no signature covers the log as it stands.
+    Interrupted,
+    Finished,
+}
+
+/// Where an attempt's evidence is. Making one touches nothing.
+#[derive(Clone, Debug)]
+pub struct AttemptDir {
+    path: PathBuf,
+    attempt: String,
+}
+
+impl AttemptDir {
+    pub fn new(path: impl Into<PathBuf>, attempt: &str) -> Self {
+        Self { path: path.into(), attempt: attempt.to_owned() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn attempt(&self) -> &str {
+        &self.attempt
+    }
+
+    pub fn state(&self) -> Result<AttemptState> {
+        if !self.events_path().try_exists().during("read", &self.path)? {
+            return Ok(AttemptState::Absent);
+        }
+        // A recorder locks the folder before it creates the log, so the log comes first here.
+        let Some(_lock) = Lock::try_shared(&self.path)? else { return Ok(AttemptState::Live) };
+        Ok(if self.signed()?.is_some() {
+            AttemptState::Finished
+        } else {
+            AttemptState::Interrupted
+        })
+    }
+
+    pub fn events(&self) -> Result<Reader> {
+        self.events_from(Position::default())
+    }
+
+    pub fn events_from(&self, position: Position) -> Result<Reader> {
+        Reader::resume(&self.events_path(), position)
+    }
+
+    /// The signed receipt, or else the one that follows from the events so far.
+    pub fn receipt(&self) -> Result<Receipt> {
+        if let Some((_, stored)) = self.signed()? {
+            return serde_json::from_slice(&stored).during("read", &self.path.join(RECEIPT));
+        }
+        let mut receipt = Receipt::new(&self.attempt);
+        for record in self.events()? {
+            receipt.apply_record(&record?);
+        }
+        Ok(receipt)
+    }
+
+    /// Empty if there was no change.
+    pub fn patch(&self, key: &DataKey) -> Result<Vec<u8>> {
+        Ok(self.file(PATCH, key)?.unwrap_or_default())
+    }
+
+    /// The output so far.
+    pub fn output(&self, key: &DataKey) -> Result<Vec<u8>> {
+        Ok(self.file(OUTPUT, key)?.unwrap_or_default())
+    }
+
+    /// An encrypted file, by its name in the bundle.
+    pub fn file(&self, name: &str, key: &DataKey) -> Result<Option<Vec<u8>>> {
+        if !is_file_name(name) {
+            return Err(Error::FileName(name.to_owned()));
+        }
+        let open = if name == OUTPUT { DataKey::open_stream } else { DataKey::open };
+        let sealed = files::read_if_present(&self.sealed_path(name))?;
+        sealed.map(|sealed| open(key, &self.context(name), &sealed)).transpose()
+    }
+
+    /// Writes the bundle, decrypted, into a folder that is new or empty. Its files follow the umask.
+    pub fn export(&self, to: &Path, key: &DataKey) -> Result<()> {
+        let _lock =
+            Lock::try_shared(&self.path)?.ok_or_else(|| Error::Live(self.attempt.clone()))?;
+        let (statement, _) =
+            self.signed()?.ok_or_else(|| Error::Unfinished(self.attempt.clone()))?;
+        // Decrypt first, so that a wrong key leaves nothing behind.
+        let mut decrypted = Vec::new();
+        for name in statement.subject.iter().map(|subject| subject.name.as_str()) {
+            if ![EVENTS, RECEIPT].contains(&name) {
+                decrypted.push((name, self.file(name, key)?.unwrap_or_default()));
+            }
+        }
+        fs::create_dir_all(to).during("create", to)?;
+        if !files::list(to)?.is_empty() {
+            return Err(io::Error::other("it is not empty; name a new folder"))
+                .during("export to", to);
+        }
+        let create = |name| fs::File::create_new(to.join(name)).during("create", &to.join(name));
+        for (name, bytes) in decrypted {
+            create(name)?.write_all(&bytes).during("write", &to.join(name))?;
+        }
+        for name in [EVENTS, RECEIPT, ENVELOPE] {
+            let mut source =
+                fs::File::open(self.path.join(name)).during("open", &self.path.join(name))?;
+            io::copy(&mut source, &mut create(name)?).during("write", &to.join(name))?;
+        }
+        Ok(())
+    }
+
+    /// The statement last signed. Nothing is synced on the way, so a power cut can leave an
+    /// unreadable envelope, which counts as none.
+    pub(super) fn last_statement(&self) -> Result<Option<Statement>> {
+        let Some(bytes) = files::read_if_present(&self.path.join(ENVELOPE))? else {
+            return Ok(None);
+        };
+        match Envelope::parse(&bytes).and_then(|envelope| envelope.unverified_statement()) {
+            Err(VerifyError::NewerSchema(found)) => {
+                let what = format!("the evidence of attempt {}", self.attempt);
+                Err(Error::NewerVersion { what, found })
+            }
+            statement => Ok(statement.ok()),
+        }
+    }
+
+    /// The statement and the stored receipt, if the log still ends where the statement says.
+    fn signed(&self) -> Result<Option<(Statement, Vec<u8>)>> {
+        let Some(statement) = self.last_statement()? else { return Ok(None) };
+        let log_bytes = fs::metadata(self.events_path()).during("read", &self.events_path())?.len();
+        let receipt = files::read_if_present(&self.path.join(RECEIPT))?.unwrap_or_default();
+        let current = statement.predicate.log.bytes == log_bytes
+            && statement.digest_of(RECEIPT) == Some(&sha256(&receipt));
+        Ok(current.then_some((statement, receipt)))
+    }
+
+    pub(super) fn events_path(&self) -> PathBuf {
+        self.path.join(EVENTS)
+    }
+
+    pub(super) fn sealed_path(&self, name: &str) -> PathBuf {
+        self.path.join(format!("{name}{SEALED}"))
+    }
+
+    pub(super) fn context(&self, name: &str) -> String {
+        format!("attempt/{}/{name}", self.attempt)
+    }
+}

@@ -1,0 +1,171 @@
+//! Checks a bundle, with nothing but the runner's public keys.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use super::envelope::Envelope;
+use super::{BUNDLE, ENVELOPE, EVENTS, Predicate, RECEIPT, Statement, is_file_name, sha256};
+use crate::error::{During, Error};
+use crate::{Position, PublicKeys, Reader, Receipt, SCHEMA, files, terminal_line};
+
+const MAX_ENVELOPE_BYTES: u64 = 4 << 20;
+const MAX_RECEIPT_BYTES: u64 = 1 << 30;
+
+/// What a whole, unaltered bundle proves.
+#[derive(Clone, Debug)]
+pub struct Verified {
+    pub statement: Statement,
+    pub receipt: Receipt,
+    pub key_id: String,
+}
+
+/// The first thing wrong with a bundle. Its text is safe for a terminal.
+#[derive(Debug, thiserror::Error)]
+pub enum VerifyError {
+    #[error(transparent)]
+    Unreadable(#[from] Error),
+    #[error("{0} is missing from the bundle")]
+    Missing(String),
+    #[error("{0} is not a regular file")]
+    NotAFile(String),
+    #[error("{0} is in the bundle but was not signed; remove it if it was added by accident")]
+    Extra(String),
+    #[error("{0} was altered: its digest is not the signed one")]
+    Altered(String),
+    #[error("{ENVELOPE} is not an envelope as runnerd writes it: {0}")]
+    Envelope(String),
+    #[error(
+        "{ENVELOPE} names key {0}, which is not among the given keys; get them with `runnerd key` on the host that ran the attempt"
+    )]
+    UnknownKey(String),
+    #[error("the signature in {ENVELOPE} does not match its statement")]
+    Signature,
+    #[error(
+        "the bundle has schema {0} and this runnerd reads up to {SCHEMA}; upgrade runnerd to verify it"
+    )]
+    NewerSchema(u64),
+    #[error("{EVENTS} was cut short: it has {found} whole events of the {signed} that were signed")]
+    CutShort { found: u64, signed: u64 },
+    #[error("{EVENTS} goes on after event {0}, the last that was signed")]
+    Appended(u64),
+    #[error(
+        "{EVENTS} does not end in the signed hash: event {0} was altered, or the chain was rebuilt"
+    )]
+    LastHash(u64),
+    #[error("`{key}` in {what} does not follow from the events")]
+    NotDerived { what: &'static str, key: String },
+    #[error("{RECEIPT} is not a receipt: {0}")]
+    Receipt(String),
+}
+
+/// Checks the signature, the list of files, the chain and each file's digest, in that order, then
+/// derives the receipt and the statement again from the events.
+pub fn verify(bundle: &Path, keys: &PublicKeys) -> Result<Verified, VerifyError> {
+    let names = files::list(bundle)?;
+    let envelope = Envelope::parse(&read(bundle, ENVELOPE, MAX_ENVELOPE_BYTES)?)?;
+    let statement = envelope.verify(keys)?;
+    check_names(bundle, &names, &statement)?;
+    let (receipt, end) = replay(bundle, &statement)?;
+    for subject in
+        statement.subject.iter().filter(|subject| ![EVENTS, RECEIPT].contains(&&*subject.name))
+    {
+        let path = bundle.join(&subject.name);
+        let mut digest = Sha256::new();
+        File::open(&path)
+            .and_then(|mut file| io::copy(&mut file, &mut digest))
+            .during("read", &path)?;
+        check_digest(&statement, &subject.name, &hex::encode(digest.finalize()))?;
+    }
+    let stored = read(bundle, RECEIPT, MAX_RECEIPT_BYTES)?;
+    check_digest(&statement, RECEIPT, &sha256(&stored))?;
+    let stored = serde_json::from_slice(&stored)
+        .map_err(|error| VerifyError::Receipt(terminal_line(&error.to_string())))?;
+    check_derived(RECEIPT, &stored, &receipt)?;
+    check_derived("the statement", &statement.predicate, &Predicate::new(&receipt, end))?;
+    Ok(Verified { statement, receipt, key_id: envelope.key_id().to_owned() })
+}
+
+fn check_names(bundle: &Path, names: &[String], statement: &Statement) -> Result<(), VerifyError> {
+    let signed = statement.subject.iter().map(|subject| subject.name.as_str());
+    for name in BUNDLE.into_iter().chain(signed) {
+        check_regular(bundle, name)?;
+    }
+    match names.iter().find(|name| *name != ENVELOPE && statement.digest_of(name).is_none()) {
+        Some(name) => Err(VerifyError::Extra(terminal_line(name))),
+        None => Ok(()),
+    }
+}
+
+/// A link could lead out of the bundle, and a FIFO would never answer.
+fn check_regular(bundle: &Path, name: &str) -> Result<(), VerifyError> {
+    let path = bundle.join(name);
+    match fs::symlink_metadata(&path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            Err(VerifyError::Missing(terminal_line(name)))
+        }
+        metadata => match metadata.during("read", &path)?.is_file() && is_file_name(name) {
+            true => Ok(()),
+            false => Err(VerifyError::NotAFile(terminal_line(name))),
+        },
+    }
+}
+
+/// Reads at most `limit` bytes: a longer file then fails its own check.
+fn read(bundle: &Path, name: &str, limit: u64) -> Result<Vec<u8>, VerifyError> {
+    check_regular(bundle, name)?;
+    let (path, mut bytes) = (bundle.join(name), Vec::new());
+    File::open(&path)
+        .and_then(|file| file.take(limit).read_to_end(&mut bytes))
+        .during("read", &path)?;
+    Ok(bytes)
+}
+
+fn replay(bundle: &Path, statement: &Statement) -> Result<(Receipt, Position), VerifyError> {
+    let signed = &statement.predicate.log;
+    let mut reader = Reader::open(&bundle.join(EVENTS))?;
+    let (mut receipt, mut digest) = (Receipt::new(&statement.predicate.attempt), Sha256::new());
+    while reader.position().events < signed.events {
+        let Some(record) = reader.next() else {
+            return Err(VerifyError::CutShort {
+                found: reader.position().events,
+                signed: signed.events,
+            });
+        };
+        receipt.apply_record(&record?);
+        digest.update(reader.line());
+    }
+    let end = reader.position().clone();
+    if end.last_hash != signed.last_hash {
+        return Err(VerifyError::LastHash(signed.events));
+    }
+    if reader.next().is_some() || reader.torn_bytes() > 0 {
+        return Err(VerifyError::Appended(signed.events));
+    }
+    check_digest(statement, EVENTS, &hex::encode(digest.finalize()))?;
+    Ok((receipt, end))
+}
+
+fn check_digest(statement: &Statement, name: &str, found: &str) -> Result<(), VerifyError> {
+    if statement.digest_of(name) == Some(found) {
+        Ok(())
+    } else {
+        Err(VerifyError::Altered(name.to_owned()))
+    }
+}
+
+fn check_derived<T: Serialize>(
+    what: &'static str,
+    stored: &T,
+    derived: &T,
+) -> Result<(), VerifyError> {
+    let (stored, derived) = (json!(stored), json!(derived));
+    match derived.as_object().into_iter().flatten().find(|(key, value)| stored[key] != **value) {
+        Some((key, _)) => Err(VerifyError::NotDerived { what, key: key.clone() }),
+        None => Ok(()),
+    }
+}

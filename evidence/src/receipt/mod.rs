@@ -1,0 +1,138 @@
+//! The receipt: a pure function of an attempt's events.
+
+mod fold;
+mod network;
+
+use jiff::Timestamp;
+use policy::{Source, Violation};
+use serde::{Deserialize, Serialize};
+
+pub use network::{AllowedHost, DeniedHost, Network};
+
+use crate::{
+    Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication, Publishing, SessionTotals,
+    Setup,
+};
+
+/// The entry under which a list counts names beyond those that it keeps apart.
+pub const OTHERS: &str = "(others)";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub schema: u32,
+    pub attempt: String,
+    /// Absent exactly when the receipt is partial.
+    pub outcome: Option<Outcome>,
+    /// The log does not end in `finished`: the attempt is running or was cut short.
+    pub partial: bool,
+    pub ended: Option<Ended>,
+    pub exit_code: Option<i32>,
+    pub error: Option<String>,
+    pub started_at: Option<Timestamp>,
+    pub finished_at: Option<Timestamp>,
+    pub repo: Option<String>,
+    pub task: Option<String>,
+    pub agent: Option<String>,
+    pub session: Option<String>,
+    pub try_number: u32,
+    pub base_commit: Option<String>,
+    pub policy: PolicySummary,
+    pub image: Option<Image>,
+    pub setup: Option<Setup>,
+    pub change: Change,
+    pub violations: Vec<Violation>,
+    pub network: Network,
+    pub services: Services,
+    pub tools: Vec<ToolUse>,
+    pub forge_reads: Vec<ForgeReads>,
+    pub model: ModelUse,
+    pub memory: MemoryUse,
+    pub output: Output,
+    pub question: Option<String>,
+    pub final_message: Option<String>,
+    /// The commit that passed the gate, whether or not its push succeeded.
+    pub publishing: Option<Publishing>,
+    pub publication: Option<Publication>,
+    pub session_totals: Option<SessionTotals>,
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicySummary {
+    pub source: Option<Source>,
+    pub digest: Option<String>,
+    /// The commit that the policy was read from.
+    pub commit: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Change {
+    /// Whether the gate gave a verdict. Without one, the counts say nothing.
+    pub judged: bool,
+    pub files: Vec<FileChange>,
+    pub files_edited: u64,
+    pub lines_changed: u64,
+    pub max_files_edited: Option<u64>,
+    pub max_lines_changed: Option<u64>,
+    /// New files that were left out only because of a new ignore rule.
+    pub hidden: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Services {
+    pub declared: Vec<String>,
+    pub started: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolUse {
+    pub tool: String,
+    pub calls: u64,
+    /// Of the calls, those that were refused or failed.
+    pub refused: u64,
+    /// Of the calls, those that the log counts but does not hold one by one.
+    pub folded: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ForgeReads {
+    #[serde(flatten)]
+    pub read: ForgeRead,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelUse {
+    pub calls: u64,
+    /// Includes `cached_tokens`.
+    pub input_tokens: u64,
+    pub cached_tokens: u64,
+    pub output_tokens: u64,
+    pub token_cap: Option<u64>,
+    /// Calls that were charged an estimate.
+    pub estimated_calls: u64,
+    pub failed_calls: u64,
+    pub last_error: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryUse {
+    pub restored: bool,
+    pub updated: bool,
+    /// Why the agent's version was not stored.
+    pub not_stored: Option<String>,
+}
+
+/// Counts come from the broker, so they must not overflow.
+fn add(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}
+
+/// The entry at the place that a binary search gave, inserted if the search found none.
+fn entry<T>(list: &mut Vec<T>, place: Result<usize, usize>, new: impl FnOnce() -> T) -> &mut T {
+    let index = place.unwrap_or_else(|index| {
+        list.insert(index, new());
+        index
+    });
+    &mut list[index]
+}

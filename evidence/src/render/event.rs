@@ -1,0 +1,169 @@
+//! One event as a line to read, or as a row for a spreadsheet.
+
+use serde_json::Value;
+
+use super::inert::{csv_cell, shorten, terminal_line};
+use super::wording::{self, abbreviate, count};
+use crate::{Decision, Egress, EgressFolded, Event, ModelCall, Record, Started, Verdict};
+
+/// Each column but the last is the event's key of that name.
+pub const CSV_HEADER: &str = "time,attempt,seq,event,phase,via,host,port,decision,reason,address,connection,count,bytes_up,bytes_down,summary";
+const MAX_SUMMARY_CHARS: usize = 500;
+
+impl Record {
+    /// Time, attempt, kind and summary, without a line end.
+    pub fn to_line(&self) -> String {
+        let kind = field(&self.to_json(), "event");
+        let line = format!(
+            "{:.3}  {}  {kind:<16}  {}",
+            self.time,
+            terminal_line(&self.attempt),
+            self.event.summary()
+        );
+        line.trim_end().to_owned()
+    }
+
+    /// The columns of [`CSV_HEADER`], without a line end.
+    pub fn to_csv(&self) -> String {
+        let json = self.to_json();
+        let cells = CSV_HEADER.split(',').map(|column| match column {
+            "summary" => csv_cell(&self.event.summary()),
+            key => csv_cell(&field(&json, key)),
+        });
+        cells.collect::<Vec<_>>().join(",")
+    }
+
+    fn to_json(&self) -> Value {
+        serde_json::json!(self)
+    }
+}
+
+fn field(json: &Value, key: &str) -> String {
+    match &json[key] {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+impl Event {
+    /// What happened, in one line that is safe for a terminal.
+    pub fn summary(&self) -> String {
+        let summary = match self {
+            Self::Started(started) => start(started),
+            Self::Pinned { base_commit, policy_commit } => {
+                format!(
+                    "base {}, policy from {}",
+                    abbreviate(base_commit),
+                    abbreviate(policy_commit)
+                )
+            }
+            Self::Policy(policy) => format!("{} {}", policy.source, abbreviate(&policy.digest)),
+            Self::Notice { text } | Self::Question { text } | Self::FinalMessage { text } => {
+                text.clone()
+            }
+            Self::Image(image) => {
+                format!("{}{}", image.name, after(" ", image.digest.as_deref().map(abbreviate)))
+            }
+            Self::Setup(setup) => wording::setup(setup),
+            Self::Egress(egress) => decision(egress),
+            Self::ConnectionEnded(ended) => {
+                format!(
+                    "{}: {}, {}",
+                    ended.host,
+                    ended.ending,
+                    wording::traffic(ended.bytes_up, ended.bytes_down)
+                )
+            }
+            Self::EgressFolded(folded) => folded_decisions(folded),
+            Self::ToolCall(call) => {
+                format!("{} {}{}", call.tool, result(call.ok), after(": ", call.refusal.as_ref()))
+            }
+            Self::ToolCallsFolded { tool, ok, count: calls } => {
+                format!(
+                    "{} {}: {}",
+                    tool.as_deref().unwrap_or("other tools"),
+                    result(*ok),
+                    count(*calls, "more call")
+                )
+            }
+            Self::ServiceStarted { service } => service.clone(),
+            Self::ForgeRead(read) => format!("{}{}", read.tool, after(" ", read.number)),
+            Self::ModelCall(call) => model_call(call),
+            Self::Memory { action, detail } => format!("{action}{}", after(": ", detail.as_ref())),
+            Self::Output(output) => wording::output(output.bytes_kept, output.bytes_dropped),
+            Self::AgentEnded { ended, exit_code } => wording::ending(*ended, *exit_code),
+            Self::Verdict(verdict) => totals(verdict),
+            Self::Publishing(intent) => {
+                format!("{} at {}", intent.branch, abbreviate(&intent.commit))
+            }
+            Self::Published(done) => {
+                let pull = after(", ", done.pull_request.as_ref().map(|pull| &pull.url));
+                format!("{} at {}{pull}", done.branch, abbreviate(&done.commit))
+            }
+            Self::SessionTotals(totals) => wording::session(totals),
+            Self::Finished { outcome, error } => {
+                format!("{outcome}{}", after(": ", error.as_ref()))
+            }
+            Self::TornLine { bytes } => {
+                format!("removed {} left by a crash", count(*bytes, "byte"))
+            }
+            Self::Unknown => "an event from a later version of runnerd".to_owned(),
+        };
+        shorten(terminal_line(&summary), MAX_SUMMARY_CHARS)
+    }
+}
+
+fn after(separator: &str, text: Option<impl std::fmt::Display>) -> String {
+    text.map(|text| format!("{separator}{text}")).unwrap_or_default()
+}
+
+fn result(ok: bool) -> &'static str {
+    if ok { "ok" } else { "refused" }
+}
+
+fn start(started: &Started) -> String {
+    let program = started.agent.clone().unwrap_or_else(|| started.command.join(" "));
+    format!("{}{}: {program}", started.repo, after(" for ", started.caller.as_ref()))
+}
+
+fn decision(egress: &Egress) -> String {
+    let Egress { phase, via, host, port, .. } = egress;
+    let port = after(":", *port);
+    match egress.decision {
+        Decision::Allow { address } => {
+            format!("allow {host}{port}{} ({phase}, {via})", after(" at ", address))
+        }
+        Decision::Deny { reason } => {
+            format!("deny {host}{port} ({phase}, {via}): {reason}, {}", reason.explain())
+        }
+    }
+}
+
+fn folded_decisions(folded: &EgressFolded) -> String {
+    let EgressFolded { phase, via, .. } = folded;
+    let (host, times) =
+        (folded.host.as_deref().unwrap_or("other hosts"), count(folded.count, "more time"));
+    match folded.decision {
+        Decision::Allow { .. } => format!("allow {host} ({phase}, {via}), {times}"),
+        Decision::Deny { reason } => format!("deny {host} ({phase}, {via}): {reason}, {times}"),
+    }
+}
+
+fn model_call(call: &ModelCall) -> String {
+    let ModelCall { provider, status, input_tokens, output_tokens, .. } = call;
+    let (model, error) = (after(" ", call.model.as_ref()), after(": ", call.error.as_ref()));
+    let estimated = if call.estimated { " (estimated)" } else { "" };
+    format!(
+        "{provider}{model}: status {status}, {input_tokens} tokens in, {output_tokens} out{estimated}{error}"
+    )
+}
+
+fn totals(verdict: &Verdict) -> String {
+    let violations = count(verdict.violations.len() as u64, "violation");
+    format!(
+        "{}, {}, {violations}",
+        count(verdict.files_edited, "file"),
+        count(verdict.lines_changed, "line")
+    )
+}

@@ -1,0 +1,293 @@
+//! What a receipt tells a person, apart from how a terminal or a forge shows it.
+
+use std::cmp::Reverse;
+
+use super::wording::{self, abbreviate, against, count};
+use crate::{AllowedHost, DeniedHost, Ended, OTHERS, Outcome, Receipt};
+
+/// Longer lists are cut, with a count of the rest.
+const MAX_LINES: usize = 20;
+
+/// Only our own words and numbers are shown as they are.
+pub(super) enum Span {
+    Ours(String),
+    Theirs(String),
+}
+
+#[derive(Default)]
+pub(super) struct Line(pub(super) Vec<Span>);
+
+pub(super) struct Section<'a> {
+    pub(super) label: &'static str,
+    pub(super) lines: Vec<Line>,
+    /// Untrusted text of several lines.
+    pub(super) quote: Option<&'a str>,
+}
+
+impl Line {
+    fn ours(mut self, text: impl Into<String>) -> Self {
+        self.0.push(Span::Ours(text.into()));
+        self
+    }
+
+    fn theirs(mut self, text: &str) -> Self {
+        self.0.push(Span::Theirs(text.to_owned()));
+        self
+    }
+
+    /// Adds our words and then their text, if there is any.
+    fn with(self, words: &str, text: Option<&str>) -> Self {
+        match text {
+            Some(text) => self.ours(words).theirs(text),
+            None => self,
+        }
+    }
+
+    /// Adds ", 3 refused" unless the number is 0.
+    fn tally(self, number: u64, words: &str) -> Self {
+        if number == 0 { self } else { self.ours(format!(", {number} {words}")) }
+    }
+}
+
+fn ours(text: impl Into<String>) -> Line {
+    Line::default().ours(text)
+}
+
+fn theirs(text: &str) -> Line {
+    Line::default().theirs(text)
+}
+
+fn section<'a>(label: &'static str, lines: impl IntoIterator<Item = Line>) -> Section<'a> {
+    Section { label, lines: lines.into_iter().collect(), quote: None }
+}
+
+impl<'a> Section<'a> {
+    fn quoting(self, quote: Option<&'a str>) -> Self {
+        Self { quote: quote.filter(|text| !text.trim().is_empty()), ..self }
+    }
+}
+
+fn list<T>(items: &[T], line: impl Fn(&T) -> Line) -> Vec<Line> {
+    let rest =
+        (items.len() > MAX_LINES).then(|| ours(format!("and {} more", items.len() - MAX_LINES)));
+    items.iter().take(MAX_LINES).map(line).chain(rest).collect()
+}
+
+pub(super) fn headline(receipt: &Receipt) -> &'static str {
+    match receipt.outcome {
+        Some(Outcome::Published) => "Published",
+        Some(Outcome::NoChange) => "No change",
+        Some(Outcome::Failed) => "Failed",
+        Some(Outcome::Rejected) => "Rejected",
+        Some(Outcome::Refused) => "Refused",
+        None => "Partial",
+    }
+}
+
+/// The sections that have something to say, the most important first.
+pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
+    let partial = receipt.partial.then(|| ours("The attempt is still running, or was cut short."));
+    let mut sections = vec![
+        section("State", partial),
+        section("Error", []).quoting(receipt.error.as_deref()),
+        section(
+            "Task",
+            receipt.task.iter().flat_map(|task| task.trim().lines().next()).map(theirs),
+        ),
+        section("Branch", branch(receipt)),
+        section("Agent", agent(receipt)).quoting(receipt.question.as_deref()),
+        section("Change", change(receipt)),
+        section("Refused", violations(receipt)),
+        section(
+            "Ignored",
+            list(&receipt.change.hidden, |path| theirs(path).ours(": hidden by a new ignore rule")),
+        ),
+        section("Network", network(receipt)),
+        section("Denied", denied(receipt)),
+        section("Services", services(receipt)),
+        section("Tools", tools(receipt)),
+        section("Forge", forge_reads(receipt)),
+        section("Model", model(receipt)),
+        section("Memory", memory(receipt)),
+        setup(receipt),
+        section("Output", output(receipt)),
+        section("Session", receipt.session_totals.as_ref().map(wording::session).map(ours)),
+        section("Base", base(receipt)),
+        section("Policy", policy(receipt)),
+        section("Image", image(receipt)),
+        section("Notice", list(&receipt.notices, |text| theirs(text))),
+        section("Message", []).quoting(receipt.final_message.as_deref()),
+    ];
+    sections.retain(|section| !section.lines.is_empty() || section.quote.is_some());
+    sections
+}
+
+fn branch(receipt: &Receipt) -> Vec<Line> {
+    let at = |branch, commit| theirs(branch).ours(" at ").theirs(abbreviate(commit));
+    match (&receipt.publication, &receipt.publishing) {
+        (Some(done), _) => {
+            let pull =
+                done.pull_request.as_ref().map(|pull| ours("pull request ").theirs(&pull.url));
+            [at(&done.branch, &done.commit)].into_iter().chain(pull).collect()
+        }
+        (None, Some(intent)) => {
+            vec![at(&intent.branch, &intent.commit).ours(" passed the gate; no push is recorded")]
+        }
+        (None, None) => Vec::new(),
+    }
+}
+
+fn agent(receipt: &Receipt) -> Vec<Line> {
+    let notable = |ended: &Ended| *ended != Ended::Exit || receipt.exit_code != Some(0);
+    let ending =
+        receipt.ended.filter(notable).map(|ended| ours(wording::ending(ended, receipt.exit_code)));
+    let again = (receipt.try_number > 1)
+        .then(|| ours(format!("Try {}: ran again after a host was lost", receipt.try_number)));
+    receipt.agent.as_deref().map(theirs).into_iter().chain(again).chain(ending).collect()
+}
+
+fn change(receipt: &Receipt) -> Vec<Line> {
+    let change = &receipt.change;
+    if !change.judged {
+        return Vec::new();
+    }
+    let files = against(change.files_edited, change.max_files_edited, "file");
+    let lines = against(change.lines_changed, change.max_lines_changed, "line");
+    let each = list(&change.files, |file| {
+        theirs(&file.path).ours(format!(": {}, {}", file.status, count(file.lines, "line")))
+    });
+    [ours(format!("{files}, {lines}"))].into_iter().chain(each).collect()
+}
+
+fn violations(receipt: &Receipt) -> Vec<Line> {
+    list(&receipt.violations, |violation| {
+        let path =
+            violation.path.as_deref().map(|path| theirs(path).ours(": ")).unwrap_or_default();
+        path.theirs(&violation.detail)
+            .ours(format!(" ({}, from {})", violation.rule, violation.source))
+    })
+}
+
+fn network(receipt: &Receipt) -> Vec<Line> {
+    let network = &receipt.network;
+    let mut lines = list(&network.allowed, reached);
+    if lines.is_empty() && receipt.ended.is_some() {
+        lines.push(ours("no host reached"));
+    }
+    if !network.allow_ranges.is_empty() {
+        lines
+            .push(ours("exempt from the address check: ").theirs(&network.allow_ranges.join(", ")));
+    }
+    lines
+}
+
+fn reached(host: &AllowedHost) -> Line {
+    let uses = [(host.connections, "connection"), (host.fetches, "fetch")];
+    let uses =
+        uses.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun));
+    let parts: Vec<_> = uses.chain([wording::traffic(host.bytes_up, host.bytes_down)]).collect();
+    theirs(&host.host)
+        .ours(format!(": {}", parts.join(", ")))
+        .tally(host.unreachable, "led nowhere")
+}
+
+fn denied(receipt: &Receipt) -> Vec<Line> {
+    let mut denied: Vec<&DeniedHost> = receipt.network.denied.iter().collect();
+    denied.sort_by_key(|host| Reverse(host.count));
+    let mut lines = list(&denied, |host| {
+        let name = if host.host == OTHERS { ours("other hosts") } else { theirs(&host.host) };
+        name.ours(format!(": {}, {}", host.reason.explain(), count(host.count, "time")))
+    });
+    if receipt.network.folded > 0 {
+        let total = denied.iter().fold(0, |total, host| host.count.saturating_add(total));
+        let folded = receipt.network.folded;
+        lines.push(ours(format!(
+            "{total} denials in all, {folded} of them folded into counts in the log"
+        )));
+    }
+    lines
+}
+
+fn services(receipt: &Receipt) -> Vec<Line> {
+    list(&receipt.services.declared, |service| {
+        let started = receipt.services.started.contains(service);
+        theirs(service).ours(if started { ": started" } else { ": declared, not started" })
+    })
+}
+
+fn tools(receipt: &Receipt) -> Vec<Line> {
+    list(&receipt.tools, |tool| {
+        let calls = theirs(&tool.tool).ours(format!(": {}", count(tool.calls, "call")));
+        calls
+            .tally(tool.refused, "refused or failed")
+            .tally(tool.folded, "folded into counts in the log")
+    })
+}
+
+fn forge_reads(receipt: &Receipt) -> Vec<Line> {
+    list(&receipt.forge_reads, |reads| {
+        let number = reads.read.number.map(|number| format!(" {number}")).unwrap_or_default();
+        theirs(&reads.read.tool).ours(format!("{number}: {}", count(reads.count, "time")))
+    })
+}
+
+fn model(receipt: &Receipt) -> Vec<Line> {
+    let model = &receipt.model;
+    if model.calls == 0 {
+        return Vec::new();
+    }
+    let tokens =
+        against(model.input_tokens.saturating_add(model.output_tokens), model.token_cap, "token");
+    let (input, cached, output) = (model.input_tokens, model.cached_tokens, model.output_tokens);
+    let calls = ours(count(model.calls, "call"))
+        .tally(model.failed_calls, "failed")
+        .tally(model.estimated_calls, "charged an estimate");
+    let usage =
+        calls.ours(format!(", {tokens} ({input} in, {cached} of them cached, {output} out)"));
+    let error = model.last_error.as_deref().map(|error| ours("last error: ").theirs(error));
+    [usage].into_iter().chain(error).collect()
+}
+
+fn memory(receipt: &Receipt) -> Vec<Line> {
+    let done = match (receipt.memory.restored, receipt.memory.updated) {
+        (true, true) => Some("restored and updated"),
+        (true, false) => Some("restored"),
+        (false, true) => Some("updated"),
+        (false, false) => None,
+    };
+    let not_stored =
+        receipt.memory.not_stored.as_deref().map(|why| ours("not stored: ").theirs(why));
+    done.map(ours).into_iter().chain(not_stored).collect()
+}
+
+fn setup(receipt: &Receipt) -> Section<'_> {
+    let line = receipt.setup.as_ref().map(|setup| {
+        ours(wording::setup(setup))
+            .with("; no snapshot was kept: ", setup.not_kept_because.as_deref())
+    });
+    section("Setup", line)
+        .quoting(receipt.setup.as_ref().and_then(|setup| setup.output_tail.as_deref()))
+}
+
+fn output(receipt: &Receipt) -> Option<Line> {
+    let output = receipt.output;
+    (output.bytes_dropped > 0)
+        .then(|| ours(wording::output(output.bytes_kept, output.bytes_dropped)))
+}
+
+fn base(receipt: &Receipt) -> Option<Line> {
+    receipt.base_commit.as_deref().map(abbreviate).map(theirs)
+}
+
+fn policy(receipt: &Receipt) -> Option<Line> {
+    let policy = &receipt.policy;
+    let elsewhere = policy.commit.as_deref().filter(|_| policy.commit != receipt.base_commit);
+    let line = ours(policy.source?.to_string()).with(" ", policy.digest.as_deref().map(abbreviate));
+    Some(line.with(", read from ", elsewhere.map(abbreviate)))
+}
+
+/// The host's own file system, which has no digest, goes without saying.
+fn image(receipt: &Receipt) -> Option<Line> {
+    let image = receipt.image.as_ref()?;
+    Some(theirs(&image.name).ours(" ").theirs(abbreviate(image.digest.as_deref()?)))
+}

@@ -1,0 +1,71 @@
+//! Phrases that receipts and log lines share.
+
+use bytesize::ByteSize;
+
+use crate::{Ended, SessionTotals, Setup};
+
+/// "1 file", "2 files".
+pub(super) fn count(number: u64, noun: &str) -> String {
+    let suffix = match number {
+        1 => "",
+        _ if noun.ends_with("ch") => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{suffix}")
+}
+
+/// "2 of at most 5 files", or "2 files" where there is no limit.
+pub(super) fn against(number: u64, limit: Option<u64>, noun: &str) -> String {
+    match limit {
+        Some(limit) => format!("{number} of at most {}", count(limit, noun)),
+        None => count(number, noun),
+    }
+}
+
+pub(super) fn traffic(up: u64, down: u64) -> String {
+    format!("{} up, {} down", ByteSize(up), ByteSize(down))
+}
+
+pub(super) fn output(kept: u64, dropped: u64) -> String {
+    format!("{} kept, {} dropped", ByteSize(kept), count(dropped, "byte"))
+}
+
+/// The first twelve digits of a commit id or digest.
+pub(super) fn abbreviate(id: &str) -> &str {
+    let digits = id.find(':').map_or(0, |colon| colon + 1);
+    &id[..id.floor_char_boundary(digits + 12)]
+}
+
+pub(super) fn ending(ended: Ended, exit_code: Option<i32>) -> String {
+    let phrase = match (ended, exit_code) {
+        (Ended::Exit, Some(code)) => return format!("Exited with status {code}"),
+        (Ended::Exit, None) => "Exited",
+        (Ended::Asked, _) => "Stopped to ask",
+        (Ended::Timeout, _) => "Stopped at the time limit",
+        (Ended::TokenCap, _) => "Stopped at the token cap",
+        (Ended::OutOfMemory, _) => "Ran out of memory",
+        (Ended::Cancelled, _) => "Cancelled",
+        (Ended::Interrupted, _) => "Interrupted",
+    };
+    phrase.to_owned()
+}
+
+pub(super) fn setup(setup: &Setup) -> String {
+    match setup.exit_code {
+        _ if setup.restored => "restored from a snapshot".to_owned(),
+        Some(0) if setup.snapshot_kept => "ran, and a snapshot was kept".to_owned(),
+        Some(0) => "ran".to_owned(),
+        Some(code) => format!("failed with status {code}"),
+        None => "was stopped".to_owned(),
+    }
+}
+
+pub(super) fn session(totals: &SessionTotals) -> String {
+    let counts = [
+        count(totals.attempts, "attempt"),
+        count(totals.files_edited, "file"),
+        count(totals.lines_changed, "line"),
+        count(totals.input_tokens.saturating_add(totals.output_tokens), "token"),
+    ];
+    format!("{} in all", counts.join(", "))
+}
