@@ -1,0 +1,23 @@
+//! The unprivileged process that serves one attempt: egress, tools and the model gateway.
+//!
+//! It parses the agent's HTTP, TLS, DNS and MCP so that root never has to. It trusts root, at the
+//! other end of its control socket, and nothing else. Root does not trust it: see [`protocol`].
+//!
+//! It runs on one thread and needs no `/proc`. Whatever an attempt may never use, such as the
+//! resolver and the roots of trust, is built on first use.
+
+mod command;
+mod link;
+mod models;
+pub mod protocol;
+mod serve;
+mod sockets;
+mod tls;
+mod tools;
+
+pub use command::attempt_main;
+pub use serve::{Error, serve};
+pub use sockets::{
+    DIRECT_ADDRESS, DNS_ADDRESS, GATEWAY_ADDRESS, MCP_ADDRESS, MCP_PATH, MCP_SOCKET, PROXY_ADDRESS,
+    Sockets,
+};

@@ -1,0 +1,167 @@
+//! The broker's end of the control socket.
+
+use std::collections::{HashMap, VecDeque};
+use std::convert::Infallible;
+use std::io;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::{Instant, sleep_until};
+
+use crate::protocol::{Answer, Call, Frames, FromBroker, Report, ToBroker, encode};
+
+/// Tool calls that root may have in hand at once. Further ones wait.
+const MAX_CALLS: usize = 8;
+const READ_BYTES: usize = 4096;
+
+/// What goes to root, and who waits for its replies.
+pub(crate) struct Link {
+    state: Mutex<State>,
+    queued: Notify,
+    /// Root has recorded something, or a write has finished.
+    progress: Notify,
+    calls: Arc<Semaphore>,
+}
+
+#[derive(Default)]
+struct State {
+    /// Whole frames. All that gather during one turn of the runtime leave in one write.
+    outbox: Vec<u8>,
+    /// Bytes in the outbox, and in the write that is under way.
+    unwritten: usize,
+    /// A message could not be encoded, so the log would have a gap.
+    broken: Option<io::Error>,
+    unrecorded: VecDeque<(Instant, oneshot::Sender<()>)>,
+    /// The permit is kept here, so that a caller who hangs up frees no place early.
+    unanswered: HashMap<u64, (oneshot::Sender<Answer>, OwnedSemaphorePermit)>,
+    last_call: u64,
+}
+
+impl Link {
+    pub(crate) fn new() -> Arc<Self> {
+        Arc::new(Self {
+            state: Mutex::default(),
+            queued: Notify::new(),
+            progress: Notify::new(),
+            calls: Arc::new(Semaphore::new(MAX_CALLS)),
+        })
+    }
+
+    pub(crate) fn send(&self, message: &FromBroker) {
+        let mut state = self.state();
+        match encode(message) {
+            Ok(frame) => {
+                state.unwritten += frame.len();
+                state.outbox.extend(frame);
+            }
+            Err(error) => state.broken = Some(error),
+        }
+        self.queued.notify_one();
+    }
+
+    /// Queues a report at once. The receiver fires when root has logged it.
+    pub(crate) fn report(&self, report: Report) -> oneshot::Receiver<()> {
+        let (recorded, receiver) = oneshot::channel();
+        self.state().unrecorded.push_back((Instant::now(), recorded));
+        self.send(&FromBroker::Report(report));
+        receiver
+    }
+
+    pub(crate) async fn call(&self, call: Call) -> Option<Answer> {
+        let place = self.calls.clone().acquire_owned().await.ok()?;
+        let (answered, answer) = oneshot::channel();
+        let id = {
+            let mut state = self.state();
+            state.last_call += 1;
+            let id = state.last_call;
+            state.unanswered.insert(id, (answered, place));
+            id
+        };
+        self.send(&FromBroker::Call { id, call });
+        answer.await.ok()
+    }
+
+    pub(crate) fn recorded(&self, count: usize) {
+        let unrecorded = &mut self.state().unrecorded;
+        for (_, waiter) in unrecorded.drain(..count.min(unrecorded.len())) {
+            let _ = waiter.send(());
+        }
+        self.progress.notify_one();
+    }
+
+    pub(crate) fn answered(&self, id: u64, answer: Answer) {
+        if let Some((caller, _place)) = self.state().unanswered.remove(&id) {
+            let _ = caller.send(answer);
+        }
+    }
+
+    pub(crate) async fn until_all_recorded(&self) {
+        while !self.state().unrecorded.is_empty() {
+            self.progress.notified().await;
+        }
+    }
+
+    pub(crate) async fn until_all_written(&self) {
+        while self.state().unwritten > 0 {
+            self.progress.notified().await;
+        }
+    }
+
+    /// Returns once a report has gone unrecorded for `patience`.
+    pub(crate) async fn until_overdue(&self, patience: Duration) {
+        loop {
+            let oldest = self.state().unrecorded.front().map(|(sent, _)| *sent);
+            if oldest.is_some_and(|sent| sent.elapsed() >= patience) {
+                return;
+            }
+            sleep_until(oldest.unwrap_or_else(Instant::now) + patience).await;
+        }
+    }
+
+    /// Writes what is queued, as it comes. It ends only by failing.
+    pub(crate) async fn write_to(&self, mut socket: OwnedWriteHalf) -> io::Result<Infallible> {
+        loop {
+            self.queued.notified().await;
+            if let Some(error) = self.state().broken.take() {
+                return Err(error);
+            }
+            let frames = std::mem::take(&mut self.state().outbox);
+            socket.write_all(&frames).await?;
+            self.state().unwritten -= frames.len();
+            self.progress.notify_one();
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// What comes from root.
+pub(crate) struct Inbox {
+    socket: OwnedReadHalf,
+    frames: Frames,
+}
+
+impl Inbox {
+    pub(crate) fn new(socket: OwnedReadHalf) -> Self {
+        Self { socket, frames: Frames::default() }
+    }
+
+    /// `None` is end-of-file.
+    pub(crate) async fn next(&mut self) -> io::Result<Option<ToBroker>> {
+        let mut bytes = [0; READ_BYTES];
+        loop {
+            if let Some(message) = self.frames.take()? {
+                return Ok(Some(message));
+            }
+            match self.socket.read(&mut bytes).await? {
+                0 => return Ok(None),
+                length => self.frames.push(&bytes[..length]),
+            }
+        }
+    }
+}

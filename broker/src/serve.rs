@@ -1,0 +1,159 @@
+//! The broker's life, from root's first message to its last.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use evidence::Phase;
+use proxy::{Journal, Proxy, Record};
+use tokio::sync::mpsc;
+
+use crate::link::{Inbox, Link};
+use crate::models::Models;
+use crate::protocol::{Config, FromBroker, Report, ToBroker};
+use crate::tls::Roots;
+use crate::{Sockets, tools};
+
+/// Why the broker ended without being told to.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("start the broker: {0}")]
+    Start(io::Error),
+    #[error("start the model gateway: {0}")]
+    Gateway(#[from] gateway::SettingsError),
+    #[error("talk to the runner: {0}")]
+    Control(#[from] io::Error),
+    #[error("the runner must send its configuration first, and once")]
+    OutOfOrder,
+    #[error(
+        "the runner logged no event for {0:?}, so egress has stopped; check the state directory's disk"
+    )]
+    Unrecorded(Duration),
+}
+
+/// Serves one attempt on the calling thread, until root says stop or closes `control`.
+pub fn serve(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    match runtime.map_err(Error::Start)?.block_on(run(control, sockets)) {
+        // These are end-of-file too, met with a message still unread or unsent.
+        Err(Error::Control(error))
+            if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) =>
+        {
+            Ok(())
+        }
+        end => end,
+    }
+}
+
+async fn run(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
+    control.set_nonblocking(true)?;
+    let (reading, writing) = tokio::net::UnixStream::from_std(control)?.into_split();
+    let mut inbox = Inbox::new(reading);
+    let config = match inbox.next().await? {
+        Some(ToBroker::Configure(config)) => *config,
+        Some(_) => return Err(Error::OutOfOrder),
+        None => return Ok(()),
+    };
+    let (link, patience) = (Link::new(), config.record_timeout);
+    let parts = Parts::start(config, sockets, &link)?;
+    let (orders, queue) = mpsc::unbounded_channel();
+    // Orders are obeyed beside the reading, because obeying waits for root's replies.
+    tokio::select! {
+        biased;
+        Err(error) = link.write_to(writing) => Err(error.into()),
+        end = read_from_root(inbox, &link, orders) => end,
+        () = link.until_overdue(patience) => Err(Error::Unrecorded(patience)),
+        () = parts.obey(queue, &link) => Ok(()),
+    }
+}
+
+enum Order {
+    BeginAgentPhase,
+    Stop { grace: Duration },
+}
+
+async fn read_from_root(
+    mut inbox: Inbox,
+    link: &Link,
+    orders: mpsc::UnboundedSender<Order>,
+) -> Result<(), Error> {
+    while let Some(message) = inbox.next().await? {
+        match message {
+            ToBroker::Configure(_) => return Err(Error::OutOfOrder),
+            ToBroker::Recorded(count) => link.recorded(count),
+            ToBroker::Answer { id, answer } => link.answered(id, answer),
+            ToBroker::BeginAgentPhase => drop(orders.send(Order::BeginAgentPhase)),
+            ToBroker::Stop { grace } => drop(orders.send(Order::Stop { grace })),
+        }
+    }
+    Ok(())
+}
+
+struct Parts {
+    proxy: Arc<Proxy>,
+    models: Option<Models>,
+}
+
+impl Parts {
+    fn start(config: Config, sockets: Sockets, link: &Arc<Link>) -> Result<Self, Error> {
+        let phase = config.egress.phase;
+        let roots = Arc::new(Roots::new(config.ca_files));
+        let proxy = Proxy::new(config.egress, journal(link.clone()));
+        proxy.listen(sockets.egress).map_err(Error::Start)?;
+
+        let desk = tools::Desk {
+            link: link.clone(),
+            proxy: proxy.clone(),
+            roots: roots.clone(),
+            granted: config.tools,
+        };
+        tools::listen(desk, sockets.mcp_http, sockets.mcp_lines).map_err(Error::Start)?;
+
+        let mut models = match (config.gateway, sockets.gateway) {
+            (Some(settings), Some(listener)) => {
+                Some(Models::new(settings, listener, proxy.dialler(), roots, link.clone())?)
+            }
+            (Some(_), None) => {
+                return Err(Error::Start(io::Error::other("the gateway has no listener")));
+            }
+            (None, _) => None,
+        };
+        if let (Phase::Agent, Some(models)) = (phase, &mut models) {
+            models.open();
+        }
+        Ok(Self { proxy, models })
+    }
+
+    async fn obey(mut self, mut orders: mpsc::UnboundedReceiver<Order>, link: &Link) {
+        while let Some(order) = orders.recv().await {
+            match order {
+                Order::BeginAgentPhase => {
+                    self.proxy.begin_agent_phase().await;
+                    self.models.iter_mut().for_each(Models::open);
+                    link.send(&FromBroker::AgentPhaseBegun);
+                }
+                Order::Stop { grace } => return self.stop(grace, link).await,
+            }
+        }
+    }
+
+    async fn stop(self, grace: Duration, link: &Link) {
+        self.proxy.stop().await;
+        if let Some(models) = self.models {
+            models.settle(grace).await;
+        }
+        link.until_all_recorded().await;
+        link.send(&FromBroker::Stopped);
+        link.until_all_written().await;
+    }
+}
+
+fn journal(link: Arc<Link>) -> Journal {
+    Box::new(move |record| {
+        link.report(match record {
+            Record::Egress(egress) => Report::Egress(egress),
+            Record::Ended(ended) => Report::ConnectionEnded(ended),
+        })
+    })
+}
