@@ -1,0 +1,272 @@
+//! Decisions on CONNECT.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpStream};
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
+use evidence::{Decision, Egress, Ending, Phase, Reason, Via};
+use sealed::respond;
+
+use crate::client::*;
+use crate::world::{DOCS, OTHER, Outside, until};
+
+#[test]
+fn curl_reaches_an_allowed_host_and_is_counted() {
+    let outside = Outside::new();
+    let _origin = outside.origin(|_| respond(200, "text/plain", "x".repeat(100_000)));
+    let root = outside.start();
+    assert_eq!(curl(&outside, "https://docs.example.test/").1.len(), 100_000);
+    until(|| root.endings().len() == 1);
+    let decision = Decision::Allow { address: Some(sealed::address(10).into()) };
+    let (connection, host, port) = (Some(1), DOCS.into(), Some(443));
+    assert_eq!(
+        root.egress(),
+        [Egress { connection, phase: Phase::Agent, via: Via::Connect, host, port, decision }]
+    );
+    assert!((100_000..105_000).contains(&root.endings()[0].bytes_down));
+}
+
+#[test]
+fn a_redirect_to_an_unlisted_host_is_denied_by_name() {
+    let outside = Outside::new();
+    let _origin = outside.origin(|_| crate::fetch::redirect("https://other.example.test/"));
+    let root = outside.start();
+    let (code, _, error) = curl(&outside, "https://docs.example.test/");
+    assert!(code != 0 && error.contains("403"), "{error}");
+    assert_eq!(root.denials(), [(OTHER.into(), Reason::NotAllowed)]);
+}
+
+#[test]
+fn an_empty_list_denies_everything() {
+    let mut outside = Outside::new();
+    outside.config.egress.agent_hosts.clear();
+    let _origin = outside.hello_origin();
+    let _root = outside.start();
+    assert_eq!(status("docs.example.test:443"), "403 not_allowed");
+}
+
+#[test]
+fn letter_case_and_a_last_dot_are_the_same_host() {
+    let outside = Outside::new();
+    let _origin = outside.hello_origin();
+    let root = outside.start();
+    assert!(gets(&outside.ca, "DOCS.Example.Test.", &tunnel("DOCS.Example.Test.")));
+    assert_eq!(root.egress()[0].host, DOCS);
+}
+
+#[test]
+fn other_targets_are_denied_before_any_lookup() {
+    let outside = Outside::new();
+    let origin = outside.hello_origin();
+    let root = outside.start();
+    let cases = [
+        ("other.example.test:443", Reason::NotAllowed),
+        ("a.docs.example.test:443", Reason::NotAllowed),
+        ("docs.example.test.example.test:443", Reason::NotAllowed),
+        ("docs.example.test:80", Reason::Port),
+        ("docs.example.test:65979", Reason::Malformed),
+        ("docs.example.test", Reason::Malformed),
+        ("user@docs.example.test:443", Reason::Malformed),
+        ("https://docs.example.test:443/", Reason::Malformed),
+        ("203.0.113.10:443", Reason::AddressLiteral),
+        ("3405803786:443", Reason::AddressLiteral),
+        ("0xcb.0.0161.10:443", Reason::AddressLiteral),
+        ("[::ffff:203.0.113.10]:443", Reason::AddressLiteral),
+    ];
+    for (target, reason) in cases {
+        assert_eq!(status(target), format!("403 {reason}"), "{target}");
+        assert_eq!(root.denials().last().unwrap().1, reason);
+    }
+    assert_eq!(status("docs.example.test\0:443"), "400 Bad Request");
+    until(|| root.denials().len() == cases.len() + 1);
+    assert_eq!((outside.names.queries().len(), origin.connections()), (0, 0));
+    assert_eq!(status("docs.example.test:443"), "200 OK");
+}
+
+#[test]
+fn plain_http_is_denied_and_the_client_is_told_why() {
+    let outside = Outside::new();
+    let root = outside.start();
+    assert!(curl(&outside, "http://docs.example.test/").1.contains("only HTTPS"));
+    assert_eq!(root.denials(), [(DOCS.into(), Reason::Method)]);
+}
+
+#[test]
+fn a_head_over_the_limit_is_refused() {
+    let outside = Outside::new();
+    let _origin = outside.hello_origin();
+    let root = outside.start();
+    let padded =
+        |length| format!("CONNECT {DOCS}:443 HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(length));
+    assert_ne!(ask_proxy(padded(40_000).as_bytes()).0, ESTABLISHED);
+    until(|| root.denials() == [(String::new(), Reason::Malformed)]);
+    assert_eq!(ask_proxy(padded(8_000).as_bytes()).0, ESTABLISHED);
+}
+
+#[test]
+fn loopback_is_never_dialled_whatever_the_name_server_says() {
+    let mut outside = Outside::new();
+    outside.config.egress.allow_ranges.push("127.0.0.0/8".parse().unwrap());
+    let _origin = outside.hello_origin();
+    let local = sealed::Origin::https(&outside.ca, Ipv4Addr::LOCALHOST, &[DOCS], |_| {
+        respond(200, "text/plain", "")
+    });
+    let _root = outside.start();
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    outside.names.set(DOCS, [Ipv4Addr::LOCALHOST]);
+    assert_eq!(status("docs.example.test:443"), "403 private_address");
+    outside.names.set(DOCS, [Ipv4Addr::LOCALHOST.to_ipv6_mapped()]);
+    assert_eq!(status("docs.example.test:443"), "403 private_address");
+    outside.names.set(DOCS, [Ipv4Addr::LOCALHOST, sealed::address(10)]);
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    assert_eq!(local.connections(), 0);
+}
+
+#[test]
+fn a_special_address_needs_its_range_exempted() {
+    let mut outside = Outside::new();
+    outside.config.egress.allow_ranges = vec!["203.0.113.11/32".parse().unwrap()];
+    let origin = outside.hello_origin();
+    let _root = outside.start();
+    assert_eq!(status("docs.example.test:443"), "403 private_address");
+    assert_eq!(origin.connections(), 0);
+}
+
+#[test]
+fn a_lookup_or_dial_that_leads_nowhere_is_a_recorded_502() {
+    let outside = Outside::new();
+    let _origin = outside.hello_origin();
+    let root = outside.start();
+    outside.names.set(DOCS, [Ipv4Addr::LOCALHOST; 0]);
+    assert_eq!(status("docs.example.test:443"), "502 lookup_failed");
+    outside.names.set(DOCS, [sealed::address(99)]);
+    assert_eq!(status("docs.example.test:443"), "502 dial_failed");
+    outside.names.set(DOCS, [sealed::address(99), sealed::address(10)]);
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    let endings: Vec<Ending> = root.endings().iter().map(|end| end.ending).collect();
+    assert_eq!(endings[..2], [Ending::LookupFailed, Ending::DialFailed]);
+    assert_eq!(
+        root.egress()[2].decision,
+        Decision::Allow { address: Some(sealed::address(10).into()) }
+    );
+}
+
+#[test]
+fn the_origin_hears_nothing_unless_the_hello_names_it() {
+    let outside = Outside::new();
+    let origin = outside.hello_origin();
+    let root = outside.start();
+    for (first_bytes, reason) in [
+        (hello(&outside.ca, OTHER), Reason::SniMismatch),
+        (hello(&outside.ca, "203.0.113.10"), Reason::SniMismatch),
+        (b"SSH-2.0-client\r\n".to_vec(), Reason::NotTls),
+    ] {
+        let mut stream = tunnel(DOCS);
+        stream.write_all(&first_bytes).unwrap();
+        assert!(closes_in_silence(&stream));
+        assert_eq!(root.denials().last(), Some(&(DOCS.into(), reason)));
+    }
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    assert_eq!((origin.heard(), root.egress().len()), (1, 4));
+}
+
+/// An origin that reads to the end, and then sends it all back.
+fn mirror(outside: &Outside) {
+    outside.names.set(DOCS, [sealed::address(10)]);
+    sealed::listen((sealed::address(10), 443), |mut stream| {
+        let received = read_all(&stream);
+        stream.write_all(&received).unwrap();
+    });
+}
+
+fn read_all(mut stream: &TcpStream) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    stream.read_to_end(&mut bytes).unwrap();
+    bytes
+}
+
+#[test]
+fn bytes_sent_with_the_request_are_kept_and_counted_exactly() {
+    let outside = Outside::new();
+    mirror(&outside);
+    let root = outside.start();
+    let (early, rest) = (hello(&outside.ca, DOCS), vec![7; 5_000_000]);
+    let (head, mut stream) =
+        ask_proxy(&[connect_request("docs.example.test:443"), early.clone()].concat());
+    assert_eq!(head, ESTABLISHED);
+    stream.write_all(&rest).unwrap();
+    stream.shutdown(Shutdown::Write).unwrap();
+    let sent = [early, rest].concat();
+    assert!(read_all(&stream) == sent);
+    until(|| root.endings().len() == 1);
+    let (end, length) = (&root.endings()[0], sent.len() as u64);
+    assert_eq!((end.bytes_up, end.bytes_down, end.ending), (length, length, Ending::Closed));
+}
+
+#[test]
+fn a_hello_may_come_in_pieces() {
+    let outside = Outside::new();
+    mirror(&outside);
+    let _root = outside.start();
+    let (hello, mut stream) = (hello(&outside.ca, DOCS), tunnel(DOCS));
+    stream.set_nodelay(true).unwrap();
+    for piece in hello.chunks(3) {
+        stream.write_all(piece).unwrap();
+        thread::sleep(Duration::from_millis(1));
+    }
+    stream.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(read_all(&stream), hello);
+}
+
+#[test]
+fn the_connection_limit_denies_and_then_recovers() {
+    let mut outside = Outside::new();
+    outside.config.egress.max_connections = 2;
+    let _origin = outside.hello_origin();
+    let root = outside.start();
+    let mut open = vec![tunnel(DOCS), tunnel(DOCS)];
+    assert!(open.iter().all(|stream| gets(&outside.ca, DOCS, stream)));
+    assert_eq!(status("docs.example.test:443"), "403 limit");
+    open.pop();
+    until(|| root.endings().len() == 1);
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    assert_eq!(root.denials(), [(DOCS.into(), Reason::Limit)]);
+}
+
+#[test]
+fn an_upstream_proxy_is_given_the_checked_address_and_never_the_name() {
+    let mut outside = Outside::new();
+    let _origin = outside.hello_origin();
+    let (asked, heads) = mpsc::channel();
+    let upstream = sealed::listen((Ipv4Addr::LOCALHOST, 0), move |mut client| {
+        let head = read_head(&mut client);
+        asked.send(head.clone()).unwrap();
+        if !head.starts_with("CONNECT 203.0.113.10:443 ") {
+            return client.write_all(b"HTTP/1.1 403 No\r\nContent-Length: 2\r\n\r\nno").unwrap();
+        }
+        let server = dial((sealed::address(10), 443));
+        client.write_all(b"HTTP/1.0 200 Connection established\r\n\r\n").unwrap();
+        thread::scope(|scope| {
+            scope.spawn(|| std::io::copy(&mut &client, &mut &server));
+            let _ = std::io::copy(&mut &server, &mut &client);
+        });
+    });
+    outside.config.egress.upstream_proxy =
+        Some(format!("http://ci:p%40ss@{upstream}").try_into().unwrap());
+    assert!(!format!("{:?}", outside.config).contains("p%40ss"));
+    let _root = outside.start();
+
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    let head = heads.recv().unwrap();
+    assert!(head.contains("Basic Y2k6cEBzcw==") && !head.contains(DOCS), "{head}");
+    outside.names.set(DOCS, [Ipv4Addr::LOCALHOST]);
+    assert_eq!(status("docs.example.test:443"), "403 private_address");
+    assert!(heads.try_recv().is_err());
+    outside.names.set(DOCS, [sealed::address(11)]);
+    assert!(
+        read_all(&ask_proxy(&connect_request("docs.example.test:443")).1)
+            .ends_with(b"answered 403 Forbidden\n")
+    );
+}

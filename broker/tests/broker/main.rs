@@ -1,0 +1,10 @@
+//! The broker and its proxy, between two sealed networks, with a scripted root.
+
+mod client;
+mod control;
+mod egress;
+mod fetch;
+mod models;
+mod names;
+mod tools;
+mod world;
