@@ -10,11 +10,15 @@ mod digest;
 mod error;
 mod host;
 mod image;
+mod oci;
 mod root;
 mod services;
 mod store;
+mod unpack;
 
 pub use error::{Error, Result};
 pub use image::{Entry, Image};
+pub use oci::{Credentials, Progress, PullOptions, Step};
 pub use services::{Catalog, Command, Password, Service, ServiceTable};
 pub use store::{Store, Stored};
+pub use unpack::Limits;

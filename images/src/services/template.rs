@@ -5,7 +5,7 @@ use std::fmt;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::Deserialize;
 
-use crate::error::{Error, Result};
+use crate::error::{Result, failed};
 
 /// A service's password: 32 hex digits, so it needs no quoting in a URL, a shell or SQL.
 #[derive(Clone)]
@@ -17,7 +17,7 @@ impl Password {
         let mut bytes = [0; 16];
         // The kernel never cuts a request this small short.
         getrandom(&mut bytes, GetRandomFlags::empty())
-            .map_err(|e| Error::Io { action: "mint a password".into(), cause: e.into() })?;
+            .map_err(|cause| failed("mint a password")(cause.into()))?;
         Ok(Self(hex::encode(bytes)))
     }
 

@@ -14,20 +14,22 @@ mod name;
 mod scratch;
 mod tree;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, DirBuilder};
 use std::io::ErrorKind;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use self::lock::Lock;
-use self::name::Name;
+pub(crate) use self::name::Name;
 use self::scratch::Scratch;
 pub(crate) use self::tree::Tree;
+use crate::digest::Digest;
 use crate::error::{At, Error, Result};
 use crate::image::{Image, children};
+use crate::unpack::Limits;
 
 const NAMES: &str = "names";
 const TREES: &str = "trees";
@@ -37,6 +39,7 @@ const SCRATCH: &str = "scratch";
 #[derive(Debug, Clone)]
 pub struct Store {
     folder: PathBuf,
+    pub(crate) limits: Limits,
 }
 
 /// A name in the store. Names with the same digest share their files.
@@ -57,7 +60,12 @@ impl Store {
             let path = folder.join(part);
             DirBuilder::new().recursive(true).mode(0o700).create(&path).at("make", &path)?;
         }
-        Ok(Self { folder: folder.canonicalize().at("resolve", folder)? })
+        Ok(Self { folder: folder.canonicalize().at("resolve", folder)?, limits: Limits::default() })
+    }
+
+    /// The same store, with other limits on what is added through this value.
+    pub fn with_limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
     }
 
     /// The image of that name. Keep the value for as long as a sandbox uses the files.
@@ -103,6 +111,51 @@ impl Store {
         self.garbage()?.into_iter().try_for_each(Scratch::delete)?;
         // A second look takes the emptied shells.
         self.garbage().map(drop)
+    }
+
+    /// Runs `work` with a folder that is gone afterwards, whatever the result.
+    pub(crate) fn with_scratch<T>(&self, work: impl FnOnce(&Path) -> Result<T>) -> Result<T> {
+        let scratch = {
+            let _store = Lock::exclusive(&self.folder)?;
+            Scratch::new(&self.folder.join(SCRATCH))?
+        };
+        let path = scratch.path();
+        let result = fs::create_dir(&path).at("make", &path).and_then(|()| work(&path));
+        drop(scratch);
+        // The result stands either way, and the next sweep reports what this one could not do.
+        let _ = self.sweep();
+        result
+    }
+
+    /// Points `name` at the image `digest`. `fill` makes its files, unless the store has them.
+    pub(crate) fn insert(
+        &self,
+        name: &Name,
+        digest: Digest,
+        env: BTreeMap<String, String>,
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Stored> {
+        let place = self.folder.join(TREES).join(digest.hex());
+        self.with_scratch(|scratch| {
+            let (new_tree, new_link) = (scratch.join("tree"), scratch.join("link"));
+            let mut store = Lock::exclusive(&self.folder)?;
+            if !place.exists() {
+                drop(store);
+                tree::build(&new_tree, digest, env, fill)?;
+                store = Lock::exclusive(&self.folder)?;
+            }
+            // Another process may have added the same image meanwhile.
+            if !place.exists() {
+                fs::rename(&new_tree, &place).at("make", &place)?;
+            }
+            Tree::lease(place)?.mark_used()?;
+            symlink(Path::new("..").join(TREES).join(digest.hex()), &new_link)
+                .at("make", &new_link)?;
+            fs::rename(&new_link, self.link(name)).at("make", &self.link(name))?;
+            let stored = self.describe(name);
+            drop(store);
+            stored
+        })
     }
 
     fn garbage(&self) -> Result<Vec<Scratch>> {

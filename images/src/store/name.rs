@@ -1,6 +1,6 @@
 //! The names of stored images.
 
-use crate::error::{Error, Result};
+use crate::error::{Result, refuse};
 use crate::host;
 
 const MAX_LENGTH: usize = 255;
@@ -11,17 +11,16 @@ pub(crate) struct Name(String);
 impl Name {
     pub(crate) fn parse(text: &str) -> Result<Self> {
         if text == host::NAME {
-            let problem = "the image name \"host\" is kept for the host's own files; use another";
-            return Err(Error::Invalid(problem.into()));
+            refuse!("the image name {text:?} is kept for the host's own files; use another");
         }
         let fits = text.len() <= MAX_LENGTH
             && text.starts_with(|c: char| c.is_ascii_alphanumeric())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-:/@".contains(c));
         if !fits {
-            return Err(Error::Invalid(format!(
+            refuse!(
                 "{text:?} cannot name an image: start with a letter or digit, and use at most \
                  {MAX_LENGTH} letters, digits and . _ - : / @"
-            )));
+            );
         }
         Ok(Self(text.into()))
     }

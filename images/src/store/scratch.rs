@@ -10,7 +10,7 @@ use crate::error::{At, Result};
 ///
 /// Shells are made and removed only under the store's exclusive lock, so a sweep never meets
 /// one that is half made or half gone.
-pub(crate) struct Scratch {
+pub(super) struct Scratch {
     shell: PathBuf,
     _lock: Lock,
 }
@@ -33,7 +33,7 @@ impl Scratch {
     }
 
     /// Where the contents go. It does not exist at first.
-    pub(crate) fn path(&self) -> PathBuf {
+    pub(super) fn path(&self) -> PathBuf {
         self.shell.join("contents")
     }
 

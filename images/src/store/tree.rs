@@ -2,22 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::lock::Lock;
 use crate::digest::Digest;
-use crate::error::{At, Error, Result};
+use crate::error::{At, Result, refuse};
 use crate::image::{Entry, children};
 
-pub(crate) const ROOTFS: &str = "rootfs";
+const ROOTFS: &str = "rootfs";
 const RECORD: &str = "image.json";
 const VERSION: u32 = 1;
+const MAX_MOUNTS: usize = 1024;
 
 /// Folders that the sandbox adds to, so that they are shown child by child.
-pub(crate) const SHARED_FOLDERS: &[&str] = &["etc", "home", "var"];
+const SHARED_FOLDERS: &[&str] = &["etc", "home", "var"];
 
 /// What the sandbox makes itself.
 const LEFT_OUT: &[&str] = &[
@@ -40,11 +43,11 @@ const LEFT_OUT: &[&str] = &[
 
 /// What is known of an image besides its files. The file's time is the image's last use.
 #[derive(Debug, Deserialize, Serialize)]
-pub(crate) struct Record {
+pub(super) struct Record {
     version: u32,
-    pub(crate) digest: Digest,
-    pub(crate) env: BTreeMap<String, String>,
-    pub(crate) bytes: u64,
+    pub(super) digest: Digest,
+    pub(super) env: BTreeMap<String, String>,
+    pub(super) bytes: u64,
 }
 
 /// An unpacked image, which is not removed while this value lives.
@@ -68,10 +71,10 @@ impl Tree {
         let bytes = fs::read(&path).at("read", &path)?;
         let record: Record = serde_json::from_slice(&bytes).at("parse", &path)?;
         if record.version != VERSION {
-            return Err(Error::Invalid(format!(
+            refuse!(
                 "{path:?} has format {}, not {VERSION}; remove the image and add it again",
                 record.version
-            )));
+            );
         }
         Ok(record)
     }
@@ -87,8 +90,43 @@ impl Tree {
     }
 }
 
+/// Makes a tree in the new `folder`, with the files that `fill` puts in its root.
+pub(super) fn build(
+    folder: &Path,
+    digest: Digest,
+    env: BTreeMap<String, String>,
+    fill: impl FnOnce(&Path) -> Result<()>,
+) -> Result<()> {
+    let (rootfs, path) = (folder.join(ROOTFS), folder.join(RECORD));
+    fs::create_dir_all(&rootfs).at("make", &rootfs)?;
+    fill(&rootfs)?;
+    // The sandbox writes into these while the host's root is still in reach of a link.
+    for shared in SHARED_FOLDERS {
+        if rootfs.join(shared).symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            refuse!("its /{shared} is a link or a file; it must be a folder");
+        }
+    }
+    if entries(&rootfs)?.len() > MAX_MOUNTS {
+        refuse!("it is past the limit of {MAX_MOUNTS} names directly in /, /etc, /home and /var");
+    }
+    let record = Record { version: VERSION, digest, env, bytes: disk_use(&rootfs)? };
+    let file = File::create(&path).at("make", &path)?;
+    serde_json::to_writer(&file, &record).at("write", &path)?;
+    // After a power cut, a name must not lead to files that never reached the disk.
+    rustix::fs::syncfs(&file).at("sync", folder)
+}
+
+fn disk_use(rootfs: &Path) -> Result<u64> {
+    let share = |entry: walkdir::Result<walkdir::DirEntry>| {
+        let found = entry.and_then(|entry| entry.metadata()).at("measure", rootfs)?;
+        let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
+        Ok(found.blocks() * 512 / names)
+    };
+    WalkDir::new(rootfs).into_iter().map(share).sum()
+}
+
 /// What a sandbox shows of the files under `rootfs`.
-pub(crate) fn entries(rootfs: &Path) -> Result<Vec<Entry>> {
+pub(super) fn entries(rootfs: &Path) -> Result<Vec<Entry>> {
     let mut paths = Vec::new();
     for top in children(rootfs)? {
         if SHARED_FOLDERS.iter().any(|shared| top == Path::new(shared)) {

@@ -1,0 +1,56 @@
+//! Adding OCI images to the store: find the manifest, verify, unpack, name.
+
+mod formats;
+mod http;
+mod layers;
+mod plan;
+mod reference;
+mod registry;
+mod saved;
+mod stream;
+
+use std::path::Path;
+
+pub use self::http::{Credentials, PullOptions};
+use self::reference::Reference;
+use self::registry::Registry;
+use self::saved::Saved;
+pub use self::stream::{Progress, Step};
+use crate::error::Result;
+use crate::store::{Name, Store, Stored};
+
+impl Store {
+    /// Adds the image in an OCI layout or docker archive: a folder, or a tar file that may be
+    /// packed with gzip or zstd.
+    ///
+    /// A name that exists moves to the new image; attempts that use the old one keep it.
+    pub fn import(
+        &self,
+        path: &Path,
+        name: &str,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<Stored> {
+        let name = Name::parse(name)?;
+        self.with_scratch(|scratch| {
+            let mut saved = Saved::open(path, scratch, self.limits, report)?;
+            layers::add(self, &name, saved.plan()?, &mut saved, report)
+        })
+        .map_err(|cause| cause.during(format!("import {path:?}")))
+    }
+
+    /// Adds an image from a registry, as [`Store::import`] does. `name` defaults to `reference`.
+    pub fn pull(
+        &self,
+        reference: &str,
+        name: Option<&str>,
+        options: &PullOptions,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<Stored> {
+        let mut pull = || {
+            let mut registry = Registry::new(Reference::parse(reference)?, options)?;
+            let name = Name::parse(name.unwrap_or(reference))?;
+            layers::add(self, &name, registry.plan()?, &mut registry, report)
+        };
+        pull().map_err(|cause| cause.during(format!("pull {reference:?}")))
+    }
+}
