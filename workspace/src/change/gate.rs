@@ -1,0 +1,196 @@
+//! The gate: every rule, applied to one reading of the tree.
+
+use std::collections::HashSet;
+
+use policy::{Policy, RepoPath, Rule, Violation};
+
+use super::draft::Diff;
+use super::scan::{Folder, scan};
+use super::{
+    CommitText, Credentials, Draft, Edit, FileChange, Tree, Verdict, convert, git_dir, links,
+    violation,
+};
+use crate::error::Context;
+use crate::view::{Kind, View};
+use crate::{Checkout, Result, Watch};
+
+/// A binary file counts one line for each started run of this many bytes.
+const BINARY_LINE: u64 = 80;
+
+/// What an attempt's tree is judged against.
+pub struct Gate<'a> {
+    pub checkout: &'a Checkout,
+    pub policy: &'a Policy,
+    /// The attempt's live credentials, each in every encoding.
+    pub credentials: &'a [Vec<u8>],
+    /// Paths from the root that are never published, in `.gitignore` syntax.
+    pub scratch_paths: &'a [String],
+    pub watch: &'a Watch,
+}
+
+/// A change that broke no rule. Only [`Gate::judge`] makes one.
+#[derive(Debug)]
+pub struct VerifiedChange(Draft);
+
+impl VerifiedChange {
+    pub(crate) fn into_draft(self) -> Draft {
+        self.0
+    }
+}
+
+/// The final word on a tree.
+#[derive(Debug)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// For `git apply`. It lacks files whose credentials could not be masked in it, and is not masked yet.
+    pub patch: Vec<u8>,
+    /// Present when something changed and no rule was broken.
+    pub verified: Option<VerifiedChange>,
+}
+
+impl Gate<'_> {
+    /// The verdict on a live, frozen tree. Nothing is kept.
+    pub fn check(&self, tree: &Tree) -> Result<Verdict> {
+        Ok(self.examine(tree, None)?.verdict)
+    }
+
+    /// Judges the tree of an attempt whose processes are all dead.
+    pub fn judge(&self, tree: &Tree, text: &CommitText) -> Result<Judgement> {
+        self.examine(tree, Some(text))
+    }
+
+    fn examine(&self, tree: &Tree, text: Option<&CommitText>) -> Result<Judgement> {
+        let root = Folder::root(tree, self.checkout.view()?).to("open the workspace")?;
+        let (mut edits, mut verdict) = scan(&root, self.checkout, self.scratch_paths, self.watch)?;
+        verdict
+            .violations
+            .extend(git_dir::tampering(&root.now, root.before()).to("read the workspace's .git")?);
+        if edits.is_empty() {
+            return Ok(Judgement { verdict, patch: Vec::new(), verified: None });
+        }
+
+        // A conversion can hide a credential or reveal one, so look on both sides of it.
+        let credentials = Credentials::new(self.credentials)?;
+        let mut tainted = holding(&credentials, &edits);
+        verdict.violations.extend(convert::convert(&mut edits, self.checkout, self.watch)?);
+        tainted.extend(holding(&credentials, &edits));
+
+        let (mut draft, mut diff) = self.draft(edits.iter(), text)?;
+        reconcile(&mut edits, &diff, &root.base).to("read the checkout")?;
+        verdict.files = edits.iter().map(|edit| count(edit, &diff)).collect();
+        for edit in &edits {
+            verdict.violations.extend(self.check_edit(
+                edit,
+                tainted.contains(&edit.path),
+                &edits,
+                &root.base,
+            )?);
+        }
+        verdict
+            .violations
+            .extend(self.policy.check_totals(verdict.files_edited(), verdict.lines_changed()));
+
+        let Some(text) = text.filter(|_| !edits.is_empty()) else {
+            return Ok(Judgement { verdict, patch: Vec::new(), verified: None });
+        };
+        if [&text.message, &text.author_name, &text.author_email]
+            .iter()
+            .any(|part| credentials.in_bytes(part.replace('\0', "").as_bytes()))
+        {
+            verdict.violations.push(violation(
+                Rule::Credential,
+                None,
+                "the commit's text holds a live credential",
+            ));
+        }
+        let shown: Vec<_> = edits
+            .iter()
+            .filter(|edit| !tainted.contains(&edit.path) || maskable(&credentials, edit, &diff))
+            .collect();
+        if shown.len() < edits.len() {
+            (draft, diff) = self.draft(shown.into_iter(), Some(text))?;
+        }
+        let verified = verdict.violations.is_empty().then_some(VerifiedChange(draft));
+        Ok(Judgement { verdict, patch: diff.patch, verified })
+    }
+
+    fn draft<'e>(
+        &self,
+        edits: impl Iterator<Item = &'e Edit>,
+        text: Option<&CommitText>,
+    ) -> Result<(Draft, Diff)> {
+        let puts: Vec<_> = edits.map(|edit| (&edit.path[..], edit.new.as_ref())).collect();
+        let checkout = self.checkout;
+        let draft = Draft::write(
+            &checkout.mirror,
+            checkout.commit(),
+            &puts,
+            text.unwrap_or(&CommitText::default()),
+            self.watch,
+        )?;
+        let diff = draft.diff(text.is_some(), self.watch)?;
+        Ok((draft, diff))
+    }
+
+    fn check_edit(
+        &self,
+        edit: &Edit,
+        tainted: bool,
+        all: &[Edit],
+        base: &View,
+    ) -> Result<Vec<Violation>> {
+        let mut found = self.policy.check_path(&RepoPath::new(edit.path.clone()));
+        if tainted {
+            found.push(violation(
+                Rule::Credential,
+                Some(&edit.path),
+                "it holds a live credential of this attempt",
+            ));
+        }
+        if edit.new.as_ref().is_some_and(|blob| blob.kind == Kind::Link) {
+            let escape = links::escape(&edit.path, all, base).to("follow a new link")?;
+            found.extend(
+                escape.map(|detail| violation(Rule::LinkEscapes, Some(&edit.path), detail)),
+            );
+        }
+        Ok(found)
+    }
+}
+
+/// Makes the edits exactly the paths that the commit changes, so that nothing in it goes unjudged.
+///
+/// A conversion can undo an edit. A new file can displace tracked ones that setup, not the agent, removed.
+fn reconcile(edits: &mut Vec<Edit>, diff: &Diff, base: &View) -> std::io::Result<()> {
+    edits.retain(|edit| diff.lines.contains_key(&edit.path));
+    let known: HashSet<_> = edits.iter().map(|edit| edit.path.clone()).collect();
+    for path in diff.lines.keys().filter(|&path| !known.contains(path)) {
+        let old_size = base.at(path, |node| Ok(node.size()))?.or(Some(0));
+        edits.push(Edit { path: path.clone(), old_size, new: None });
+    }
+    edits.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(())
+}
+
+/// The paths that would publish a credential, in their name or their content.
+fn holding(credentials: &Credentials, edits: &[Edit]) -> HashSet<Vec<u8>> {
+    let holds = |edit: &&Edit| {
+        edit.new.is_some()
+            && (credentials.in_bytes(&edit.path) || credentials.in_bytes(edit.new_bytes()))
+    };
+    edits.iter().filter(holds).map(|edit| edit.path.clone()).collect()
+}
+
+/// Whether a patch shows the edit's credentials as they are. It encodes binaries, quotes names and marks lines.
+fn maskable(credentials: &Credentials, edit: &Edit, diff: &Diff) -> bool {
+    let is_text = matches!(diff.lines.get(&edit.path), Some(Some(_)));
+    is_text && !credentials.in_bytes(&edit.path) && !credentials.across_lines(edit.new_bytes())
+}
+
+fn count(edit: &Edit, diff: &Diff) -> FileChange {
+    let by_size = || {
+        edit.old_size.unwrap_or(0).div_ceil(BINARY_LINE)
+            + (edit.new_bytes().len() as u64).div_ceil(BINARY_LINE)
+    };
+    let lines = diff.lines.get(&edit.path).copied().flatten().unwrap_or_else(by_size);
+    FileChange { path: RepoPath::new(edit.path.clone()), status: edit.status(), lines }
+}

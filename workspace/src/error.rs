@@ -1,0 +1,35 @@
+//! What can go wrong, in words for the person who must mend it.
+
+use std::fmt::Display;
+use std::io;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request is at fault, and trying it again cannot help.
+    #[error("{0}")]
+    Invalid(String),
+    /// A branch is not where the caller expected it, and was left alone.
+    #[error("{0}")]
+    Conflict(String),
+    #[error("could not {action}: {message}")]
+    Git { action: String, message: String },
+    #[error("could not {action}: {cause}")]
+    Io { action: String, cause: io::Error },
+    #[error("could not {action} within {seconds} s")]
+    TimedOut { action: String, seconds: u64 },
+    #[error("cancelled")]
+    Cancelled,
+}
+
+/// Names the operation and the object of a failed system call.
+pub(crate) trait Context<T> {
+    fn to(self, action: impl Display) -> Result<T>;
+}
+
+impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
+    fn to(self, action: impl Display) -> Result<T> {
+        self.map_err(|cause| Error::Io { action: action.to_string(), cause: cause.into() })
+    }
+}

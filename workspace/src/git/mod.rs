@@ -1,0 +1,11 @@
+//! The git command, run in a clean environment, as the right user and within a time limit.
+
+mod ids;
+mod process;
+mod repo;
+mod user;
+
+pub use ids::{Branch, CommitId};
+pub(crate) use process::{Git, records};
+pub(crate) use repo::{EntryMode, Repo, TreeEntry};
+pub use user::User;

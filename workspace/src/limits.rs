@@ -1,0 +1,22 @@
+//! The stated limits. Past one of them, the answer is a quick refusal.
+
+use std::time::Duration;
+
+/// Files added, modified or deleted by one change.
+pub const CHANGED_FILES: usize = 10_000;
+/// The old and the new content of all changed files together.
+pub const CHANGED_BYTES: u64 = 256 << 20;
+/// Components in a path.
+pub const PATH_DEPTH: usize = 64;
+/// Bytes in a path of a change.
+pub const PATH_BYTES: usize = 2048;
+/// Names looked at while collecting a change. The content of an ignored folder is not looked at.
+pub const SCANNED_NAMES: usize = 1_000_000;
+/// Bytes in one `.gitignore` or `.gitattributes`.
+pub const RULE_FILE_BYTES: u64 = 1 << 20;
+/// Hidden paths that a verdict names; the rest are only counted.
+pub const HIDDEN_PATHS: usize = 100;
+/// One git command, a fetch or push included.
+pub const GIT_TIME: Duration = Duration::from_secs(20 * 60);
+/// Finding the changed files.
+pub const SCAN_TIME: Duration = Duration::from_secs(120);

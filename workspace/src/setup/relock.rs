@@ -1,0 +1,62 @@
+//! Setup runs unlocked, and a file that it replaces becomes the agent's. This gives such files back.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use crate::checkout::Ownership;
+use crate::error::Context;
+use crate::view::{self, Kind, View};
+use crate::{Checkout, Result, files, limits};
+
+impl Checkout {
+    /// Restores the lock in setup's upper directory, which is no longer mounted.
+    ///
+    /// `first_id` is the host id of the attempt's uid 0.
+    pub fn relock(&self, upper: BorrowedFd, first_id: u32) -> Result<()> {
+        let base = self.view()?;
+        let relock = || -> io::Result<()> {
+            relock(upper, &base, first_id)?;
+            if let Ok(git_dir) = files::open_dir(upper, b".git") {
+                lock_all(git_dir.as_fd(), b"hooks", first_id, limits::PATH_DEPTH)?;
+            }
+            Ownership::new(Kind::Dir, true).apply(upper, b".", first_id)
+        };
+        relock().to("lock the workspace after setup")
+    }
+}
+
+/// Only names of the checkout are visited, so a large folder of dependencies costs nothing.
+fn relock(upper: BorrowedFd, base: &View, first_id: u32) -> io::Result<()> {
+    for name in files::names(upper)? {
+        let name = name?;
+        let (Some(stat), Some(original)) = (view::stat(upper, &name)?, base.get(&name)?) else {
+            continue;
+        };
+        let (now, was) = (Ownership::of(&stat), Ownership::of(&original.stat));
+        match (now.kind, was.kind) {
+            (Kind::Whiteout, _) => {}
+            (Kind::Dir, Kind::Dir) => {
+                relock(files::open_dir(upper, &name)?.as_fd(), &base.enter(&name)?, first_id)?;
+                was.apply(upper, &name, first_id)?;
+            }
+            (kind, _) => Ownership::new(kind, was.locked).apply(upper, &name, first_id)?,
+        }
+    }
+    Ok(())
+}
+
+fn lock_all(dir: BorrowedFd, name: &[u8], first_id: u32, depth_left: usize) -> io::Result<()> {
+    let Some(kind) =
+        view::stat(dir, name)?.map(|stat| Kind::of(&stat)).filter(|&kind| kind != Kind::Whiteout)
+    else {
+        return Ok(());
+    };
+    if kind == Kind::Dir {
+        let depth_left = depth_left.checked_sub(1).ok_or(io::ErrorKind::InvalidFilename)?;
+        let folder = files::open_dir(dir, name)?;
+        files::names(&folder)?
+            .try_for_each(|inner| lock_all(folder.as_fd(), &inner?, first_id, depth_left))?;
+    }
+    let mode = Ownership::new(kind, false).mode;
+    Ownership { locked: true, kind, mode }.apply(dir, name, first_id)
+}

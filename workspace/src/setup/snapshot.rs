@@ -1,0 +1,216 @@
+//! Snapshots: the result of setup, kept so that later attempts can skip it.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::CWD;
+
+use super::copy::{Copier, Stop};
+use crate::cache::{Lease, Shelf};
+use crate::change::Credentials;
+use crate::checkout::{Ownership, TREE};
+use crate::error::Context;
+use crate::files::{self, ancestors, as_path, components};
+use crate::view::{self, Kind, Node, OPAQUE, View, has_mark};
+use crate::{Checkout, CommitId, EntryKind, Error, FileRead, MEMORY_PATH, Result, Watch};
+
+const HOME: &str = "home";
+
+/// What a snapshot depends on, beside the repository and the lock.
+#[derive(Clone, Debug)]
+pub struct SnapshotKey(String);
+
+impl SnapshotKey {
+    /// `inputs` are the image, the command and whatever else shapes setup. `paths` are the `--cache-key` files.
+    pub fn new(
+        checkout: &Checkout,
+        inputs: &[&str],
+        paths: &[&str],
+        watch: &Watch,
+    ) -> Result<Self> {
+        const MAX_BYTES: u64 = 64 << 20;
+        let mut paths = paths.to_vec();
+        paths.sort_unstable();
+        let mut parts = vec![checkout.lock_key.clone(), files::digest(inputs)];
+        for (path, read) in paths.iter().zip(checkout.mirror.read_files(
+            checkout.commit(),
+            &paths,
+            MAX_BYTES,
+            watch,
+        )?) {
+            let FileRead::Bytes(content) = read else {
+                let commit = checkout.commit();
+                return Err(Error::Invalid(format!(
+                    "the cache key {path:?} must be a regular file of at most 64 MiB in commit {commit}"
+                )));
+            };
+            parts.push(files::digest([path.as_bytes(), &content]));
+        }
+        Ok(Self(files::digest(parts)))
+    }
+}
+
+/// What setup left, with its processes dead and before anything of the agent's is added.
+pub struct SetupResult<'a> {
+    /// Setup's upper directory, unmounted and [locked again](Checkout::relock).
+    pub upper: BorrowedFd<'a>,
+    pub home: BorrowedFd<'a>,
+    /// The host id of the attempt's uid 0.
+    pub first_id: u32,
+    /// The attempt's live credentials, each in every encoding.
+    pub credentials: &'a [Vec<u8>],
+    /// Only then may the snapshot serve other commits.
+    pub on_default_branch: bool,
+    pub max_bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Saved {
+    Kept,
+    NotKept { reason: String },
+}
+
+/// A snapshot in use. Its layers stay in the cache while it lives.
+#[derive(Debug)]
+pub struct Snapshot {
+    saved: Lease,
+    /// For another commit than the snapshot's own: what differs between the two.
+    update: Option<Lease>,
+}
+
+impl Snapshot {
+    /// Finds a snapshot that is right for this checkout. Without one, setup must run.
+    pub fn restore(checkout: &Checkout, key: &SnapshotKey, watch: &Watch) -> Result<Option<Self>> {
+        let shelf = shelf(checkout);
+        if let Some((saved, _)) =
+            shelf.lease::<CommitId>(&shelf.name(&[&key.0, checkout.commit().as_str()]))?
+        {
+            return Ok(Some(Self { saved, update: None }));
+        }
+        let Some((saved, made_on)) = shelf.lease_marked::<CommitId>(&key.0)? else {
+            return Ok(None);
+        };
+        let changed = checkout.mirror.repo.changed_paths(&made_on, checkout.commit(), watch)?;
+        for path in &changed {
+            if covers(&saved.path.join(TREE), path).to("read a snapshot")? {
+                return Ok(None);
+            }
+        }
+        let update = update_layer(checkout, &saved, &changed, watch)?;
+        Ok(Some(Self { saved, update: Some(update) }))
+    }
+
+    /// Keeps the result of setup, unless it is unfit to be kept.
+    pub fn save(
+        checkout: &Checkout,
+        key: &SnapshotKey,
+        result: &SetupResult,
+        watch: &Watch,
+    ) -> Result<Saved> {
+        watch.report("Saving the result of setup");
+        let scratch = checkout.mirror.cache.scratch()?;
+        let entry = scratch.path().join("entry");
+        fs::create_dir(&entry).to("make a folder for the snapshot")?;
+        let (credentials, first_id, max_bytes) =
+            (Credentials::new(result.credentials)?, result.first_id, result.max_bytes);
+        let mut copier =
+            Copier { credentials, first_id, max_bytes, watch, bytes: 0, linked: HashMap::new() };
+        let tree = copier.tree(result.upper, &entry.join(TREE), &[".git", MEMORY_PATH]);
+        match tree.and_then(|()| copier.tree(result.home, &entry.join(HOME), &[])) {
+            Ok(()) => {}
+            Err(Stop::Unfit(reason)) => return Ok(Saved::NotKept { reason }),
+            Err(Stop::Failed(error)) => return Err(error),
+        }
+        let shelf = shelf(checkout);
+        let name = shelf.name(&[&key.0, checkout.commit().as_str()]);
+        let _building = shelf.lock(watch)?;
+        let saved = match shelf.lease::<CommitId>(&name)? {
+            Some((earlier, _)) => earlier,
+            None => shelf.insert(&name, &entry, copier.bytes, checkout.commit())?,
+        };
+        if result.on_default_branch {
+            shelf.mark(&key.0, &saved)?;
+        }
+        Ok(Saved::Kept)
+    }
+
+    /// The layers that go above [`Checkout::layers`], top first, each to be idmapped.
+    pub fn layers(&self) -> Vec<PathBuf> {
+        self.update.iter().chain([&self.saved]).map(|lease| lease.path.join(TREE)).collect()
+    }
+
+    /// The lower layer for the agent's home, to be idmapped.
+    pub fn home(&self) -> PathBuf {
+        self.saved.path.join(HOME)
+    }
+}
+
+fn shelf(checkout: &Checkout) -> Shelf<'_> {
+    Shelf { mirror: &checkout.mirror, kind: EntryKind::Snapshot }
+}
+
+/// Whether a layer replaces or hides what is below it at `path`.
+fn covers(layer: &Path, path: &[u8]) -> io::Result<bool> {
+    let mut dir = OwnedFd::from(File::open(layer)?);
+    for name in components(path) {
+        let Some(stat) = view::stat(&dir, name)? else { return Ok(false) };
+        if Kind::of(&stat) != Kind::Dir {
+            return Ok(true);
+        }
+        dir = files::open_dir(&dir, name)?;
+        if has_mark(&dir, OPAQUE)? {
+            return Ok(true);
+        }
+    }
+    Ok(true)
+}
+
+/// A layer with the changed files and the folders above them, as the checkout has them.
+///
+/// The folders carry this commit's lock in place of the snapshot's. The files get the present time,
+/// or make and Python would take what setup built from their old versions for current.
+fn update_layer(
+    checkout: &Checkout,
+    saved: &Lease,
+    changed: &[Vec<u8>],
+    watch: &Watch,
+) -> Result<Lease> {
+    let shelf = Shelf { mirror: &checkout.mirror, kind: EntryKind::Checkout };
+    let saved_at = saved.made_at()?;
+    let name = shelf.name(&[&saved.name, &format!("{saved_at:?}"), &checkout.leases[0].name]);
+    let _building = shelf.lock(watch)?;
+    if let Some((lease, ())) = shelf.lease(&name)? {
+        return Ok(lease);
+    }
+    let (base, scratch) = (checkout.view()?, checkout.mirror.cache.scratch()?);
+    let entry = scratch.path().join("entry");
+    let bytes = copy_paths(&base, changed, &entry).to("bring a snapshot up to date")?;
+    shelf.insert(&name, &entry, bytes, &())
+}
+
+fn copy_paths(base: &View, paths: &[Vec<u8>], entry: &Path) -> io::Result<u64> {
+    fs::create_dir(entry)?;
+    // In this order a folder comes before what is in it, and the root first.
+    let all: std::collections::BTreeSet<_> = paths
+        .iter()
+        .flat_map(|path| ancestors(path).chain([&path[..]]))
+        .chain([&b""[..]])
+        .collect();
+    let copy =
+        |path: &[u8]| base.at(path, |node| copy_node(&node, &entry.join(TREE).join(as_path(path))));
+    all.into_iter().map(|path| Ok(copy(path)?.unwrap_or(0))).sum()
+}
+
+fn copy_node(node: &Node, target: &Path) -> io::Result<u64> {
+    match node.kind {
+        Kind::Dir => fs::create_dir(target)?,
+        Kind::Link => symlink(as_path(&node.read()?), target)?,
+        _ => io::copy(&mut node.open()?, &mut File::create_new(target)?).map(drop)?,
+    }
+    Ownership::of(&node.stat).apply(CWD, target.as_os_str().as_encoded_bytes(), 0)?;
+    Ok(node.size())
+}

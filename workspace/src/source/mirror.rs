@@ -1,0 +1,311 @@
+//! The runner's own copy of a repository.
+//!
+//! Its objects are all in packs, and each ref is a file, so the common questions need no git process.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
+use bstr::ByteSlice;
+use policy::RepoPath;
+
+use super::origin::{Place, check_rev};
+use super::remote::Remote;
+use crate::error::Context;
+use crate::files::{self, Flush, digest};
+use crate::git::{Repo, records};
+use crate::{Access, Cache, CommitId, Error, FileRead, Origin, Result, Watch};
+
+/// How many recent pins an import builds on.
+const RECENT_PINS: usize = 32;
+/// With more packs than this, the small ones are merged.
+const MAX_PACKS: usize = 50;
+
+/// A commit that undoes another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Revert {
+    pub commit: CommitId,
+    /// RFC 3339.
+    pub date: String,
+    pub message: String,
+}
+
+/// The mirror of one [`Origin`]. It is made by the first [`Self::pin`].
+#[derive(Clone, Debug)]
+pub struct Mirror {
+    pub(crate) cache: Cache,
+    pub(crate) repo: Repo,
+    origin: Origin,
+}
+
+impl Mirror {
+    pub fn new(cache: &Cache, origin: &Origin) -> Self {
+        Self {
+            cache: cache.clone(),
+            repo: Repo::at(&cache.mirror_dir(&origin.id())),
+            origin: origin.clone(),
+        }
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    /// The commit that a revision names in the origin now, copied into the mirror with its history.
+    pub fn pin(&self, rev: &str, access: &Access, watch: &Watch) -> Result<CommitId> {
+        check_rev(rev)?;
+        if let Some(commit) = rev.parse().ok().filter(|commit| self.is_pinned(commit)) {
+            return Ok(commit);
+        }
+        match &self.origin.0 {
+            Place::Local(local) => {
+                self.import(&local.repo, local.repo.resolve(rev, watch)?, rev, watch)
+            }
+            Place::Remote(address) => {
+                let remote = Remote::new(address, access, watch)?;
+                let advertised = remote.look_up(rev)?;
+                if let Some((_, commit)) =
+                    advertised.found.as_ref().filter(|(_, commit)| self.is_pinned(commit))
+                {
+                    return Ok(commit.clone());
+                }
+                let (staging, commit) = remote.fetch(rev, &advertised, Some(self))?;
+                self.import(&staging.repo, commit, rev, watch)
+            }
+        }
+    }
+
+    /// One answer for each path, in order. Asking again runs no git.
+    pub fn read_files(
+        &self,
+        commit: &CommitId,
+        paths: &[&str],
+        max_bytes: u64,
+        watch: &Watch,
+    ) -> Result<Vec<FileRead>> {
+        let question = digest(["1", commit.as_str(), &max_bytes.to_string()].iter().chain(paths));
+        // 256 slots bound what is kept; an answer names its question.
+        let slot = self.repo.git_dir.join("answers").join(&question[..2]);
+        let kept = fs::read(&slot)
+            .ok()
+            .and_then(|json| serde_json::from_slice::<(String, Vec<FileRead>)>(&json).ok());
+        if let Some((_, reads)) = kept.filter(|(asked, _)| *asked == question) {
+            return Ok(reads);
+        }
+        let reads = self.repo.read_files(commit, paths, max_bytes, watch)?;
+        let json = serde_json::to_vec(&(question, &reads)).to("keep the files read")?;
+        if json.len() < 256 << 10 {
+            files::replace(&slot, &json, Flush::Later)?;
+        }
+        Ok(reads)
+    }
+
+    pub fn tracked_paths(&self, commit: &CommitId, watch: &Watch) -> Result<Vec<RepoPath>> {
+        self.repo.tracked_paths(commit, watch)
+    }
+
+    /// Whether the origin's default branch, as it is now, contains a pinned commit.
+    pub fn is_on_default_branch(
+        &self,
+        commit: &CommitId,
+        access: &Access,
+        watch: &Watch,
+    ) -> Result<bool> {
+        let Some(tip) = self.default_tip(access, watch)? else { return Ok(false) };
+        let git = self.repo.git(format_args!("find {commit} on the default branch"), watch);
+        Ok(git.args(["rev-list", "-1", commit.as_str(), &format!("^{tip}")]).run()?.is_empty())
+    }
+
+    /// For each commit, the commits on the default branch whose message says, in git's words, that they revert it.
+    pub fn reverts(
+        &self,
+        commits: &[CommitId],
+        access: &Access,
+        watch: &Watch,
+    ) -> Result<Vec<Vec<Revert>>> {
+        const WORDS: &str = "This reverts commit ";
+        let Some(tip) = self.default_tip(access, watch)? else {
+            return Ok(vec![Vec::new(); commits.len()]);
+        };
+        let git = self.repo.git("look for reverts", watch);
+        let log = git
+            .args([
+                "log",
+                "-z",
+                "--format=%H %cI %B",
+                "--fixed-strings",
+                "--grep",
+                WORDS,
+                tip.as_str(),
+            ])
+            .run()?;
+        let parse = |record: &[u8]| {
+            let text = record.to_str_lossy();
+            let mut parts = text.splitn(3, ' ');
+            Some(Revert {
+                commit: parts.next()?.parse().ok()?,
+                date: parts.next()?.into(),
+                message: parts.next()?.into(),
+            })
+        };
+        let all: Vec<_> = records(&log).filter_map(parse).collect();
+        let naming = |words: String| {
+            all.iter().filter(|revert| revert.message.contains(&words)).cloned().collect()
+        };
+        Ok(commits.iter().map(|commit| naming(format!("{WORDS}{commit}"))).collect())
+    }
+
+    fn default_tip(&self, access: &Access, watch: &Watch) -> Result<Option<CommitId>> {
+        let rev = match &self.origin.0 {
+            Place::Local(local) => local.default_tip(watch)?.map(|tip| tip.to_string()),
+            Place::Remote(_) => Some("HEAD".into()),
+        };
+        match rev.map(|rev| self.pin(&rev, access, watch)).transpose() {
+            Err(Error::Invalid(_)) => Ok(None),
+            other => other,
+        }
+    }
+
+    fn pin_path(&self, commit: &CommitId) -> PathBuf {
+        self.repo.git_dir.join("refs/pins").join(commit.as_str())
+    }
+
+    fn is_pinned(&self, commit: &CommitId) -> bool {
+        self.pin_path(commit).exists()
+    }
+
+    fn recent_pins(&self) -> Result<Vec<String>> {
+        let mut pins =
+            files::list(&self.repo.git_dir.join("refs/pins")).to("list the mirror's commits")?;
+        pins.sort_by_cached_key(|path| {
+            std::cmp::Reverse(path.metadata().and_then(|status| status.modified()).ok())
+        });
+        let id = |path: &PathBuf| {
+            Some(path.file_name()?.to_str()?.parse::<CommitId>().ok()?.to_string())
+        };
+        Ok(pins.iter().filter_map(id).take(RECENT_PINS).collect())
+    }
+
+    /// Copies a commit from a repository on this host. Its owner packs, and root only indexes.
+    fn import(
+        &self,
+        source: &Repo,
+        commit: Option<CommitId>,
+        rev: &str,
+        watch: &Watch,
+    ) -> Result<CommitId> {
+        let commit = commit.ok_or_else(|| self.origin.unknown(rev))?;
+        if self.is_pinned(&commit) {
+            return Ok(commit);
+        }
+        let _lock = self.lock(watch)?;
+        if self.is_pinned(&commit) {
+            return Ok(commit);
+        }
+        watch.report(&format!("Copying {}", self.origin));
+        let pins = self.recent_pins()?;
+        if pins.is_empty() {
+            Repo::create(&self.repo.git_dir, commit.is_sha256())?;
+            let flush = |name| File::open(self.repo.git_dir.join(name))?.sync_all();
+            ["config", "HEAD", "objects", "refs", ".", ".."]
+                .into_iter()
+                .try_for_each(flush)
+                .to("make the mirror")?;
+        }
+        let shared =
+            source.resolve_all(&pins.iter().map(String::as_str).collect::<Vec<_>>(), watch)?;
+        let known: Vec<_> = shared.into_iter().flatten().collect();
+        let scratch = self.cache.scratch()?;
+        let pack = source.pack(
+            &commit,
+            &known,
+            &self.repo.shallow()?,
+            self.cache.scratch_file()?,
+            watch,
+        )?;
+        let incoming = Repo::create(scratch.path(), commit.is_sha256())?;
+        let git =
+            incoming.git(format_args!("store commit {commit}"), watch).config("core.fsync", "none");
+        git.args(["index-pack", "--stdin"]).input_file(pack).run()?;
+        self.add_shallow(&source.shallow()?)?;
+        self.adopt(&incoming, watch)?;
+        files::replace(&self.pin_path(&commit), format!("{commit}\n").as_bytes(), Flush::Now)?;
+        Ok(commit)
+    }
+
+    fn add_shallow(&self, more: &[u8]) -> Result<()> {
+        if more.is_empty() {
+            return Ok(());
+        }
+        let ours = self.repo.shallow()?;
+        let ids = ours
+            .lines()
+            .chain(more.lines())
+            .map(|line| Ok(format!("{}\n", CommitId::leading(line)?)));
+        let lines: String = ids.collect::<Result<BTreeSet<_>>>()?.into_iter().collect();
+        files::replace(&self.repo.git_dir.join("shallow"), lines.as_bytes(), Flush::Now)
+    }
+
+    /// Held while packs are added, merged or lent.
+    pub(super) fn lock(&self, watch: &Watch) -> Result<File> {
+        fs::create_dir_all(&self.repo.git_dir)
+            .to(format_args!("make {}", self.repo.git_dir.display()))?;
+        files::lock(&self.repo.git_dir, watch)
+    }
+
+    /// Moves another repository's packs in, durably and readable by the sandbox. The caller holds the lock.
+    pub(super) fn adopt(&self, other: &Repo, watch: &Watch) -> Result<()> {
+        let packs = self.repo.objects().join("pack");
+        let move_in = || -> io::Result<usize> {
+            // Git finds a pack by its index, so that goes last.
+            for extension in ["pack", "idx"] {
+                for (path, name) in pack_files(other, extension)? {
+                    let file = File::open(&path)?;
+                    file.set_permissions(Permissions::from_mode(0o444))?;
+                    file.sync_all()?;
+                    fs::rename(path, packs.join(name))?;
+                }
+            }
+            File::open(&packs)?.sync_all()?;
+            Ok(pack_files(&self.repo, "idx")?.len())
+        };
+        if move_in().to(format_args!("add objects to {}", packs.display()))? > MAX_PACKS {
+            let git = self
+                .repo
+                .git("merge the mirror's packs", watch)
+                .config("core.sharedRepository", "0644");
+            git.config("repack.writeBitmaps", "false")
+                .args(["repack", "-d", "-n", "-q", "--geometric=2"])
+                .run()?;
+        }
+        Ok(())
+    }
+
+    /// Gives a repository that cannot reach the mirror its objects and recent pins.
+    pub(super) fn lend(&self, to: &Repo, watch: &Watch) -> Result<()> {
+        let _lock = self.lock(watch)?;
+        let link = || -> io::Result<()> {
+            for (path, name) in
+                [pack_files(&self.repo, "pack")?, pack_files(&self.repo, "idx")?].concat()
+            {
+                let target = to.objects().join("pack").join(name);
+                fs::hard_link(&path, &target).or_else(|_| fs::copy(&path, &target).map(drop))?;
+            }
+            files::optional(fs::copy(self.repo.git_dir.join("shallow"), to.git_dir.join("shallow")))
+                .map(drop)
+        };
+        link().to(format_args!("share the mirror's objects with {}", to.git_dir.display()))?;
+        let refs: String =
+            self.recent_pins()?.iter().map(|id| format!("{id} refs/pins/{id}\n")).collect();
+        fs::write(to.git_dir.join("packed-refs"), refs).to("share the mirror's commits")
+    }
+}
+
+/// The path and the name of each file in a repository's pack folder that has this extension.
+fn pack_files(repo: &Repo, extension: &str) -> io::Result<Vec<(PathBuf, PathBuf)>> {
+    let all = files::list(&repo.objects().join("pack"))?.into_iter();
+    let matching = all.filter(|path| path.extension().is_some_and(|found| found == extension));
+    Ok(matching.filter_map(|path| Some((path.clone(), path.file_name()?.into()))).collect())
+}

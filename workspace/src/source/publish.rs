@@ -1,0 +1,152 @@
+//! From a verified change to a branch, in two steps, so that the intent can be recorded between them.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::origin::Place;
+use super::remote::Remote;
+use crate::change::{Blob, Draft};
+use crate::error::Context;
+use crate::files::{self, Flush};
+use crate::view::Kind;
+use crate::{Access, Branch, CommitId, CommitText, Error, Mirror, Result, VerifiedChange, Watch};
+
+/// A commit that is safe in the mirror and may be pushed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StoredCommit {
+    id: CommitId,
+    parent: CommitId,
+}
+
+impl StoredCommit {
+    pub fn id(&self) -> &CommitId {
+        &self.id
+    }
+
+    pub fn parent(&self) -> &CommitId {
+        &self.parent
+    }
+}
+
+impl Mirror {
+    /// Keeps a verified change, through a power cut, under the id of its attempt.
+    pub fn store(
+        &self,
+        attempt: &str,
+        change: VerifiedChange,
+        watch: &Watch,
+    ) -> Result<StoredCommit> {
+        self.keep(attempt, &change.into_draft(), watch)
+    }
+
+    /// Keeps a commit that sets one file to what the operator gave. No agent's bytes may come this way.
+    pub fn store_file(
+        &self,
+        name: &str,
+        base: &CommitId,
+        path: &str,
+        content: &[u8],
+        text: &CommitText,
+        watch: &Watch,
+    ) -> Result<StoredCommit> {
+        if self.read_files(base, &[path], 0, watch)?.contains(&crate::FileRead::NotRegular) {
+            return Err(Error::Invalid(format!(
+                "{path:?} is a folder or leads through a link in {}",
+                self.origin()
+            )));
+        }
+        let blob = Blob { kind: Kind::File, bytes: content.to_vec() };
+        self.keep(
+            name,
+            &Draft::write(self, base, &[(path.as_bytes(), Some(&blob))], text, watch)?,
+            watch,
+        )
+    }
+
+    /// The commit stored for an attempt.
+    pub fn stored(&self, attempt: &str, watch: &Watch) -> Result<Option<StoredCommit>> {
+        let Some(line) =
+            files::optional(fs::read(self.stored_path(attempt)?)).to("read a stored commit")?
+        else {
+            return Ok(None);
+        };
+        let id = CommitId::leading(&line)?;
+        Ok(self.repo.resolve(&format!("{id}^"), watch)?.map(|parent| StoredCommit { id, parent }))
+    }
+
+    /// Drops the record of an attempt's commit.
+    pub fn forget(&self, attempt: &str) -> Result<()> {
+        files::optional(fs::remove_file(self.stored_path(attempt)?))
+            .map(drop)
+            .to("forget a stored commit")
+    }
+
+    /// Sets a branch to the commit if it is absent (`expected` is `None`) or at the commit's parent.
+    ///
+    /// A branch that is already at the commit is a success, so a retry is harmless.
+    pub fn push(
+        &self,
+        stored: &StoredCommit,
+        branch: &Branch,
+        expected: Option<&CommitId>,
+        access: &Access,
+        watch: &Watch,
+    ) -> Result<()> {
+        if let Some(other) = expected.filter(|&expected| *expected != stored.parent) {
+            return Err(Error::Conflict(format!(
+                "commit {} does not build on {other}, so it would overwrite {branch}",
+                stored.id
+            )));
+        }
+        let pushed = match &self.origin().0 {
+            Place::Local(local) => {
+                let parent = std::slice::from_ref(&stored.parent);
+                let pack =
+                    self.repo.pack(&stored.id, parent, &[], self.cache.scratch_file()?, watch)?;
+                local.receive(pack, stored, branch, expected, watch)
+            }
+            Place::Remote(address) => {
+                Remote::new(address, access, watch)?.push(self, &stored.id, branch, expected)
+            }
+        };
+        let Err(error) = pushed else { return Ok(()) };
+        // Only the branch itself can tell a lost reply from a refusal.
+        match self.origin().branch_value(branch, access, watch) {
+            Ok(Some(found)) if found == stored.id => Ok(()),
+            Ok(found) if found.as_ref() != expected => {
+                let show = |value: Option<&CommitId>| {
+                    value.map_or("absent".into(), |id| format!("at {id}"))
+                };
+                Err(Error::Conflict(format!(
+                    "branch {branch} is {}, not {}; it was left alone",
+                    show(found.as_ref()),
+                    show(expected)
+                )))
+            }
+            _ => Err(error),
+        }
+    }
+
+    fn keep(&self, attempt: &str, draft: &Draft, watch: &Watch) -> Result<StoredCommit> {
+        let path = self.stored_path(attempt)?;
+        if draft.mirror_dir != self.repo.git_dir {
+            return Err(Error::Invalid(format!("the change was not made on {}", self.origin())));
+        }
+        let _lock = self.lock(watch)?;
+        if path.exists() {
+            return Err(Error::Conflict(format!("a commit is already stored for {attempt}")));
+        }
+        self.adopt(&draft.repo, watch)?;
+        files::replace(&path, format!("{}\n", draft.commit).as_bytes(), Flush::Now)?;
+        Ok(StoredCommit { id: draft.commit.clone(), parent: draft.base.clone() })
+    }
+
+    fn stored_path(&self, attempt: &str) -> Result<PathBuf> {
+        if attempt.is_empty()
+            || !attempt.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
+            return Err(Error::Invalid(format!("{attempt:?} is not an attempt id")));
+        }
+        Ok(self.repo.git_dir.join("refs/attempts").join(attempt))
+    }
+}

@@ -1,0 +1,6 @@
+//! The workspace crate through its public interface, with real git and a real overlay.
+
+mod changes;
+mod checkouts;
+mod fixture;
+mod gate;
