@@ -4,11 +4,14 @@
 //! until the test process ends.
 
 mod ca;
+pub mod gitea;
 mod names;
 mod network;
 mod origin;
+mod registry;
 
 pub use ca::Ca;
 pub use names::NameServer;
 pub use network::{RANGE, address, enter};
 pub use origin::{Origin, Request, Response, listen, respond};
+pub use registry::{Layout, Registry};

@@ -1,0 +1,245 @@
+//! A forge's REST API under one token and one deadline: JSON, paging and rate limits.
+
+use std::fmt::Display;
+use std::io::Read;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use ureq::http::Method;
+use url::Url;
+
+use crate::forges::Forge;
+use crate::http::{Response, header, is_web, number, unix_time};
+use crate::{Error, Kind, Result, Token, text};
+
+const MAX_JSON_BYTES: u64 = 16 << 20;
+const MAX_ERROR_BYTES: u64 = 16 << 10;
+const MAX_MESSAGE_BYTES: usize = 400;
+const MAX_PAGES: usize = 40;
+const MAX_REDIRECTS: usize = 3;
+const RATE_LIMIT_RETRIES: usize = 2;
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Api<'a> {
+    pub(crate) forge: &'a Forge,
+    /// `owner/name`.
+    pub(crate) repository: &'a str,
+    pub(crate) token: Option<&'a Token>,
+    pub(crate) deadline: Instant,
+}
+
+/// The start of a list.
+pub(crate) struct Listing<T> {
+    pub(crate) items: Vec<T>,
+    pub(crate) has_more: bool,
+}
+
+impl<T> Listing<T> {
+    pub(crate) fn first(limit: usize, mut items: Vec<T>) -> Self {
+        let has_more = items.len() > limit;
+        items.truncate(limit);
+        Self { items, has_more }
+    }
+}
+
+impl Api<'_> {
+    /// A URL from the API's root. Each segment is escaped, so no input can lead elsewhere.
+    pub(crate) fn root_url(&self, path: &str) -> Url {
+        let mut url = self.forge.api.clone();
+        if let Ok(mut segments) = url.path_segments_mut() {
+            segments.pop_if_empty().extend(path.split('/').filter(|name| !name.is_empty()));
+        }
+        url
+    }
+
+    /// A URL beneath the repository.
+    pub(crate) fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
+        let mut url = self.root_url(&format!("repos/{}/{path}", self.repository));
+        if !query.is_empty() {
+            url.query_pairs_mut().extend_pairs(query);
+        }
+        url
+    }
+
+    pub(crate) fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let url = self.url(path, &[]);
+        read_json(&Method::GET, &url, self.call(&Method::GET, &url, None)?)
+    }
+
+    pub(crate) fn submit<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        url: &Url,
+        body: &Value,
+    ) -> Result<T> {
+        read_json(&method, url, self.call(&method, url, Some(&body.to_string()))?)
+    }
+
+    /// The first `limit` items of a list that comes in pages.
+    pub(crate) fn list<T: DeserializeOwned>(&self, path: &str, limit: usize) -> Result<Listing<T>> {
+        self.list_with(self.url(path, &[]), limit, |page: Vec<T>| page)
+    }
+
+    /// Like [`Self::list`], with `pick` taking the wanted items from each page.
+    pub(crate) fn list_with<P: DeserializeOwned, T>(
+        &self,
+        mut url: Url,
+        limit: usize,
+        pick: impl Fn(P) -> Vec<T>,
+    ) -> Result<Listing<T>> {
+        match self.forge.kind {
+            Kind::Github => url.query_pairs_mut().append_pair("per_page", "100"),
+            Kind::Gitea => {
+                url.query_pairs_mut().append_pair("limit", "50").append_pair("page", "1")
+            }
+        };
+        let mut items = Vec::new();
+        for _ in 0..MAX_PAGES {
+            let response = self.call(&Method::GET, &url, None)?;
+            let next = next_query(&response, &url);
+            items.extend(pick(read_json(&Method::GET, &url, response)?));
+            match next {
+                None => return Ok(Listing::first(limit, items)),
+                Some(_) if items.len() >= limit => break,
+                Some(query) => url.set_query(Some(&query)),
+            }
+        }
+        Ok(Listing { has_more: true, ..Listing::first(limit, items) })
+    }
+
+    /// A file, which GitHub serves by a redirect to a signed URL. The token stays behind.
+    pub(crate) fn download(&self, path: &str) -> Result<impl Read + use<>> {
+        let start = self.url(path, &[]);
+        // Errors name the first URL only, since a signed one is a credential.
+        let fail = |cause: &dyn Display| transport(&Method::GET, &start, cause);
+        let (mut url, mut response) = (start.clone(), self.exchange(&Method::GET, &start, None)?);
+        for _ in 0..MAX_REDIRECTS {
+            if !response.status().is_redirection() {
+                break;
+            }
+            url = header(&response, "location")
+                .and_then(|location| url.join(location).ok())
+                .filter(|next| is_web(next) && ["https", start.scheme()].contains(&next.scheme()))
+                .ok_or_else(|| fail(&"the redirect does not lead to an HTTPS address"))?;
+            let sent = self.forge.client.send(Method::GET, &url, &[], (), self.deadline);
+            response = sent.map_err(|error| fail(&error))?;
+        }
+        match response.status() {
+            status if status.is_success() => Ok(response.into_body().into_reader()),
+            status => Err(fail(&format_args!("the redirect led to the answer {status}"))),
+        }
+    }
+
+    /// A redirect is an error: GitHub answers with one for an issue that went to another repository.
+    fn call(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
+        let response = self.exchange(method, url, body)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        Err(self.refusal(method, url, response))
+    }
+
+    /// Waits out a short rate limit. The forge has not acted on a request that it limited.
+    fn exchange(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
+        for _ in 0..RATE_LIMIT_RETRIES {
+            match self.send(method, url, body) {
+                Err(Error::RateLimited { wait })
+                    if wait <= LONGEST_PAUSE && Instant::now() + wait < self.deadline =>
+                {
+                    thread::sleep(wait);
+                }
+                result => return result,
+            }
+        }
+        self.send(method, url, body)
+    }
+
+    fn send(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
+        let authorization = self.token.map(|token| format!("Bearer {}", token.expose()));
+        let mut headers = match self.forge.kind {
+            Kind::Github => vec![
+                ("accept", "application/vnd.github+json"),
+                ("x-github-api-version", "2022-11-28"),
+            ],
+            Kind::Gitea => vec![("accept", "application/json")],
+        };
+        headers.extend(authorization.as_deref().map(|value| ("authorization", value)));
+        headers.extend(body.map(|_| ("content-type", "application/json")));
+        let client = &self.forge.client;
+        let sent = match body {
+            Some(body) => client.send(method.clone(), url, &headers, body, self.deadline),
+            None => client.send(method.clone(), url, &headers, (), self.deadline),
+        };
+        let response = sent.map_err(|error| transport(method, url, &error))?;
+        if response.status().as_u16() < 400 {
+            return Ok(response);
+        }
+        Err(self.refusal(method, url, response))
+    }
+
+    fn refusal(&self, method: &Method, url: &Url, mut response: Response) -> Error {
+        let status = response.status().as_u16();
+        let body = response.body_mut().with_config().limit(MAX_ERROR_BYTES).read_to_vec();
+        let mut message = explanation(&body.unwrap_or_default());
+        if let Some(wait) = rate_limit(&response, &message) {
+            return Error::RateLimited { wait };
+        }
+        // Gitea repeats a token that it does not know.
+        if let Some(token) = self.token {
+            message = message.replace(token.expose(), "[token]");
+        }
+        let message = text::cut(&message, MAX_MESSAGE_BYTES).into_owned();
+        Error::Status { request: describe(method, url), status, message }
+    }
+}
+
+fn describe(method: &Method, url: &Url) -> String {
+    format!("{method} {}{}", url.authority(), url.path())
+}
+
+fn transport(method: &Method, url: &Url, cause: &dyn Display) -> Error {
+    Error::Transport { request: describe(method, url), cause: cause.to_string() }
+}
+
+fn read_json<T: DeserializeOwned>(method: &Method, url: &Url, response: Response) -> Result<T> {
+    let body = response.into_body().into_with_config().limit(MAX_JSON_BYTES).read_to_vec();
+    let body = body.map_err(|error| transport(method, url, &error))?;
+    serde_json::from_slice(&body).map_err(|error| {
+        // serde's own message would quote the answer, which may be a token.
+        let (line, column) = (error.line(), error.column());
+        let cause =
+            format!("unexpected answer at {line}:{column}; check the forge's kind and api_url");
+        transport(method, url, &cause)
+    })
+}
+
+/// An error's `message`, and those of GitHub's `errors`.
+fn explanation(body: &[u8]) -> String {
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let details =
+        body["errors"].as_array().into_iter().flatten().map(|error| {
+            error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned)
+        });
+    let parts = body["message"].as_str().map(str::to_owned).into_iter().chain(details);
+    parts.collect::<Vec<_>>().join(": ")
+}
+
+/// How long to stay away, by the rules of GitHub's "Rate limits for the REST API".
+fn rate_limit(response: &Response, message: &str) -> Option<Duration> {
+    let status = response.status().as_u16();
+    let is_spent = number(response, "x-ratelimit-remaining") == Some(0);
+    let reset = number(response, "x-ratelimit-reset").filter(|_| is_spent);
+    let seconds = number(response, "retry-after")
+        .or(reset.map(|reset| reset.saturating_sub(unix_time())))
+        .or((status == 429 || message.contains("rate limit")).then_some(60))?;
+    matches!(status, 403 | 429).then(|| Duration::from_secs(seconds.clamp(1, 3600)))
+}
+
+/// Only the query of the `Link` header's next page is used. The rest of it may name another host:
+/// Gitea writes its public address there, whichever address it was called by.
+fn next_query(response: &Response, current: &Url) -> Option<String> {
+    let next = header(response, "link")?.split('<').find(|link| link.contains("rel=\"next\""))?;
+    Some(current.join(next.split_once('>')?.0).ok()?.query()?.to_owned())
+}

@@ -1,0 +1,120 @@
+//! The configured forges, and which of them holds a repository.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use url::Url;
+
+use crate::http::{Client, is_web};
+use crate::token::Mint;
+use crate::{Error, ForgeConfig, Kind, Network, Repository, Result};
+
+/// Every forge of the configuration.
+#[derive(Clone, Default)]
+pub struct Forges(Vec<Arc<Forge>>);
+
+pub(crate) struct Forge {
+    pub(crate) host: String,
+    /// The port in the table's name.
+    port: Option<u16>,
+    pub(crate) kind: Kind,
+    pub(crate) api: Url,
+    pub(crate) read: Option<Mint>,
+    pub(crate) write: Option<Mint>,
+    pub(crate) client: Arc<Client>,
+}
+
+impl Forges {
+    /// Checks the tables, each named `HOST` or `HOST:PORT`. It reads no token and opens no socket.
+    pub fn new(tables: &BTreeMap<String, ForgeConfig>, network: &Network) -> Result<Self> {
+        let client = Arc::new(Client::new(network)?);
+        let mut forges: Vec<Arc<Forge>> = Vec::new();
+        for (name, config) in tables {
+            let invalid = |problem: &str| Error::Invalid(format!("forges.{name:?}: {problem}"));
+            let forge = Forge::new(name, config, &client).map_err(|problem| invalid(&problem))?;
+            if forges.iter().any(|other| (&other.host, other.port) == (&forge.host, forge.port)) {
+                return Err(invalid("another table names the same host; keep one"));
+            }
+            forges.push(Arc::new(forge));
+        }
+        Ok(Self(forges))
+    }
+
+    /// The repository at an HTTPS, SSH or `user@host:path` address. `None` for a local path, or an
+    /// address on no configured forge.
+    pub fn find(&self, address: &str) -> Result<Option<Repository>> {
+        let Some(url) = parse_address(address) else { return Ok(None) };
+        let Some((forge, path)) = self.0.iter().find_map(|f| Some((f, f.path_of(&url)?))) else {
+            return Ok(None);
+        };
+        // The address is not quoted: it may hold a password.
+        let invalid = |problem| Error::Invalid(format!("bad URL for {}: {problem}", forge.host));
+        if url.scheme() == "http" && forge.api.scheme() != "http" {
+            return Err(invalid("its tokens are not sent over plain HTTP; write https://"));
+        }
+        let name = full_name(path).ok_or_else(|| invalid("its path must be OWNER/NAME"))?;
+        Ok(Some(Repository::new(forge.clone(), name.to_owned())))
+    }
+}
+
+impl Forge {
+    fn new(name: &str, config: &ForgeConfig, client: &Arc<Client>) -> Result<Self, String> {
+        let site = Url::parse(&format!("https://{name}"))
+            .ok()
+            .filter(|site| is_web(site) && !name.contains(['/', '?', '#', '*']))
+            .ok_or(
+                "name the table for one host, like \"git.example.com\", with a port if needed",
+            )?;
+        Ok(Self {
+            host: host_of(&site),
+            port: site.port(),
+            kind: config.kind,
+            api: config.api(&site)?,
+            read: config.read_mint()?,
+            write: config.write_mint()?,
+            client: client.clone(),
+        })
+    }
+
+    /// The URL's path from this forge's root, if it is on this forge. Another port or folder of the
+    /// same host may be another service, which gets no token.
+    fn path_of<'a>(&self, url: &'a Url) -> Option<&'a str> {
+        if host_of(url) != self.host {
+            return None;
+        }
+        if url.scheme() == "ssh" {
+            return Some(url.path());
+        }
+        let api_is_here = host_of(&self.api) == self.host;
+        let port = self.port.or(self.api.port().filter(|_| api_is_here));
+        let folder = self.api.path().rsplit_once("/api/v").filter(|_| api_is_here);
+        let path = url.path().strip_prefix(folder.map_or("", |(folder, _)| folder))?;
+        let on_port = url.port() == port || url.port_or_known_default() == port;
+        (on_port && path.starts_with('/')).then_some(path)
+    }
+}
+
+fn host_of(url: &Url) -> String {
+    url.host_str().unwrap_or_default().trim_end_matches('.').to_ascii_lowercase()
+}
+
+/// As git does, reads a colon before any slash as `host:path`.
+fn parse_address(address: &str) -> Option<Url> {
+    let url = match address.split_once(':')? {
+        (head, _) if head.contains('/') => return None,
+        (_, rest) if rest.starts_with("//") => Url::parse(address),
+        (login, path) => Url::parse(&format!("ssh://{login}/{path}")),
+    };
+    url.ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh"))
+}
+
+fn full_name(path: &str) -> Option<&str> {
+    let is_name = |name: &str| {
+        !matches!(name, "" | "." | "..")
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+    };
+    let path = path.trim_matches('/');
+    let path = path.strip_suffix(".git").unwrap_or(path);
+    let (owner, name) = path.split_once('/')?;
+    (is_name(owner) && is_name(name)).then_some(path)
+}

@@ -1,0 +1,90 @@
+//! Installation tokens of a GitHub App, narrowed to one repository.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::time::Instant;
+
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use ring::rand::SystemRandom;
+use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
+use rustls::pki_types::PrivateKeyDer;
+use rustls::pki_types::pem::PemObject;
+use serde::Deserialize;
+use serde_json::json;
+use ureq::http::Method;
+
+use super::{Access, Token, read_secret};
+use crate::http::unix_time;
+use crate::{AppConfig, Repository};
+
+/// What the read-only tools need beside `contents`.
+const TOOL_PERMISSIONS: [&str; 5] = ["actions", "checks", "issues", "pull_requests", "statuses"];
+
+#[derive(Deserialize)]
+struct Installation {
+    id: u64,
+    permissions: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+struct Issued {
+    token: String,
+}
+
+pub(super) fn installation_token(
+    app: &AppConfig,
+    repository: &Repository,
+    access: Access,
+    deadline: Instant,
+) -> Result<Token, String> {
+    let jwt = jwt(app.id, &read_key(&app.key_file)?)?;
+    let api = repository.api(Some(&jwt), deadline);
+    let installation: Installation = api
+        .get("installation")
+        .map_err(|error| format!("{error} (is app {} installed on the repository?)", app.id))?;
+    let name = repository.full_name().rsplit('/').next();
+    let url = api.root_url(&format!("app/installations/{}/access_tokens", installation.id));
+    let body = json!({ "repositories": [name], "permissions": installation.narrowed(access) });
+    let issued: Issued = api.submit(Method::POST, &url, &body).map_err(|e| e.to_string())?;
+    Token::parse(issued.token.as_bytes()).map_err(|cause| format!("the forge's token: {cause}"))
+}
+
+impl Installation {
+    /// GitHub refuses a request for more than was granted, so a tool's permission is asked for only
+    /// where the app has it. The map is never empty, which would mean everything.
+    fn narrowed(&self, access: Access) -> BTreeMap<&'static str, &'static str> {
+        let mut names = vec!["contents"];
+        match access {
+            Access::Write => names.push("pull_requests"),
+            Access::Read => names.extend(
+                TOOL_PERMISSIONS.into_iter().filter(|name| self.permissions.contains_key(*name)),
+            ),
+        }
+        names.into_iter().map(|name| (name, access.name())).collect()
+    }
+}
+
+fn read_key(path: &Path) -> Result<RsaKeyPair, String> {
+    let key = match PrivateKeyDer::from_pem_slice(&read_secret(path)?) {
+        Ok(PrivateKeyDer::Pkcs1(der)) => RsaKeyPair::from_der(der.secret_pkcs1_der()).ok(),
+        Ok(PrivateKeyDer::Pkcs8(der)) => RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
+        _ => None,
+    };
+    key.ok_or_else(|| {
+        format!("{} is no RSA private key; use the .pem file that GitHub made", path.display())
+    })
+}
+
+/// GitHub allows ten minutes of life, and advises a start one minute back for clock drift.
+fn jwt(app_id: u64, key: &RsaKeyPair) -> Result<Token, String> {
+    let start = unix_time().saturating_sub(60);
+    let header = json!({ "alg": "RS256", "typ": "JWT" });
+    let claims = json!({ "iss": app_id, "iat": start, "exp": start + 600 });
+    let message = [header, claims].map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
+    let message = message.join(".");
+    let mut signature = vec![0; key.public().modulus_len()];
+    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message.as_bytes(), &mut signature)
+        .map_err(|_| "cannot sign with the app's key")?;
+    Ok(Token(format!("{message}.{}", BASE64_URL_SAFE_NO_PAD.encode(signature))))
+}

@@ -1,0 +1,81 @@
+//! `read_check_log`.
+
+use std::io::{self, Read};
+
+use super::pulls::checks;
+use crate::api::Api;
+use crate::model::{Run, Runs};
+use crate::pull_request::find_open;
+use crate::{Error, Repository, Result, text};
+
+const MAX_RUNS: usize = 50;
+const MAX_LOGS: usize = 3;
+const TAIL_BYTES: usize = 16 << 10;
+const MAX_LOG_BYTES: u64 = 256 << 20;
+const MAX_HEADING_BYTES: usize = 400;
+
+impl Repository {
+    /// The end of the log of each failing Actions job, three at most, at the head of the branch's
+    /// open pull request. Pass the session's own branch, never one that the agent names.
+    pub fn read_check_log(&self, branch: &str) -> Result<String> {
+        self.read(|api| {
+            let Some(pull) = find_open(api, branch)? else {
+                return Ok("This session has no open pull request, so it has no checks.\n".into());
+            };
+            let jobs = failing_jobs(api, &pull.head.sha)?;
+            if jobs.is_empty() {
+                let note = "No Actions job has failed. Other checks keep no log on the forge.";
+                return Ok(format!("{note}\n\n{}", checks(api, &pull.head.sha)?));
+            }
+            let logs: Result<Vec<_>> =
+                jobs.iter().take(MAX_LOGS).map(|job| log(api, job)).collect();
+            let more = if jobs.len() > MAX_LOGS { "\nMore jobs have failed.\n" } else { "" };
+            Ok(logs?.join("\n") + more)
+        })
+    }
+}
+
+/// Stops once it has more than can be shown. A run that is still going may have a failed job.
+fn failing_jobs(api: &Api<'_>, commit: &str) -> Result<Vec<Run>> {
+    let url = api.url("actions/runs", &[("head_sha", commit)]);
+    let runs = api.list_with(url, MAX_RUNS, Runs::into_items)?.items;
+    let has_failed = |job: &Run| matches!(job.conclusion.as_deref(), Some("failure" | "timed_out"));
+    let failed = |page: Runs| page.into_items().into_iter().filter(has_failed).collect();
+    let mut jobs = Vec::new();
+    for run in runs.iter().filter(|run| run.conclusion.as_deref() != Some("success")) {
+        if jobs.len() <= MAX_LOGS {
+            let url = api.url(&format!("actions/runs/{}/jobs", run.id), &[]);
+            jobs.extend(api.list_with(url, MAX_LOGS + 1, failed)?.items);
+        }
+    }
+    Ok(jobs)
+}
+
+fn log(api: &Api<'_>, job: &Run) -> Result<String> {
+    let tail = tail(api.download(&format!("actions/jobs/{}/logs", job.id))?).map_err(|error| {
+        Error::Transport { request: format!("log of job {}", job.id), cause: error.to_string() }
+    })?;
+    let heading = format!("The end of the log of the failed job {}:", job.name());
+    let heading = text::one_line(&text::cut(&heading, MAX_HEADING_BYTES));
+    let body = text::entry("", String::from_utf8_lossy(&tail).trim_start_matches('\u{feff}'));
+    Ok(format!("{heading}{}\n", last_lines(&body)))
+}
+
+/// Holds no more than twice the tail in memory, however long the log is.
+fn tail(log: impl Read) -> io::Result<Vec<u8>> {
+    let mut log = log.take(MAX_LOG_BYTES + 1);
+    let mut tail = Vec::new();
+    while log.by_ref().take(TAIL_BYTES as u64).read_to_end(&mut tail)? == TAIL_BYTES {
+        tail.drain(..tail.len() - TAIL_BYTES);
+    }
+    if log.limit() == 0 {
+        return Err(io::Error::other(format!("it is over {} MiB", MAX_LOG_BYTES >> 20)));
+    }
+    Ok(tail)
+}
+
+/// The last [`TAIL_BYTES`] of an indented body, from the start of a line where there is one.
+fn last_lines(body: &str) -> String {
+    let end = &body[body.ceil_char_boundary(body.len().saturating_sub(TAIL_BYTES))..];
+    end.find('\n').map_or_else(|| format!("\n  {end}"), |start| end[start..].to_owned())
+}

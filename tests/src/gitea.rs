@@ -1,0 +1,207 @@
+//! A real Gitea with one private repository. It needs `.tools/gitea`, git and curl.
+
+use std::fs::{self, File};
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::Ca;
+
+/// The repository. It starts with a `README.md` on `main`, and [`ISSUE_TITLE`] as issue 1.
+pub const REPOSITORY: &str = "acme/project";
+pub const ISSUE_TITLE: &str = "The greeting is wrong";
+/// A name that the certificate has beside the address.
+pub const HOST: &str = "git.example.test";
+
+const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.tools/gitea/bin/gitea");
+const USER: &str = "acme";
+
+/// A running server. It ends when dropped, or when the thread that started it does.
+pub struct Gitea {
+    /// Such as `https://203.0.113.10`, with no slash at the end.
+    pub url: String,
+    pub read_token: String,
+    pub write_token: String,
+    owner_token: String,
+    folder: PathBuf,
+    server: Child,
+}
+
+impl Gitea {
+    /// Starts it on `address` with its files in `folder`: over HTTPS with a certificate from `ca`,
+    /// or else over plain HTTP. Call [`crate::enter`] first.
+    pub fn start(folder: &Path, address: impl Into<SocketAddr>, ca: Option<&Ca>) -> Self {
+        let (folder, address) = (folder.join("gitea"), address.into());
+        let url = configure(&folder, address, ca);
+        let admin = |arguments: &str| run(gitea(&folder).args(arguments.split(' ')));
+        admin("migrate");
+        admin(&format!(
+            "admin user create --username {USER} --email {USER}@example.test --random-password"
+        ));
+        let token = |name: &str, scopes: &str| {
+            let options = format!("--raw --username {USER} --token-name {name} --scopes {scopes}");
+            admin(&format!("admin user generate-access-token {options}"))
+        };
+        let log = File::create(folder.join("server.log")).unwrap();
+        let started = Self {
+            url,
+            read_token: token("read", "read:repository,read:issue"),
+            write_token: token("write", "write:repository"),
+            owner_token: token("owner", "all"),
+            server: gitea(&folder).arg("web").stderr(log).spawn().expect("start Gitea"),
+            folder,
+        };
+        started.await_listener(address);
+        started.fill();
+        started
+    }
+
+    pub fn api_url(&self) -> String {
+        format!("{}/api/v1", self.url)
+    }
+
+    pub fn repository_url(&self) -> String {
+        format!("{}/{REPOSITORY}.git", self.url)
+    }
+
+    /// Calls the API as the owner, at a path beneath the repository such as `/pulls`. The answer
+    /// must be a success. An empty `json` sends no body.
+    pub fn api(&self, method: &str, path: &str, json: &str) -> String {
+        self.api_root(method, &format!("/repos/{REPOSITORY}{path}"), json)
+    }
+
+    /// Like [`Self::api`], from the API's root.
+    pub fn api_root(&self, method: &str, path: &str, json: &str) -> String {
+        let authorization = format!("Authorization: token {}", self.owner_token);
+        self.request(method, &format!("/api/v1{path}"), &[authorization], json)
+    }
+
+    /// Like [`Self::api`], from the server's root and with just these headers.
+    pub fn request(&self, method: &str, path: &str, headers: &[String], json: &str) -> String {
+        let mut curl = isolated("curl", &self.folder);
+        curl.args(["-sS", "--fail-with-body", "-m", "60", "-X", method]);
+        curl.args(headers.iter().flat_map(|header| ["-H", header]));
+        if !json.is_empty() {
+            curl.args(["-H", "Content-Type: application/json", "--data-raw", json]);
+        }
+        run(curl.arg(format!("{}{path}", self.url)))
+    }
+
+    /// Commits files, each a path and its content, on top of the last such commit. Pushes the
+    /// commit to `branch` and returns its id.
+    pub fn push(&self, branch: &str, files: &[(&str, &str)]) -> String {
+        for (path, content) in files {
+            let path = self.folder.join("clone").join(path);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, content).unwrap();
+        }
+        self.git(&["add", "-A"]);
+        self.git(&["commit", "-m", "Change files"]);
+        self.git(&["push", &self.repository_url(), &format!("HEAD:refs/heads/{branch}")]);
+        self.git(&["rev-parse", "HEAD"])
+    }
+
+    /// Runs git as the owner, in the clone that [`Self::push`] commits to.
+    pub fn git(&self, arguments: &[&str]) -> String {
+        let settings = [
+            format!("user.name={USER}"),
+            format!("user.email={USER}@example.test"),
+            format!("http.extraHeader=Authorization: token {}", self.owner_token),
+        ];
+        let mut git = isolated("git", &self.folder);
+        git.current_dir(self.folder.join("clone"));
+        run(git.args(settings.iter().flat_map(|setting| ["-c", setting])).args(arguments))
+    }
+
+    fn await_listener(&self, address: SocketAddr) {
+        let deadline = Instant::now() + Duration::from_secs(60);
+        while TcpStream::connect(address).is_err() {
+            let log = || fs::read_to_string(self.folder.join("server.log")).unwrap();
+            assert!(Instant::now() < deadline, "Gitea does not listen:\n{}", log());
+            thread::sleep(Duration::from_millis(50));
+        }
+    }
+
+    fn fill(&self) {
+        self.api_root("POST", "/user/repos", r#"{"name": "project", "private": true}"#);
+        self.git(&["init", "--initial-branch=main"]);
+        self.push("main", &[("README.md", "Helo\n")]);
+        let issue = format!(r#"{{"title": "{ISSUE_TITLE}", "body": "It should say Hello."}}"#);
+        self.api("POST", "/issues", &issue);
+    }
+}
+
+impl Drop for Gitea {
+    fn drop(&mut self) {
+        let _ = self.server.kill();
+        let _ = self.server.wait();
+    }
+}
+
+/// Writes the server's files and returns its URL.
+fn configure(folder: &Path, address: SocketAddr, ca: Option<&Ca>) -> String {
+    assert!(Path::new(PROGRAM).exists(), "{PROGRAM} is missing; run scripts/prepare");
+    fs::create_dir_all(folder.join("clone")).unwrap();
+    let (ip, port, root) = (address.ip(), address.port(), folder.display());
+    if let Some(ca) = ca {
+        let (certificate, key) = ca.issue_pem(&[&ip.to_string(), HOST]);
+        for (name, pem) in [("cert.pem", certificate), ("key.pem", key), ("ca.pem", ca.pem())] {
+            fs::write(folder.join(name), pem).unwrap();
+        }
+    }
+    let (scheme, usual_port) = if ca.is_some() { ("https", 443) } else { ("http", 80) };
+    let authority = if port == usual_port { ip.to_string() } else { address.to_string() };
+    let url = format!("{scheme}://{authority}");
+    let settings = format!(
+        "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
+         [server]
+         PROTOCOL = {scheme}
+         HTTP_ADDR = {ip}
+         HTTP_PORT = {port}
+         ROOT_URL = {url}/
+         CERT_FILE = {root}/cert.pem
+         KEY_FILE = {root}/key.pem
+         DISABLE_SSH = true
+         OFFLINE_MODE = true
+         [database]
+         DB_TYPE = sqlite3
+         SQLITE_JOURNAL_MODE = WAL
+         SQLITE_TIMEOUT = 30000
+         [security]
+         INSTALL_LOCK = true
+         [cron.update_checker]
+         ENABLED = false
+         [log]
+         LEVEL = Error
+         logger.router.MODE =
+         [log.console]
+         STDERR = true"
+    );
+    fs::write(folder.join("app.ini"), settings).unwrap();
+    url
+}
+
+fn gitea(folder: &Path) -> Command {
+    let mut command = isolated("setpriv", folder);
+    command.args(["--pdeathsig", "KILL", PROGRAM, "--work-path"]).arg(folder);
+    command.arg("--config").arg(folder.join("app.ini"));
+    command
+}
+
+/// A command that sees none of this machine's settings or proxies, and trusts the test's root.
+fn isolated(program: &str, folder: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin").env("HOME", folder);
+    command.envs(["CURL_CA_BUNDLE", "GIT_SSL_CAINFO"].map(|name| (name, folder.join("ca.pem"))));
+    command
+}
+
+fn run(command: &mut Command) -> String {
+    let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+    let stdout = String::from_utf8_lossy(&output.stdout);
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {}\n{stdout}\n{stderr}", output.status);
+    stdout.trim().to_owned()
+}
