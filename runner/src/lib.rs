@@ -1,0 +1,1 @@
+//! One attempt, from a request to a signed receipt.

@@ -1,0 +1,1 @@
+//! An index of every attempt's events.
