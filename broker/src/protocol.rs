@@ -134,7 +134,7 @@ pub enum Tool {
     ReadPullRequest { number: u64 },
     /// Read the end of a failing check's log, on this session's own pull request.
     ReadCheckLog {
-        /// The check's name. Without it, the first failing check is read.
+        /// The check's name. Without it, up to three failing checks are read.
         check: Option<Text<256>>,
     },
     /// Find what people have confirmed about this repository, with the evidence for it.

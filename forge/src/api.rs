@@ -89,12 +89,11 @@ impl Api<'_> {
         limit: usize,
         pick: impl Fn(P) -> Vec<T>,
     ) -> Result<Listing<T>> {
-        match self.forge.kind {
-            Kind::Github => url.query_pairs_mut().append_pair("per_page", "100"),
-            Kind::Gitea => {
-                url.query_pairs_mut().append_pair("limit", "50").append_pair("page", "1")
-            }
+        let paging: &[_] = match self.forge.kind {
+            Kind::Github => &[("per_page", "100")],
+            Kind::Gitea => &[("limit", "50"), ("page", "1")],
         };
+        url.query_pairs_mut().extend_pairs(paging);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let response = self.call(&Method::GET, &url, None)?;

@@ -14,7 +14,7 @@ use crate::world::{Outside, until};
 /// Sends `lines` to `attempt mcp`, closes its input, and returns the replies in order of id.
 fn over_stdio(lines: &[Value]) -> Vec<Value> {
     let mut bridge = Command::new(attempt_program());
-    let mut bridge =
+    let bridge =
         bridge.arg("mcp").env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     for line in lines {
         writeln!(bridge.stdin.as_ref().unwrap(), "{line}").unwrap();

@@ -16,39 +16,62 @@ const MAX_HEADING_BYTES: usize = 400;
 
 impl Repository {
     /// The end of the log of each failing Actions job, three at most, at the head of the branch's
-    /// open pull request. Pass the session's own branch, never one that the agent names.
-    pub fn read_check_log(&self, branch: &str) -> Result<String> {
+    /// open pull request. `check` keeps only the jobs of that name.
+    ///
+    /// Pass the session's own branch, never one that the agent names.
+    pub fn read_check_log(&self, branch: &str, check: Option<&str>) -> Result<String> {
+        let check = check.map(str::trim).filter(|check| !check.is_empty());
         self.read(|api| {
             let Some(pull) = find_open(api, branch)? else {
                 return Ok("This session has no open pull request, so it has no checks.\n".into());
             };
-            let jobs = failing_jobs(api, &pull.head.sha)?;
-            if jobs.is_empty() {
-                let note = "No Actions job has failed. Other checks keep no log on the forge.";
-                return Ok(format!("{note}\n\n{}", checks(api, &pull.head.sha)?));
-            }
-            let logs: Result<Vec<_>> =
-                jobs.iter().take(MAX_LOGS).map(|job| log(api, job)).collect();
-            let more = if jobs.len() > MAX_LOGS { "\nMore jobs have failed.\n" } else { "" };
-            Ok(logs?.join("\n") + more)
+            let note = match failing_jobs(api, &pull.head.sha, check) {
+                Ok(jobs) if !jobs.is_empty() => return logs(api, &jobs),
+                Ok(_) if check.is_some() => "No Actions job of that name has failed.",
+                Ok(_) => "No Actions job has failed. Other checks keep no log on the forge.",
+                // Gitea 1.25 lists runs only to the repository's owner.
+                Err(error) if error.status() == Some(403) => {
+                    "The read token may not see Actions runs, so there is no log."
+                }
+                Err(error) => return Err(error),
+            };
+            Ok(format!("{note}\n\n{}", checks(api, &pull.head.sha)?))
         })
     }
 }
 
 /// Stops once it has more than can be shown. A run that is still going may have a failed job.
-fn failing_jobs(api: &Api<'_>, commit: &str) -> Result<Vec<Run>> {
+fn failing_jobs(api: &Api<'_>, commit: &str, check: Option<&str>) -> Result<Vec<Run>> {
     let url = api.url("actions/runs", &[("head_sha", commit)]);
     let runs = api.list_with(url, MAX_RUNS, Runs::into_items)?.items;
-    let has_failed = |job: &Run| matches!(job.conclusion.as_deref(), Some("failure" | "timed_out"));
-    let failed = |page: Runs| page.into_items().into_iter().filter(has_failed).collect();
+    let is_wanted = |job: &Run| {
+        matches!(job.conclusion.as_deref(), Some("failure" | "timed_out"))
+            && check.is_none_or(|check| names(check, job.name()))
+    };
+    let wanted = |page: Runs| page.into_items().into_iter().filter(is_wanted).collect();
     let mut jobs = Vec::new();
     for run in runs.iter().filter(|run| run.conclusion.as_deref() != Some("success")) {
         if jobs.len() <= MAX_LOGS {
             let url = api.url(&format!("actions/runs/{}/jobs", run.id), &[]);
-            jobs.extend(api.list_with(url, MAX_LOGS + 1, failed)?.items);
+            jobs.extend(api.list_with(url, MAX_LOGS + 1, wanted)?.items);
         }
     }
     Ok(jobs)
+}
+
+/// GitHub's check has its job's name. Gitea's is `WORKFLOW / JOB (EVENT)`.
+fn names(check: &str, job: &str) -> bool {
+    let without_event = check.rsplit_once(" (").map(|(start, _)| start);
+    check == job || without_event.is_some_and(|start| start.ends_with(&format!(" / {job}")))
+}
+
+fn logs(api: &Api<'_>, jobs: &[Run]) -> Result<String> {
+    let logs: Result<Vec<_>> = jobs.iter().take(MAX_LOGS).map(|job| log(api, job)).collect();
+    let more = match jobs.len() > MAX_LOGS {
+        true => "\nMore jobs have failed. Name one as `check` to read its log.\n",
+        false => "",
+    };
+    Ok(logs?.join("\n") + more)
 }
 
 fn log(api: &Api<'_>, job: &Run) -> Result<String> {
