@@ -105,13 +105,13 @@ impl Node<'_> {
 
     /// Whether git would see no difference. Past the limit on changed bytes, files count as different.
     pub(crate) fn same_as(&self, other: &Node) -> io::Result<bool> {
-        if self.kind != other.kind
-            || self.size() != other.size()
-            || self.size() > limits::CHANGED_BYTES
-        {
-            return Ok(false);
+        // A folder's size says nothing: it differs between an overlay and its layers.
+        if self.kind != other.kind || matches!(self.kind, Kind::Special | Kind::Dir) {
+            return Ok(self.kind == other.kind);
         }
-        Ok(matches!(self.kind, Kind::Special | Kind::Dir) || self.read()? == other.read()?)
+        Ok(self.size() == other.size()
+            && self.size() <= limits::CHANGED_BYTES
+            && self.read()? == other.read()?)
     }
 }
 
