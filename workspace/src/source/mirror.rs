@@ -12,6 +12,7 @@ use bstr::ByteSlice;
 use policy::RepoPath;
 
 use super::origin::{Place, check_rev};
+use super::refs::RefFiles;
 use super::remote::Remote;
 use crate::error::Context;
 use crate::files::{self, Flush, digest};
@@ -61,6 +62,10 @@ impl Mirror {
         }
         match &self.origin.0 {
             Place::Local(local) => {
+                let named = RefFiles::open(&local.repo).and_then(|refs| refs.resolve(rev));
+                if let Some(commit) = named.filter(|commit| self.is_pinned(commit)) {
+                    return Ok(commit);
+                }
                 self.import(&local.repo, local.repo.resolve(rev, watch)?, rev, watch)
             }
             Place::Remote(address) => {

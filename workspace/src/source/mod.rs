@@ -6,7 +6,9 @@ mod mirror;
 mod origin;
 mod preview;
 mod publish;
+mod refs;
 mod remote;
+mod transfer;
 
 pub use mirror::{Mirror, Revert};
 pub use origin::Origin;

@@ -9,6 +9,7 @@ use url::Url;
 
 use super::address::{Address, invalid};
 use super::local::Local;
+use super::refs::RefFiles;
 use super::remote::{Remote, parse_refs};
 use crate::files::digest;
 use crate::view::View;
@@ -166,6 +167,11 @@ impl Origin {
         watch: &Watch,
     ) -> Result<Vec<(String, CommitId)>> {
         match &self.0 {
+            Place::Local(local)
+                if RefFiles::open(&local.repo).is_some_and(|refs| refs.is_free(branch)) =>
+            {
+                Ok(Vec::new())
+            }
             Place::Local(local) => Ok(parse_refs(&local.branches_near(branch, watch)?)),
             Place::Remote(address) => Remote::new(address, access, watch)?.list(&["--heads"], &[]),
         }

@@ -8,14 +8,15 @@ use super::remote::Remote;
 use crate::change::{Blob, Draft};
 use crate::error::Context;
 use crate::files::{self, Flush};
+use crate::git::Repo;
 use crate::view::Kind;
 use crate::{Access, Branch, CommitId, CommitText, Error, Mirror, Result, VerifiedChange, Watch};
 
 /// A commit that is safe in the mirror and may be pushed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredCommit {
-    id: CommitId,
-    parent: CommitId,
+    pub(super) id: CommitId,
+    pub(super) parent: CommitId,
 }
 
 impl StoredCommit {
@@ -128,17 +129,29 @@ impl Mirror {
     }
 
     fn keep(&self, attempt: &str, draft: &Draft, watch: &Watch) -> Result<StoredCommit> {
-        let path = self.stored_path(attempt)?;
         if draft.mirror_dir != self.repo.git_dir {
             return Err(Error::Invalid(format!("the change was not made on {}", self.origin())));
         }
+        let commit = StoredCommit { id: draft.commit.clone(), parent: draft.base.clone() };
+        self.record(attempt, &draft.repo, commit, watch)
+    }
+
+    /// Takes a commit's objects from the repository that has them, then names it for the attempt.
+    pub(super) fn record(
+        &self,
+        attempt: &str,
+        from: &Repo,
+        commit: StoredCommit,
+        watch: &Watch,
+    ) -> Result<StoredCommit> {
+        let path = self.stored_path(attempt)?;
         let _lock = self.lock(watch)?;
         if path.exists() {
             return Err(Error::Conflict(format!("a commit is already stored for {attempt}")));
         }
-        self.adopt(&draft.repo, watch)?;
-        files::replace(&path, format!("{}\n", draft.commit).as_bytes(), Flush::Now)?;
-        Ok(StoredCommit { id: draft.commit.clone(), parent: draft.base.clone() })
+        self.adopt(from, watch)?;
+        files::replace(&path, format!("{}\n", commit.id).as_bytes(), Flush::Now)?;
+        Ok(commit)
     }
 
     fn stored_path(&self, attempt: &str) -> Result<PathBuf> {
