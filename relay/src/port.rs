@@ -1,11 +1,12 @@
 //! Listeners, and the relay from a port in one network namespace to a port in another.
 
-use std::convert::Infallible;
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 
@@ -32,15 +33,16 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
     }
 }
 
-/// Relays every connection on `listeners` to `target`, on the calling thread, until killed.
+/// Relays every connection on `listeners` to `target`, on the calling thread, until `control` ends.
 ///
 /// `target` is dialled from the caller's network namespace, wherever the listeners were made.
 /// A connection beyond `max_connections` at once is closed.
 pub fn serve(
+    control: UnixStream,
     listeners: Vec<std::net::TcpListener>,
     target: SocketAddr,
     max_connections: usize,
-) -> io::Result<Infallible> {
+) -> io::Result<()> {
     let runtime =
         tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     runtime.block_on(async {
@@ -48,7 +50,8 @@ pub fn serve(
         for listener in listeners {
             tokio::spawn(forward_all(adopt(listener)?, target, slots.clone()));
         }
-        std::future::pending().await
+        control.set_nonblocking(true)?;
+        tokio::net::UnixStream::from_std(control)?.read(&mut [0]).await.map(drop)
     })
 }
 

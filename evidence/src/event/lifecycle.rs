@@ -14,6 +14,9 @@ pub struct Started {
     pub repo: String,
     /// The same for every spelling of one repository.
     pub repo_id: String,
+    /// The revision as the caller named it.
+    #[serde(default, rename = "ref", skip_serializing_if = "Option::is_none")]
+    pub rev: Option<String>,
     pub task: Option<String>,
     /// Empty when a recipe, named by `agent`, supplies it.
     pub command: Vec<String>,
@@ -31,6 +34,7 @@ impl Default for Started {
             runner_version: env!("CARGO_PKG_VERSION").to_owned(),
             repo: String::new(),
             repo_id: String::new(),
+            rev: None,
             task: None,
             command: Vec::new(),
             agent: None,

@@ -17,7 +17,10 @@ fn relay_to(limit: usize, server: impl Fn(TcpStream) + Send + Sync + 'static) ->
     let target = sealed::listen(ANY_PORT, server);
     let listener = TcpListener::bind(ANY_PORT).unwrap();
     let address = listener.local_addr().unwrap();
-    thread::spawn(move || serve(vec![listener], target, limit));
+    thread::spawn(move || {
+        let (control, _open) = std::os::unix::net::UnixStream::pair().unwrap();
+        serve(control, vec![listener], target, limit)
+    });
     address
 }
 

@@ -149,6 +149,21 @@ impl Snapshot {
     }
 }
 
+impl Checkout {
+    /// Makes `folder` a layer of the files that differ from commit `since`, to go above what setup
+    /// made on that commit. `first_id` is the host id of the attempt's uid 0.
+    pub fn write_changes_since(
+        &self,
+        since: &CommitId,
+        folder: &Path,
+        first_id: u32,
+        watch: &Watch,
+    ) -> Result<()> {
+        let changed = self.mirror.repo.changed_paths(since, self.commit(), watch)?;
+        copy_paths(&self.view()?, &changed, folder, first_id).map(drop).to("copy the newer files")
+    }
+}
+
 fn shelf(checkout: &Checkout) -> Shelf<'_> {
     Shelf { mirror: &checkout.mirror, kind: EntryKind::Snapshot }
 }
@@ -188,12 +203,13 @@ fn update_layer(
     }
     let (base, scratch) = (checkout.view()?, checkout.mirror.cache.scratch()?);
     let entry = scratch.path().join("entry");
-    let bytes = copy_paths(&base, changed, &entry).to("bring a snapshot up to date")?;
+    let bytes = fs::create_dir(&entry)
+        .and_then(|()| copy_paths(&base, changed, &entry.join(TREE), 0))
+        .to("bring a snapshot up to date")?;
     shelf.insert(&name, &entry, bytes, &())
 }
 
-fn copy_paths(base: &View, paths: &[Vec<u8>], entry: &Path) -> io::Result<u64> {
-    fs::create_dir(entry)?;
+fn copy_paths(base: &View, paths: &[Vec<u8>], layer: &Path, first_id: u32) -> io::Result<u64> {
     // In this order a folder comes before what is in it, and the root first.
     let all: std::collections::BTreeSet<_> = paths
         .iter()
@@ -201,16 +217,16 @@ fn copy_paths(base: &View, paths: &[Vec<u8>], entry: &Path) -> io::Result<u64> {
         .chain([&b""[..]])
         .collect();
     let copy =
-        |path: &[u8]| base.at(path, |node| copy_node(&node, &entry.join(TREE).join(as_path(path))));
+        |path: &[u8]| base.at(path, |node| copy_node(&node, &layer.join(as_path(path)), first_id));
     all.into_iter().map(|path| Ok(copy(path)?.unwrap_or(0))).sum()
 }
 
-fn copy_node(node: &Node, target: &Path) -> io::Result<u64> {
+fn copy_node(node: &Node, target: &Path, first_id: u32) -> io::Result<u64> {
     match node.kind {
         Kind::Dir => fs::create_dir(target)?,
         Kind::Link => symlink(as_path(&node.read()?), target)?,
         _ => io::copy(&mut node.open()?, &mut File::create_new(target)?).map(drop)?,
     }
-    Ownership::of(&node.stat).apply(CWD, target.as_os_str().as_encoded_bytes(), 0)?;
+    Ownership::of(&node.stat).apply(CWD, target.as_os_str().as_encoded_bytes(), first_id)?;
     Ok(node.size())
 }

@@ -75,6 +75,13 @@ impl Mirror {
         Ok(self.repo.resolve(&format!("{id}^"), watch)?.map(|parent| StoredCommit { id, parent }))
     }
 
+    /// The id of a stored commit's tree.
+    pub fn tree_of(&self, stored: &StoredCommit, watch: &Watch) -> Result<String> {
+        let git = self.repo.git(format_args!("read commit {}", stored.id), watch);
+        let line = git.args(["rev-parse", &format!("{}^{{tree}}", stored.id)]).run()?;
+        CommitId::leading(&line).map(|id| id.to_string())
+    }
+
     /// Drops the record of an attempt's commit.
     pub fn forget(&self, attempt: &str) -> Result<()> {
         files::optional(fs::remove_file(self.stored_path(attempt)?))
