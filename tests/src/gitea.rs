@@ -1,7 +1,7 @@
 //! A real Gitea with one private repository. It needs `.tools/gitea`, git and curl.
 
 use std::fs::{self, File};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::thread;
@@ -12,15 +12,16 @@ use crate::Ca;
 /// The repository. It starts with a `README.md` on `main`, and [`ISSUE_TITLE`] as issue 1.
 pub const REPOSITORY: &str = "acme/project";
 pub const ISSUE_TITLE: &str = "The greeting is wrong";
-/// A name that the certificate has beside the address.
+/// The name of [`Gitea::named`]. Every certificate has it beside the address.
 pub const HOST: &str = "git.example.test";
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.tools/gitea/bin/gitea");
 const USER: &str = "acme";
+const READ_SCOPES: &str = "read:repository,read:issue";
 
 /// A running server. It ends when dropped, or when the thread that started it does.
 pub struct Gitea {
-    /// Such as `https://203.0.113.10`, with no slash at the end.
+    /// Such as `https://git.example.test`, with no slash at the end.
     pub url: String,
     pub read_token: String,
     pub write_token: String,
@@ -33,27 +34,43 @@ impl Gitea {
     /// Starts it on `address` with its files in `folder`: over HTTPS with a certificate from `ca`,
     /// or else over plain HTTP. Call [`crate::enter`] first.
     pub fn start(folder: &Path, address: impl Into<SocketAddr>, ca: Option<&Ca>) -> Self {
-        let (folder, address) = (folder.join("gitea"), address.into());
-        let url = configure(&folder, address, ca);
-        let admin = |arguments: &str| run(gitea(&folder).args(arguments.split(' ')));
-        admin("migrate");
-        admin(&format!(
-            "admin user create --username {USER} --email {USER}@example.test --random-password"
-        ));
+        let address = address.into();
+        Self::launch(folder, address, &address.ip().to_string(), ca)
+    }
+
+    /// Starts it as `https://git.example.test`, on port 443 of `ip`. That name resolves for the
+    /// calling thread and what it starts: see [`crate::add_host`].
+    pub fn named(folder: &Path, ip: Ipv4Addr, ca: &Ca) -> Self {
+        crate::add_host(folder, HOST, ip);
+        Self::launch(folder, (ip, 443).into(), HOST, Some(ca))
+    }
+
+    fn launch(folder: &Path, address: SocketAddr, host: &str, ca: Option<&Ca>) -> Self {
+        let folder = folder.join("gitea");
+        let url = configure(&folder, address, host, ca);
+        run(gitea(&folder).arg("migrate"));
+        let owner_token = create_user(&folder, USER);
         let token = |name: &str, scopes: &str| {
-            let options = format!("--raw --username {USER} --token-name {name} --scopes {scopes}");
-            admin(&format!("admin user generate-access-token {options}"))
+            let command = format!(
+                "admin user generate-access-token --raw --username {USER} --token-name {name} \
+                 --scopes {scopes}"
+            );
+            // A warning about running as root comes first.
+            let output = run(gitea(&folder).args(command.split(' ')));
+            output.lines().last().expect("Gitea prints the token").to_owned()
         };
         let log = File::create(folder.join("server.log")).unwrap();
+        let mut server = gitea(&folder);
+        server.arg("web").stdout(log.try_clone().unwrap()).stderr(log);
         let started = Self {
             url,
-            read_token: token("read", "read:repository,read:issue"),
+            read_token: token("read", READ_SCOPES),
             write_token: token("write", "write:repository"),
-            owner_token: token("owner", "all"),
-            server: gitea(&folder).arg("web").stderr(log).spawn().expect("start Gitea"),
+            owner_token,
+            server: server.spawn().expect("start Gitea"),
             folder,
         };
-        started.await_listener(address);
+        started.wait_until("listen", || TcpStream::connect(address).is_ok());
         started.fill();
         started
     }
@@ -64,6 +81,39 @@ impl Gitea {
 
     pub fn repository_url(&self) -> String {
         format!("{}/{REPOSITORY}.git", self.url)
+    }
+
+    /// The root that the server's certificate leads to, for `egress.ca_file`.
+    pub fn ca_file(&self) -> PathBuf {
+        self.folder.join("ca.pem")
+    }
+
+    /// This forge's table for the configuration. Its token commands note each run in
+    /// [`Self::tokens_minted`].
+    pub fn forge_table(&self) -> String {
+        let (_, host) = self.url.split_once("://").unwrap();
+        let mut table =
+            format!("[forges.{host:?}]\nkind = \"gitea\"\napi_url = {:?}\n", self.api_url());
+        for (access, token) in [("read", &self.read_token), ("write", &self.write_token)] {
+            let script = format!("echo {access} >>\"$0\"; echo {token}");
+            let log = self.folder.join("minted");
+            table += &format!("{access}_token_command = [\"sh\", \"-c\", {script:?}, {log:?}]\n");
+        }
+        fs::write(self.folder.join("minted"), "").unwrap();
+        table
+    }
+
+    /// `read` or `write`, for each run of a token command since [`Self::forge_table`].
+    pub fn tokens_minted(&self) -> Vec<String> {
+        let log = fs::read_to_string(self.folder.join("minted")).expect("call forge_table first");
+        log.lines().map(String::from).collect()
+    }
+
+    /// Adds a user who may read the repository and does not own it. Returns a token of all scopes.
+    pub fn add_reader(&self, name: &str) -> String {
+        let token = create_user(&self.folder, name);
+        self.api("PUT", &format!("/collaborators/{name}"), r#"{"permission": "read"}"#);
+        token
     }
 
     /// Calls the API as the owner, at a path beneath the repository such as `/pulls`. The answer
@@ -115,11 +165,11 @@ impl Gitea {
         run(git.args(settings.iter().flat_map(|setting| ["-c", setting])).args(arguments))
     }
 
-    fn await_listener(&self, address: SocketAddr) {
+    fn wait_until(&self, what: &str, is_done: impl Fn() -> bool) {
         let deadline = Instant::now() + Duration::from_secs(60);
-        while TcpStream::connect(address).is_err() {
+        while !is_done() {
             let log = || fs::read_to_string(self.folder.join("server.log")).unwrap();
-            assert!(Instant::now() < deadline, "Gitea does not listen:\n{}", log());
+            assert!(Instant::now() < deadline, "Gitea does not {what}:\n{}", log());
             thread::sleep(Duration::from_millis(50));
         }
     }
@@ -130,6 +180,10 @@ impl Gitea {
         self.push("main", &[("README.md", "Helo\n")]);
         let issue = format!(r#"{{"title": "{ISSUE_TITLE}", "body": "It should say Hello."}}"#);
         self.api("POST", "/issues", &issue);
+        // Gitea notes the first push in the background. Until then, pull requests are a 404.
+        self.wait_until("show the first push", || {
+            self.api("GET", "", "").contains(r#""empty":false"#)
+        });
     }
 }
 
@@ -141,7 +195,7 @@ impl Drop for Gitea {
 }
 
 /// Writes the server's files and returns its URL.
-fn configure(folder: &Path, address: SocketAddr, ca: Option<&Ca>) -> String {
+fn configure(folder: &Path, address: SocketAddr, host: &str, ca: Option<&Ca>) -> String {
     assert!(Path::new(PROGRAM).exists(), "{PROGRAM} is missing; run scripts/prepare");
     fs::create_dir_all(folder.join("clone")).unwrap();
     let (ip, port, root) = (address.ip(), address.port(), folder.display());
@@ -152,7 +206,7 @@ fn configure(folder: &Path, address: SocketAddr, ca: Option<&Ca>) -> String {
         }
     }
     let (scheme, usual_port) = if ca.is_some() { ("https", 443) } else { ("http", 80) };
-    let authority = if port == usual_port { ip.to_string() } else { address.to_string() };
+    let authority = if port == usual_port { host.to_owned() } else { format!("{host}:{port}") };
     let url = format!("{scheme}://{authority}");
     let settings = format!(
         "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -181,6 +235,17 @@ fn configure(folder: &Path, address: SocketAddr, ca: Option<&Ca>) -> String {
     );
     fs::write(folder.join("app.ini"), settings).unwrap();
     url
+}
+
+/// Returns a token of the new user, with all scopes.
+fn create_user(folder: &Path, name: &str) -> String {
+    let command = format!(
+        "admin user create --username {name} --email {name}@example.test --random-password \
+         --must-change-password=false --access-token --access-token-scopes all"
+    );
+    let output = run(gitea(folder).args(command.split(' ')));
+    let line = output.lines().find(|line| line.starts_with("Access token"));
+    line.and_then(|line| line.rsplit(' ').next()).expect("Gitea prints the token").to_owned()
 }
 
 fn gitea(folder: &Path) -> Command {

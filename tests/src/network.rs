@@ -1,8 +1,11 @@
 //! Making the namespace.
 
+use std::fs;
 use std::net::Ipv4Addr;
+use std::path::Path;
 use std::process::Command;
 
+use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
 
 /// The documentation range whose addresses are all local in the sealed network.
@@ -20,6 +23,21 @@ pub fn enter() {
     unshare(CloneFlags::CLONE_NEWNET).expect("make a network namespace (the tests need root)");
     ip(&["link", "set", "lo", "up"]);
     ip(&["address", "add", "203.0.113.1/24", "dev", "lo"]);
+}
+
+/// Makes `name` resolve to `address` for the calling thread and all that it starts afterwards.
+///
+/// This is for programs that ask the system, such as git. The thread moves to a private mount
+/// namespace, where a file in `folder` covers `/etc/hosts`.
+pub fn add_host(folder: &Path, name: &str, address: Ipv4Addr) {
+    const HOSTS: &str = "/etc/hosts";
+    const NONE: Option<&str> = None;
+    let file = folder.join(format!("hosts-{name}"));
+    let known = fs::read_to_string(HOSTS).expect("read /etc/hosts");
+    fs::write(&file, format!("{address} {name}\n{known}")).unwrap();
+    unshare(CloneFlags::CLONE_NEWNS).expect("make a mount namespace (the tests need root)");
+    mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).expect("stop propagation");
+    mount(Some(&file), HOSTS, NONE, MsFlags::MS_BIND, NONE).expect("cover /etc/hosts");
 }
 
 fn ip(args: &[&str]) {

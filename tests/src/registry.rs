@@ -115,6 +115,8 @@ impl Registry {
         let log_path = folder.path().join("log");
         let log = File::create(&log_path).unwrap();
         let mut server = tool("docker-registry", folder.path());
+        // The registry reads every variable that starts with REGISTRY_ as a setting.
+        server.env_remove("REGISTRY_AUTH_FILE");
         server.args(["serve", "config.yml"]).stdout(log.try_clone().unwrap()).stderr(log);
         let server = server.spawn().expect("run docker-registry (is it installed?)");
         let registry = Self { address, server, folder };
