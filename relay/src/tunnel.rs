@@ -14,6 +14,9 @@ use crate::pipes::Pipe;
 
 /// How long the surviving peer of a broken tunnel has to read what was already sent to it.
 const LINGER: Duration = Duration::from_secs(2);
+/// How much more that peer may send meanwhile. Without a bound, a download that its client has
+/// given up would run on at full speed, uncounted.
+const LINGER_BYTES: usize = 8 << 20;
 const COPY_BYTES: usize = 32 * 1024;
 
 /// Bytes delivered in each direction. The caller owns it, so it outlives a cancelled tunnel.
@@ -120,7 +123,11 @@ fn at_end(read: io::Result<usize>) -> Result<bool, Broken> {
 
 async fn discard(socket: &TcpStream) {
     let read = || Ok(recv(socket, &mut [0; COPY_BYTES], RecvFlags::empty())?.0);
-    while let Ok(1..) = socket.async_io(Interest::READABLE, read).await {
+    let mut discarded = 0;
+    while discarded < LINGER_BYTES
+        && let Ok(length @ 1..) = socket.async_io(Interest::READABLE, read).await
+    {
+        discarded += length;
         consume_budget().await;
     }
 }
