@@ -94,6 +94,27 @@ mod tests {
         list.target(Phase::Agent, &Target::from_authority(authority))
     }
 
+    #[test]
+    fn each_target_that_is_not_the_listed_one_has_its_reason() {
+        assert_eq!(decide("DOCS.Example.Test.:443").unwrap().to_string(), "docs.example.test");
+        for (authority, reason) in [
+            ("example.test:443", Reason::NotAllowed),
+            ("a.docs.example.test:443", Reason::NotAllowed),
+            ("docs.example.testing:443", Reason::NotAllowed),
+            ("docs.example.test:8443", Reason::Port),
+            ("docs.example.test:65979", Reason::Malformed),
+            ("docs.example.test..:443", Reason::Malformed),
+            ("docs.example.test\0.example.test:443", Reason::Malformed),
+            ("docs.example.test:443@other.example.test:443", Reason::Malformed),
+            ("d\u{43e}cs.example.test:443", Reason::Malformed),
+            (":443", Reason::Malformed),
+            ("127.1:443", Reason::AddressLiteral),
+            ("[::1]:443", Reason::AddressLiteral),
+        ] {
+            assert_eq!(decide(authority), Err(reason), "{authority:?}");
+        }
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 2048, rng_seed: RngSeed::Fixed(443), failure_persistence: None, ..ProptestConfig::default() })]
 
@@ -103,6 +124,23 @@ mod tests {
         ) {
             let exact = before.is_empty() && ["", "."].contains(&after.as_str()) && port == "443";
             prop_assert_eq!(decide(&format!("{before}{name}{after}:{port}")).is_ok(), exact);
+        }
+
+        #[test]
+        fn an_address_in_any_spelling_is_an_address(v4: Ipv4Addr, v6: std::net::Ipv6Addr) {
+            let ([a, b, c, d], bits) = (v4.octets(), v4.to_bits());
+            for host in [
+                format!("{v4}"),
+                format!("{v4}."),
+                format!("{bits}"),
+                format!("{bits:#x}"),
+                format!("0{a:o}.0{b:o}.{c:#x}.{d:#X}"),
+                format!("{a}.{}", bits & 0xff_ffff),
+                format!("[{}]", v4.to_ipv6_mapped()),
+                format!("[{v6}]"),
+            ] {
+                prop_assert_eq!(decide(&format!("{host}:443")), Err(Reason::AddressLiteral), "{}", host);
+            }
         }
 
         #[test]

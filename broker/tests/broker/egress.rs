@@ -221,6 +221,22 @@ fn a_hello_may_come_in_pieces() {
 }
 
 #[test]
+fn silence_ends_a_handshake_but_never_a_tunnel() {
+    let outside = Outside::new();
+    mirror(&outside);
+    let root = outside.start();
+    let (hello, mut open) = (hello(&outside.ca, DOCS), tunnel(DOCS));
+    open.write_all(&hello).unwrap();
+    let (no_request, no_hello) = (dial(runnerd_broker::PROXY_ADDRESS), tunnel(DOCS));
+    assert!(closes_in_silence(&no_request) && closes_in_silence(&no_hello));
+    until(|| root.denials().len() == 2);
+    assert!(root.denials().contains(&(String::new(), Reason::Malformed)));
+    assert!(root.denials().contains(&(DOCS.into(), Reason::NotTls)));
+    open.shutdown(Shutdown::Write).unwrap();
+    assert_eq!(read_all(&open), hello);
+}
+
+#[test]
 fn the_connection_limit_denies_and_then_recovers() {
     let mut outside = Outside::new();
     outside.config.egress.max_connections = 2;
