@@ -12,7 +12,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, http};
 use url::Url;
 
-use crate::error::{Error, Result, refuse};
+use crate::error::{At, Error, Result, refuse};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_SILENCE: Duration = Duration::from_secs(60);
@@ -133,9 +133,10 @@ fn unreachable(url: &Url, cause: ureq::Error) -> Error {
 fn roots(ca_file: Option<&Path>) -> Result<RootCerts> {
     let mut roots = rustls_native_certs::load_native_certs().certs;
     if let Some(path) = ca_file {
-        match CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect::<std::result::Result<Vec<_>, _>>)
-        {
+        let pem = std::fs::read(path).at("read", path)?;
+        // A byte order mark would hide the first certificate's opening line.
+        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
+        match CertificateDer::pem_slice_iter(pem).collect::<std::result::Result<Vec<_>, _>>() {
             Ok(extra) if extra.is_empty() => refuse!("{path:?} holds no certificate in PEM"),
             Ok(extra) => roots.extend(extra),
             Err(cause) => refuse!("cannot read certificates from {path:?}: {cause}"),

@@ -28,7 +28,8 @@ impl Puller {
         sealed::enter();
         let (folder, ca) = (scratch(), Ca::generate());
         let ca_file = folder.path().join("ca.pem");
-        fs::write(&ca_file, ca.pem()).unwrap();
+        // As an editor on Windows saves it.
+        fs::write(&ca_file, format!("\u{feff}{}", ca.pem().replace('\n', "\r\n"))).unwrap();
         let credentials = login(Registry::PASSWORD);
         let options = PullOptions { credentials, ca_file: Some(ca_file), ..PullOptions::default() };
         Self { folder, ca, options }
