@@ -12,6 +12,7 @@ use url::Url;
 
 use crate::forges::Forge;
 use crate::http::{Response, header, is_web, number, unix_time};
+use crate::pages::Pages;
 use crate::{Error, Kind, Result, Token, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
@@ -85,24 +86,22 @@ impl Api<'_> {
     /// Like [`Self::list`], with `pick` taking the wanted items from each page.
     pub(crate) fn list_with<P: DeserializeOwned, T>(
         &self,
-        mut url: Url,
+        url: Url,
         limit: usize,
         pick: impl Fn(P) -> Vec<T>,
     ) -> Result<Listing<T>> {
-        let paging: &[_] = match self.forge.kind {
-            Kind::Github => &[("per_page", "100")],
-            Kind::Gitea => &[("limit", "50"), ("page", "1")],
-        };
-        url.query_pairs_mut().extend_pairs(paging);
+        let mut pages = Pages::start(self.forge.kind, url);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
-            let response = self.call(&Method::GET, &url, None)?;
-            let next = next_query(&response, &url);
-            items.extend(pick(read_json(&Method::GET, &url, response)?));
-            match next {
-                None => return Ok(Listing::first(limit, items)),
-                Some(_) if items.len() >= limit => break,
-                Some(query) => url.set_query(Some(&query)),
+            let url = pages.url();
+            let mut response = self.call(&Method::GET, &url, None)?;
+            let body = read_body(&Method::GET, &url, &mut response)?;
+            items.extend(pick(parse(&Method::GET, &url, &body)?));
+            if !pages.advance(&response, &body) {
+                return Ok(Listing::first(limit, items));
+            }
+            if items.len() >= limit {
+                break;
             }
         }
         Ok(Listing { has_more: true, ..Listing::first(limit, items) })
@@ -202,10 +201,17 @@ fn transport(method: &Method, url: &Url, cause: &dyn Display) -> Error {
     Error::Transport { request: describe(method, url), cause: cause.to_string() }
 }
 
-fn read_json<T: DeserializeOwned>(method: &Method, url: &Url, response: Response) -> Result<T> {
-    let body = response.into_body().into_with_config().limit(MAX_JSON_BYTES).read_to_vec();
-    let body = body.map_err(|error| transport(method, url, &error))?;
-    serde_json::from_slice(&body).map_err(|error| {
+fn read_json<T: DeserializeOwned>(method: &Method, url: &Url, mut response: Response) -> Result<T> {
+    parse(method, url, &read_body(method, url, &mut response)?)
+}
+
+fn read_body(method: &Method, url: &Url, response: &mut Response) -> Result<Vec<u8>> {
+    let body = response.body_mut().with_config().limit(MAX_JSON_BYTES).read_to_vec();
+    body.map_err(|error| transport(method, url, &error))
+}
+
+fn parse<T: DeserializeOwned>(method: &Method, url: &Url, body: &[u8]) -> Result<T> {
+    serde_json::from_slice(body).map_err(|error| {
         // serde's own message would quote the answer, which may be a token.
         let (line, column) = (error.line(), error.column());
         let cause =
@@ -234,11 +240,4 @@ fn rate_limit(response: &Response, message: &str) -> Option<Duration> {
         .or(reset.map(|reset| reset.saturating_sub(unix_time())))
         .or((status == 429 || message.contains("rate limit")).then_some(60))?;
     matches!(status, 403 | 429).then(|| Duration::from_secs(seconds.clamp(1, 3600)))
-}
-
-/// Only the query of the `Link` header's next page is used. The rest of it may name another host:
-/// Gitea writes its public address there, whichever address it was called by.
-fn next_query(response: &Response, current: &Url) -> Option<String> {
-    let next = header(response, "link")?.split('<').find(|link| link.contains("rel=\"next\""))?;
-    Some(current.join(next.split_once('>')?.0).ok()?.query()?.to_owned())
 }

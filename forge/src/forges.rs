@@ -49,6 +49,10 @@ impl Forges {
         };
         // The address is not quoted: it may hold a password.
         let invalid = |problem| Error::Invalid(format!("bad URL for {}: {problem}", forge.host));
+        // URL parsers disagree about these, so git might take the token to another host.
+        if !address.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\?#".contains(&byte)) {
+            return Err(invalid("write it in plain ASCII, with no space, `\\`, `?` or `#`"));
+        }
         if url.scheme() == "http" && forge.api.scheme() != "http" {
             return Err(invalid("its tokens are not sent over plain HTTP; write https://"));
         }

@@ -1,5 +1,6 @@
 //! Single HTTP requests with a deadline. No redirect is followed here.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
@@ -11,6 +12,7 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Proxy};
 use url::{Host, Url};
 
+use crate::text::without_bom;
 use crate::{Error, Result};
 
 pub(crate) type Response = ureq::http::Response<ureq::Body>;
@@ -95,7 +97,8 @@ impl Client {
 
 fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
     let invalid = |cause| Error::Invalid(format!("cannot use {}: {cause}", path.display()));
-    match CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>) {
+    let pem = fs::read(path).map_err(|error| invalid(error.to_string()))?;
+    match CertificateDer::pem_slice_iter(without_bom(&pem)).collect::<Result<Vec<_>, _>>() {
         Ok(roots) if roots.is_empty() => Err(invalid("it holds no PEM certificate".into())),
         Ok(roots) => Ok(roots),
         Err(error) => Err(invalid(error.to_string())),

@@ -11,6 +11,7 @@ mod error;
 mod forges;
 mod http;
 mod model;
+mod pages;
 mod pull_request;
 mod repository;
 mod text;

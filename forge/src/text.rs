@@ -18,6 +18,11 @@ pub(crate) fn cut(text: &str, limit: usize) -> Cow<'_, str> {
     format!("{}{CUT}", &text[..end]).into()
 }
 
+/// A file's bytes without the byte order mark that some editors put first.
+pub(crate) fn without_bom(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
 pub(crate) fn one_line(text: &str) -> String {
     lines(text).collect::<Vec<_>>().join(" ").trim().to_owned()
 }

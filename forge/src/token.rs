@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
+use crate::text::without_bom;
 use crate::{AppConfig, Repository};
 
 /// The user name that goes with a token in git's basic authentication. Gitea takes any.
@@ -31,8 +32,8 @@ impl Token {
     }
 
     /// Reads one word, as a command prints it or an editor saves it.
-    pub(crate) fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
-        let word = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii();
+    fn parse(bytes: &[u8]) -> Result<Self, &'static str> {
+        let word = without_bom(bytes).trim_ascii();
         match str::from_utf8(word) {
             Ok("") => Err("it is empty"),
             Ok(word) if word.bytes().all(|byte| byte.is_ascii_graphic()) => Ok(Self(word.into())),
@@ -40,7 +41,7 @@ impl Token {
         }
     }
 
-    pub(crate) fn read(path: &Path) -> Result<Self, String> {
+    fn read(path: &Path) -> Result<Self, String> {
         Self::parse(&read_secret(path)?).map_err(|cause| format!("{}: {cause}", path.display()))
     }
 }
@@ -103,7 +104,7 @@ impl Mint {
     }
 }
 
-fn read_secret(path: &Path) -> Result<Vec<u8>, String> {
+pub(crate) fn read_secret(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     let read = File::open(path).and_then(|mut file| read_bounded(&mut file, &mut bytes));
     read.map(|()| bytes).map_err(|error| format!("{}: {error}", path.display()))

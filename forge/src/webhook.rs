@@ -11,7 +11,9 @@ use ureq::http::Method;
 use url::Url;
 
 use crate::http::{Client, is_web, number, unix_time};
-use crate::{Error, Network, Result, Token};
+use crate::text::without_bom;
+use crate::token::read_secret;
+use crate::{Error, Network, Result};
 
 const SECRET_BYTES: std::ops::RangeInclusive<usize> = 24..=64;
 const TIMEOUT: Duration = Duration::from_secs(15);
@@ -111,8 +113,10 @@ impl Webhook {
 }
 
 fn read_key(path: &Path) -> Result<hmac::Key, String> {
-    let secret = Token::read(path)?;
-    let encoded = secret.expose().strip_prefix("whsec_").unwrap_or(secret.expose());
+    let mut secret = without_bom(&read_secret(path)?).to_vec();
+    // Tools wrap base64 into lines.
+    secret.retain(|byte| !byte.is_ascii_whitespace());
+    let encoded = secret.strip_prefix(b"whsec_").unwrap_or(&secret);
     match BASE64_STANDARD.decode(encoded) {
         Ok(key) if SECRET_BYTES.contains(&key.len()) => Ok(hmac::Key::new(hmac::HMAC_SHA256, &key)),
         _ => Err(format!(

@@ -16,6 +16,7 @@ use ureq::http::Method;
 
 use super::{Access, Token, read_secret};
 use crate::http::unix_time;
+use crate::text::without_bom;
 use crate::{AppConfig, Repository};
 
 /// What the read-only tools need beside `contents`.
@@ -66,7 +67,7 @@ impl Installation {
 }
 
 fn read_key(path: &Path) -> Result<RsaKeyPair, String> {
-    let key = match PrivateKeyDer::from_pem_slice(&read_secret(path)?) {
+    let key = match PrivateKeyDer::from_pem_slice(without_bom(&read_secret(path)?)) {
         Ok(PrivateKeyDer::Pkcs1(der)) => RsaKeyPair::from_der(der.secret_pkcs1_der()).ok(),
         Ok(PrivateKeyDer::Pkcs8(der)) => RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).ok(),
         _ => None,
