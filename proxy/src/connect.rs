@@ -1,6 +1,9 @@
 //! Clients that use the proxy variables.
 
 use std::convert::Infallible;
+use std::future::{pending, poll_fn};
+use std::sync::{Mutex, PoisonError};
+use std::task::Poll;
 
 use bytes::Bytes;
 use evidence::{Phase, Reason, Via};
@@ -12,64 +15,77 @@ use hyper::ext::ReasonPhrase;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
-use tokio::sync::Mutex;
 
 use crate::passage::Passage;
 use crate::rules::Target;
 use crate::{HANDSHAKE_TIME, Proxy, Refusal, hello};
 
 const MAX_HEAD: usize = 16 * 1024;
+/// Not written by hyper, which would add a `Connection` header for some clients.
+const ESTABLISHED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
+
+/// An allowed request, and its connection to the origin.
+type Opened<'a> = (Passage<'a>, TcpStream);
 
 pub(crate) async fn serve(proxy: &Proxy, phase: Phase, client: TcpStream) {
-    let opened = Mutex::new(None);
-    let answered = Box::pin(answer(proxy, phase, client, &opened)).await;
-    match (answered, opened.into_inner()) {
-        (Ok((mut client, early)), Some((mut passage, server))) => {
-            match hello::expect(&mut client, early, &passage.host).await {
+    match Box::pin(read_request(proxy, phase, client)).await {
+        Ok(Some(((mut passage, server), mut client, early))) => {
+            let hello = match client.write_all(ESTABLISHED).await {
+                Ok(()) => hello::expect(&mut client, early, &passage.host).await,
+                Err(_) => Err(Reason::NotTls),
+            };
+            match hello {
                 Ok(hello) => passage.relay(client, server, hello).await,
                 Err(reason) => drop(passage.deny(reason).await),
             }
         }
-        (Err(_), Some((mut passage, _))) => drop(passage.deny(Reason::NotTls).await),
-        (Err(error), None)
-            if error.is_parse() || error.is_incomplete_message() || error.is_timeout() =>
-        {
+        Err(error) if error.is_parse() || error.is_incomplete_message() || error.is_timeout() => {
             proxy.deny(phase, Via::Connect, Target::default(), Reason::Malformed).await;
         }
-        (_, None) => {}
+        Ok(None) | Err(_) => {}
     }
 }
 
-/// Answers one request, and returns the socket with the bytes that came after that request.
-async fn answer<'a>(
-    proxy: &'a Proxy,
+/// Reads one request, and answers it if it is refused. An allowed one is returned unanswered, with
+/// the socket and the bytes that came after the request.
+async fn read_request(
+    proxy: &Proxy,
     phase: Phase,
     client: TcpStream,
-    opened: &Mutex<Option<(Passage<'a>, TcpStream)>>,
-) -> hyper::Result<(TcpStream, Vec<u8>)> {
+) -> hyper::Result<Option<(Opened<'_>, TcpStream, Vec<u8>)>> {
+    let allowed = Mutex::new(None);
+    let allowed = || allowed.lock().unwrap_or_else(PoisonError::into_inner);
     let service = service_fn(|request: Request<Incoming>| {
         let (head, _) = request.into_parts();
         Box::pin(async move {
-            let response = match open(proxy, phase, &head.method, &head.uri).await {
-                Ok(tunnel) => {
-                    *opened.lock().await = Some(tunnel);
-                    Response::default()
+            match open(proxy, phase, &head.method, &head.uri).await {
+                Ok(opened) => {
+                    *allowed() = Some(opened);
+                    pending().await
                 }
-                Err(refusal) => refuse(&refusal),
-            };
-            Ok::<_, Infallible>(response)
+                Err(refusal) => Ok::<_, Infallible>(refuse(&refusal)),
+            }
         })
     });
-    let connection = http1::Builder::new()
+    let mut connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(HANDSHAKE_TIME)
         .max_buf_size(MAX_HEAD)
         .auto_date_header(false)
         .half_close(true)
         .serve_connection(TokioIo::new(client), service);
-    let parts = connection.without_shutdown().await?;
-    Ok((parts.io.into_inner(), parts.read_buf.to_vec()))
+    let opened = poll_fn(|context| {
+        let ended = connection.poll_without_shutdown(context);
+        match allowed().take() {
+            Some(opened) => Poll::Ready(Ok(Some(opened))),
+            None => ended.map_ok(|()| None),
+        }
+    });
+    let opened = opened.await?;
+    let parts = connection.into_parts();
+    Ok(opened.map(|opened| (opened, parts.io.into_inner(), parts.read_buf.to_vec())))
 }
 
 async fn open<'a>(
@@ -77,7 +93,7 @@ async fn open<'a>(
     phase: Phase,
     method: &Method,
     uri: &Uri,
-) -> Result<(Passage<'a>, TcpStream), Refusal> {
+) -> Result<Opened<'a>, Refusal> {
     if method != Method::CONNECT {
         let target = Target::new(uri.host().unwrap_or_default(), uri.port_u16());
         return Err(proxy.deny(phase, Via::Connect, target, Reason::Method).await);

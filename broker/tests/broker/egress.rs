@@ -57,6 +57,45 @@ fn letter_case_and_a_last_dot_are_the_same_host() {
 }
 
 #[test]
+fn every_dialect_of_connect_gets_a_bare_200_and_a_tunnel() {
+    let outside = Outside::new();
+    let _origin = outside.hello_origin();
+    let _root = outside.start();
+    for (version, headers) in [
+        ("1.0", ""),
+        ("1.0", "Proxy-Connection: Keep-Alive\r\n"),
+        ("1.0", "Connection: keep-alive\r\n"),
+        ("1.1", "Host: docs.example.test\r\nConnection: close\r\n"),
+        ("1.1", "Content-Length: 0\r\nProxy-Authorization: Basic Og==\r\n"),
+    ] {
+        let request = format!("CONNECT {DOCS}:443 HTTP/{version}\r\n{headers}\r\n");
+        let (head, stream) = ask_proxy(request.as_bytes());
+        assert_eq!(head, ESTABLISHED, "{request}");
+        assert!(gets(&outside.ca, DOCS, &stream), "{request}");
+    }
+}
+
+#[test]
+fn tunnels_in_a_row_share_one_lookup_and_are_each_recorded() {
+    const TUNNELS: usize = 100;
+    let outside = Outside::new();
+    mirror(&outside);
+    outside.names.set_ttl(300);
+    let mut root = outside.start();
+    let hello = hello(&outside.ca, DOCS);
+    for _ in 0..TUNNELS {
+        let mut stream = tunnel(DOCS);
+        stream.write_all(&hello).unwrap();
+        stream.shutdown(Shutdown::Write).unwrap();
+        assert_eq!(read_all(&stream), hello);
+    }
+    root.stop();
+    assert_eq!((root.egress().len(), root.endings().len()), (TUNNELS, TUNNELS));
+    // One query for IPv4 and one for IPv6.
+    assert_eq!(outside.names.queries().len(), 2);
+}
+
+#[test]
 fn other_targets_are_denied_before_any_lookup() {
     let outside = Outside::new();
     let origin = outside.hello_origin();
