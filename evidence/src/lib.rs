@@ -25,7 +25,7 @@ pub use event::*;
 pub use flood::FloodFolder;
 pub use log::{ChainError, Entry, Log, Position, Reader, Record};
 pub use receipt::*;
-pub use render::{CSV_HEADER, TerminalFilter, csv_cell, markdown_code, terminal_line};
+pub use render::{CSV_HEADER, TerminalFilter, against, csv_cell, markdown_code, terminal_line};
 pub use secrets::*;
 
 /// The version of the logs and the receipt. Additions that old readers can ignore keep it.

@@ -11,3 +11,4 @@ mod wording;
 pub use event::CSV_HEADER;
 pub use filter::TerminalFilter;
 pub use inert::{csv_cell, markdown_code, terminal_line};
+pub use wording::against;

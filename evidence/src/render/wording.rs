@@ -15,7 +15,7 @@ pub(super) fn count(number: u64, noun: &str) -> String {
 }
 
 /// "2 of at most 5 files", or "2 files" where there is no limit.
-pub(super) fn against(number: u64, limit: Option<u64>, noun: &str) -> String {
+pub fn against(number: u64, limit: Option<u64>, noun: &str) -> String {
     match limit {
         Some(limit) => format!("{number} of at most {}", count(limit, noun)),
         None => count(number, noun),
