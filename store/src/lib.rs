@@ -1,1 +1,45 @@
-//! Memory, claims, the queue, sessions and tokens, on one host or in a fleet.
+//! What outlives an attempt: memory, claims, the queue, sessions, API tokens and webhooks.
+//!
+//! A [`Store`] keeps them in SQLite on one host, or in NATS JetStream for a fleet. Both give only
+//! what `backend` lists: records that change by compare-and-swap, a work queue, and blobs. Every
+//! rule is written once, above that line. Every call blocks, and several processes may share a
+//! store, of which one on each host takes attempts.
+//!
+//! It trusts its key, and its caller to name the right repository and author. It trusts no text that
+//! it is given to keep or to search for.
+
+mod backend;
+mod claims;
+mod config;
+mod error;
+mod memory;
+mod queue;
+mod records;
+mod repos;
+mod sessions;
+mod store;
+mod tokens;
+mod webhooks;
+mod words;
+
+pub use claims::{Claim, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
+pub use config::{FleetConfig, Labels};
+pub use error::{Error, Result};
+pub use memory::{Memory, MemoryInfo};
+pub use queue::{
+    Accepted, Attempt, AttemptResult, Cancelled, Depth, Idempotency, Intent, Lease, NewAttempt,
+    State, Taken, Tokens,
+};
+pub use repos::Repo;
+pub use sessions::{NewSession, Pin, Session};
+pub use store::Store;
+pub use tokens::{Role, Token};
+pub use webhooks::Webhook;
+
+/// Part of a list, newest first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `after` for the next page. Absent on the last.
+    pub next: Option<String>,
+}

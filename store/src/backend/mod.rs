@@ -1,0 +1,90 @@
+//! The storage boundary: all that SQLite and NATS each have to provide.
+//!
+//! Nothing here is atomic across two keys. The code above orders its writes so that a crash between
+//! any two leaves a state that the next reader completes.
+
+mod sqlite;
+
+use std::time::Duration;
+
+pub(crate) use sqlite::Sqlite;
+
+use crate::words::words;
+use crate::{Labels, Result};
+
+pub(crate) use table::Table;
+
+#[allow(unreachable_pub, dead_code)]
+mod table {
+    super::words! {
+        /// A set of records; in NATS, a key-value bucket.
+        Table {
+            Repos = "repos",
+            Memory = "memory",
+            Claims = "claims",
+            Sessions = "sessions",
+            Attempts = "attempts",
+            Running = "running",
+            Idempotency = "idempotency",
+            Settings = "settings",
+            Webhooks = "webhooks",
+            Hosts = "hosts",
+            Events = "events",
+        }
+    }
+}
+
+/// Changes at every write of a key, and never comes back.
+pub(crate) type Revision = u64;
+
+/// An attempt's place in the work queue. It stays there until it is removed.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket<'a> {
+    pub(crate) attempt: &'a str,
+    pub(crate) labels: &'a Labels,
+}
+
+/// A ticket, hidden from other takers for now.
+pub(crate) struct Delivery {
+    pub(crate) attempt: String,
+    pub(crate) body: Vec<u8>,
+    /// Names this delivery to the backend that made it.
+    pub(crate) handle: String,
+}
+
+/// A key is words of letters, digits, `-` and `_`, joined by dots.
+pub(crate) trait Backend: Send + Sync {
+    fn get(&self, table: Table, key: &str) -> Result<Option<(Vec<u8>, Revision)>>;
+    /// Writes only if the key is at `expected`, or absent for `None`, and says whether it was.
+    fn put(
+        &self,
+        table: Table,
+        key: &str,
+        value: &[u8],
+        expected: Option<Revision>,
+    ) -> Result<bool>;
+    /// Leaves a revision later than `through` in place.
+    fn delete(&self, table: Table, key: &str, through: Option<Revision>) -> Result<()>;
+    /// Deletes every key that starts with `parent` and a dot.
+    fn delete_under(&self, table: Table, parent: &str) -> Result<()>;
+    /// The greatest keys below `before`, greatest first.
+    fn keys(&self, table: Table, before: Option<&str>, limit: usize) -> Result<Vec<String>>;
+    fn count(&self, table: Table) -> Result<u64>;
+
+    /// A second push of one attempt may deliver it twice.
+    fn push(&self, ticket: Ticket<'_>, body: &[u8]) -> Result<()>;
+    /// An old ticket that needs no more than `offered`. It is delivered again once its taker has
+    /// died or has not extended it for a lease.
+    fn pull(&self, offered: &Labels, wait: Duration) -> Result<Option<Delivery>>;
+    fn extend(&self, handle: &str) -> Result<()>;
+    /// Gives a ticket back, to be delivered again in about `delay`.
+    fn defer(&self, handle: &str, delay: Duration) -> Result<()>;
+    fn peek(&self, ticket: Ticket<'_>) -> Result<Option<Vec<u8>>>;
+    fn remove(&self, ticket: Ticket<'_>, handle: Option<&str>) -> Result<()>;
+    /// Delivered or not.
+    fn tickets(&self) -> Result<u64>;
+
+    fn put_blob(&self, name: &str, bytes: &[u8]) -> Result<()>;
+    fn blob(&self, name: &str) -> Result<Option<Vec<u8>>>;
+    fn delete_blob(&self, name: &str) -> Result<()>;
+}

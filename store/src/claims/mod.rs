@@ -1,0 +1,203 @@
+//! What is known about a repository. Anyone may suggest a claim; only a person holds one.
+
+mod draft;
+mod ledger;
+mod recall;
+
+use evidence::{Action, ClaimChange};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Result, conflict, invalid};
+use crate::words::words;
+use crate::{Repo, Store};
+pub use draft::{Draft, Evidence, Kind, Source};
+use ledger::Ledger;
+pub use recall::Recall;
+
+const MAX_CLAIMS: usize = 500;
+const MAX_SUGGESTED: usize = 100;
+
+words! {
+    /// Agents are shown held claims only.
+    Status {
+        Suggested = "suggested",
+        Held = "held",
+        Retired = "retired",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct Claim {
+    /// Counts from 1 in each repository, and is never used twice.
+    pub id: i64,
+    pub status: Status,
+    #[serde(flatten)]
+    pub content: Draft,
+    /// Who added or suggested it.
+    pub author: String,
+    #[schema(value_type = String, format = DateTime)]
+    pub created: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    pub updated: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Suggested {
+    New(Claim),
+    /// The repository has this statement, or was offered it before. Nothing was stored.
+    Repeat,
+}
+
+impl Store {
+    /// Newest first.
+    pub fn claims(&self, repo_id: &str, status: Option<Status>) -> Result<Vec<Claim>> {
+        self.with_ledger(repo_id, |ledger| {
+            ledger.ids(status).into_iter().rev().map(|id| ledger.read(id)).collect()
+        })
+    }
+
+    pub fn claim(&self, repo_id: &str, id: i64) -> Result<Claim> {
+        self.with_ledger(repo_id, |ledger| ledger.read(id))
+    }
+
+    /// A person's claim, held at once. In a full repository it displaces the oldest suggestion.
+    pub fn add_claim(&self, repo: &Repo, draft: &Draft, author: &str) -> Result<Claim> {
+        let new = Claim::new(draft.checked()?, Status::Held, author);
+        self.remember(repo)?;
+        let (claim, displaced) = self.with_ledger(&repo.id, |ledger| {
+            refuse_twin(ledger, &new)?;
+            let mut displaced = None;
+            if ledger.ids(None).len() >= MAX_CLAIMS {
+                let Some(&oldest) = ledger.ids(Some(Status::Suggested)).first() else {
+                    return full();
+                };
+                ledger.remove(oldest)?;
+                displaced = Some(oldest);
+            }
+            Ok((ledger.add(&new)?, displaced))
+        })?;
+        if let Some(id) = displaced {
+            self.audit_claim(author, ClaimChange::Deleted, &repo.id, id)?;
+        }
+        self.audit_claim(author, ClaimChange::Added, &repo.id, claim.id)?;
+        Ok(claim)
+    }
+
+    /// An agent's or the runner's claim, which no agent sees until a person holds it.
+    pub fn suggest_claim(
+        &self,
+        repo: &Repo,
+        draft: &Draft,
+        author: &str,
+        holds_credential: impl Fn(&[u8]) -> bool,
+    ) -> Result<Suggested> {
+        if draft.texts().any(|text| holds_credential(text.as_bytes())) {
+            return invalid("the claim holds a live credential");
+        }
+        let new = Claim::new(draft.checked()?, Status::Suggested, author);
+        self.remember(repo)?;
+        let suggested = self.with_ledger(&repo.id, |ledger| {
+            if ledger.twin(&new).is_some() || !ledger.note_offer(&new.content) {
+                return Ok(Suggested::Repeat);
+            }
+            if ledger.ids(Some(Status::Suggested)).len() >= MAX_SUGGESTED {
+                return conflict(format!(
+                    "{MAX_SUGGESTED} suggestions are waiting for a person already"
+                ));
+            }
+            if ledger.ids(None).len() >= MAX_CLAIMS {
+                return full();
+            }
+            ledger.add(&new).map(Suggested::New)
+        })?;
+        if let Suggested::New(claim) = &suggested {
+            self.audit_claim(author, ClaimChange::Suggested, &repo.id, claim.id)?;
+        }
+        Ok(suggested)
+    }
+
+    pub fn hold_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<Claim> {
+        self.change_claim(ClaimChange::Held, repo_id, id, author, |claim| {
+            claim.status = Status::Held
+        })
+    }
+
+    pub fn retire_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<Claim> {
+        self.change_claim(ClaimChange::Retired, repo_id, id, author, |claim| {
+            claim.status = Status::Retired
+        })
+    }
+
+    /// Replaces what the claim says, and keeps its status.
+    pub fn edit_claim(&self, repo_id: &str, id: i64, draft: &Draft, author: &str) -> Result<Claim> {
+        let draft = draft.checked()?;
+        self.change_claim(ClaimChange::Edited, repo_id, id, author, |claim| {
+            claim.content = draft.clone()
+        })
+    }
+
+    pub fn delete_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<()> {
+        self.with_ledger(repo_id, |ledger| ledger.remove(id))?;
+        self.audit_claim(author, ClaimChange::Deleted, repo_id, id)
+    }
+
+    pub(crate) fn has_claims(&self, repo_id: &str) -> Result<bool> {
+        self.with_ledger(repo_id, |ledger| Ok(!ledger.ids(None).is_empty()))
+    }
+
+    fn change_claim(
+        &self,
+        action: ClaimChange,
+        repo_id: &str,
+        id: i64,
+        author: &str,
+        change: impl Fn(&mut Claim),
+    ) -> Result<Claim> {
+        let (claim, changed) = self.with_ledger(repo_id, |ledger| {
+            let before = ledger.read(id)?;
+            let mut claim = before.clone();
+            change(&mut claim);
+            if claim == before {
+                return Ok((claim, false));
+            }
+            refuse_twin(ledger, &claim)?;
+            claim.updated = Timestamp::now();
+            ledger.write(&claim)?;
+            Ok((claim, true))
+        })?;
+        if changed {
+            self.audit_claim(author, action, repo_id, id)?;
+        }
+        Ok(claim)
+    }
+
+    fn audit_claim(&self, author: &str, action: ClaimChange, repo_id: &str, id: i64) -> Result<()> {
+        self.audit(
+            author,
+            None,
+            Action::Claim { repo: repo_id.to_owned(), claim: id.to_string(), action },
+        )
+    }
+}
+
+impl Claim {
+    /// The ledger gives it its id.
+    fn new(content: Draft, status: Status, author: &str) -> Self {
+        let now = Timestamp::now();
+        Self { id: 0, status, content, author: author.to_owned(), created: now, updated: now }
+    }
+}
+
+fn refuse_twin(ledger: &Ledger<'_>, claim: &Claim) -> Result<()> {
+    match ledger.twin(claim) {
+        Some((id, status)) => {
+            conflict(format!("claim {id} ({status}) says this already; hold or edit that one"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn full<T>() -> Result<T> {
+    conflict(format!("the repository has {MAX_CLAIMS} claims, which is the limit; delete some"))
+}

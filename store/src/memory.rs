@@ -1,0 +1,204 @@
+//! An agent's notes on one repository: an object of strings, encrypted at rest.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use evidence::Action;
+use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::backend::Table;
+use crate::error::{Error, Result, invalid, storage};
+use crate::records::hashed;
+use crate::{Repo, Store};
+
+/// A document that passed every check. The default is the empty one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Memory(BTreeMap<String, String>);
+
+/// All that can be read without the key.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MemoryInfo {
+    pub size: u32,
+    pub digest: String,
+}
+
+impl Memory {
+    pub const MAX_BYTES: usize = 256 << 10;
+
+    /// Reads a file as an agent or a person left it. An [`Error::Invalid`] gives the reason.
+    ///
+    /// `holds_credential` sees the file, and each key and value with its JSON escapes undone.
+    pub fn parse(file: &[u8], holds_credential: impl Fn(&[u8]) -> bool) -> Result<Self> {
+        if file.len() > Self::MAX_BYTES {
+            return invalid(format!("the memory is over {} KiB", Self::MAX_BYTES >> 10));
+        }
+        let text = file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file);
+        // The parser's own message would quote a bare string, which may be a secret.
+        if !text.trim_ascii_start().starts_with(b"{") {
+            return invalid("the memory is not a JSON object; an empty one is {}");
+        }
+        let Members(members) = serde_json::from_slice(text)
+            .map_err(|cause| Error::Invalid(format!("the memory is not valid: {cause}")))?;
+        let texts = members.iter().flat_map(|(key, value)| [key.as_bytes(), value.as_bytes()]);
+        if texts.chain([file]).any(holds_credential) {
+            return invalid("the memory holds a live credential");
+        }
+        Ok(Self(members))
+    }
+
+    pub fn entries(&self) -> &BTreeMap<String, String> {
+        &self.0
+    }
+
+    /// The canonical form (RFC 8785), as it is restored and digested.
+    pub fn to_json(&self) -> String {
+        serde_json_canonicalizer::to_string(&self.0).expect("a map of strings is valid JSON")
+    }
+
+    /// Applies the difference from `given` to `left`. Where two writers set one key the later wins,
+    /// but a key that somebody else has changed is not deleted.
+    fn merged(&self, given: &Self, left: &Self) -> Self {
+        let mut merged = self.0.clone();
+        merged.retain(|key, value| left.0.contains_key(key) || given.0.get(key) != Some(value));
+        let written = left.0.iter().filter(|&(key, value)| given.0.get(key) != Some(value));
+        merged.extend(written.map(|(key, value)| (key.clone(), value.clone())));
+        Self(merged)
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Stored {
+    #[serde(flatten)]
+    info: MemoryInfo,
+    /// In base64.
+    sealed: String,
+}
+
+impl Store {
+    /// The repository's memory, or the empty document.
+    pub fn memory(&self, repo_id: &str) -> Result<Memory> {
+        self.open_memory(repo_id, self.get(Table::Memory, &hashed(repo_id))?.as_ref())
+    }
+
+    pub fn memory_info(&self, repo_id: &str) -> Result<Option<MemoryInfo>> {
+        Ok(self.get::<Stored>(Table::Memory, &hashed(repo_id))?.map(|stored| stored.info))
+    }
+
+    /// Stores what an attempt changed between `given` and `left`. `None` if that changes nothing.
+    pub fn write_memory(
+        &self,
+        repo: &Repo,
+        given: &Memory,
+        left: &Memory,
+        author: &str,
+    ) -> Result<Option<MemoryInfo>> {
+        let info = self.merge_memory(repo, given, left)?;
+        if let Some(MemoryInfo { size, digest }) = info.clone() {
+            let action =
+                Action::MemoryWritten { repo: repo.id.clone(), bytes: size.into(), digest };
+            self.audit(author, None, action)?;
+        }
+        Ok(info)
+    }
+
+    /// The same for a person, whose edit may overlap an attempt too.
+    pub fn edit_memory(
+        &self,
+        repo: &Repo,
+        given: &Memory,
+        edited: &Memory,
+        author: &str,
+    ) -> Result<Option<MemoryInfo>> {
+        let info = self.merge_memory(repo, given, edited)?;
+        if let Some(MemoryInfo { size, digest }) = info.clone() {
+            let action = Action::MemoryEdited { repo: repo.id.clone(), bytes: size.into(), digest };
+            self.audit(author, None, action)?;
+        }
+        Ok(info)
+    }
+
+    /// Whether there was any. Memory that no longer opens can be deleted too.
+    pub fn delete_memory(&self, repo_id: &str, author: &str) -> Result<bool> {
+        let key = hashed(repo_id);
+        let Some((_, revision)) = self.backend.get(Table::Memory, &key)? else { return Ok(false) };
+        self.backend.delete(Table::Memory, &key, Some(revision))?;
+        self.audit(author, None, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
+        Ok(true)
+    }
+
+    fn merge_memory(
+        &self,
+        repo: &Repo,
+        given: &Memory,
+        left: &Memory,
+    ) -> Result<Option<MemoryInfo>> {
+        self.update(Table::Memory, &hashed(&repo.id), |record| {
+            let stored = self.open_memory(&repo.id, record.as_ref())?;
+            let merged = stored.merged(given, left);
+            if merged == stored {
+                return Ok(None);
+            }
+            let document = merged.to_json();
+            if document.len() > Memory::MAX_BYTES {
+                let limit = Memory::MAX_BYTES >> 10;
+                return invalid(format!(
+                    "with what was stored meanwhile, the memory is over {limit} KiB"
+                ));
+            }
+            let info = MemoryInfo {
+                size: document.len() as u32,
+                digest: format!("sha256:{}", hashed(&document)),
+            };
+            let sealed =
+                BASE64_STANDARD.encode(self.key.seal(&context(&repo.id), document.as_bytes())?);
+            self.remember(repo)?;
+            *record = Some(Stored { info: info.clone(), sealed });
+            Ok(Some(info))
+        })
+    }
+
+    fn open_memory(&self, repo_id: &str, stored: Option<&Stored>) -> Result<Memory> {
+        let Some(stored) = stored else { return Ok(Memory::default()) };
+        let sealed = BASE64_STANDARD
+            .decode(&stored.sealed)
+            .map_err(|cause| storage("read the memory", cause))?;
+        Memory::parse(&self.key.open(&context(repo_id), &sealed)?, |_| false)
+    }
+}
+
+fn context(repo_id: &str) -> String {
+    format!("the memory of {repo_id}")
+}
+
+/// Errors give a position and never a key or value: they go on the receipt, and memory is private.
+struct Members(BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Members {
+    fn deserialize<D: Deserializer<'de>>(parser: D) -> Result<Self, D::Error> {
+        parser.deserialize_map(Self(BTreeMap::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Members {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of strings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = map.next_entry()? {
+            let Value::String(value) = value else {
+                return Err(A::Error::custom("a value is not a string"));
+            };
+            if self.0.insert(key, value).is_some() {
+                return Err(A::Error::custom("a key appears twice"));
+            }
+        }
+        Ok(self)
+    }
+}

@@ -1,0 +1,213 @@
+//! Taking an attempt in, once.
+
+use std::sync::PoisonError;
+
+use evidence::Action;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Attempt, State, Tokens};
+use crate::backend::Table;
+use crate::error::{Error, Result, conflict, invalid};
+use crate::records::{decode, encode, hashed, is_word};
+use crate::{Labels, NewSession, Store};
+
+const MAX_IDEMPOTENCY_KEY: usize = 255;
+/// Each set of labels has a consumer, whose name holds them all.
+const MAX_LABELS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct NewAttempt<'a> {
+    /// Sorts by time.
+    pub id: &'a str,
+    pub caller: &'a str,
+    pub repo: &'a str,
+    pub labels: &'a Labels,
+    /// Opaque here. It is sealed, and erased when the attempt finishes.
+    pub request: &'a Value,
+    pub idempotency: Option<Idempotency<'a>>,
+    /// It is refused if this many are queued already.
+    pub max_queued: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Idempotency<'a> {
+    pub key: &'a str,
+    /// What the caller sent, without anything generated for this request, such as an id.
+    pub body: &'a [u8],
+}
+
+/// The ids to answer with: those of the first request, if this one repeats it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Accepted {
+    pub attempt: String,
+    pub session: Option<String>,
+}
+
+pub(crate) enum Route<'a> {
+    Attempt,
+    Session(&'a NewSession),
+    Message { session: &'a str },
+}
+
+/// A ticket's body: enough to write the attempt's record and its session's.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Order {
+    pub(crate) attempt: Attempt,
+    pub(crate) request: Value,
+    pub(crate) starts: Option<NewSession>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Promise {
+    fingerprint: String,
+    accepted: Accepted,
+}
+
+impl Store {
+    /// Accepts an attempt of no session, and audits the dispatch. On return it is durable.
+    pub fn enqueue(&self, attempt: &NewAttempt<'_>) -> Result<Accepted> {
+        self.accept(attempt, &Route::Attempt)
+    }
+
+    pub(crate) fn accept(&self, new: &NewAttempt<'_>, route: &Route<'_>) -> Result<Accepted> {
+        let (session, purpose) = match route {
+            Route::Attempt => (None, "attempt"),
+            Route::Session(session) => (Some(session.id.clone()), "session"),
+            Route::Message { session } => (Some((*session).to_owned()), *session),
+        };
+        let mut accepted = Accepted { attempt: new.id.to_owned(), session };
+        let promised = check(new, &accepted)?.map(|Idempotency { key, body }| {
+            (
+                hashed(format!("{}\n{key}", new.caller)),
+                hashed([purpose.as_bytes(), body].join(&b'\n')),
+            )
+        });
+        let admission = self.admission.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((key, fingerprint)) = &promised {
+            accepted =
+                self.update(
+                    Table::Idempotency,
+                    key,
+                    |promise: &mut Option<Promise>| match promise {
+                        Some(earlier) if earlier.fingerprint == *fingerprint => {
+                            Ok(earlier.accepted.clone())
+                        }
+                        Some(earlier) => conflict(format!(
+                            "the idempotency key was used for another request ({}); use a new key",
+                            earlier.accepted.attempt
+                        )),
+                        None => {
+                            self.check_room(new, route)?;
+                            *promise = Some(Promise {
+                                fingerprint: fingerprint.clone(),
+                                accepted: accepted.clone(),
+                            });
+                            Ok(accepted.clone())
+                        }
+                    },
+                )?;
+        } else {
+            self.check_room(new, route)?;
+        }
+        let order = order(new, route, &accepted, promised.map(|(key, _)| key));
+        // The first request with this key may have died at any step, so a repeat takes them again.
+        let is_new = accepted.attempt == new.id
+            || self.backend.get(Table::Attempts, &accepted.attempt)?.is_none();
+        if is_new {
+            self.push(&order)?;
+        }
+        drop(admission);
+        self.write_records(&order)?;
+        if is_new {
+            let action =
+                Action::Dispatched { repo: new.repo.to_owned(), session: accepted.session.clone() };
+            self.audit(new.caller, Some(&accepted.attempt), action)?;
+        }
+        Ok(accepted)
+    }
+
+    pub(crate) fn push(&self, order: &Order) -> Result<()> {
+        let sealed = self.key.seal(&context(&order.attempt.id), &encode(order)?)?;
+        self.backend.push(order.attempt.ticket(), &sealed)
+    }
+
+    pub(crate) fn open_order(&self, attempt: &str, sealed: &[u8]) -> Result<Order> {
+        decode(&context(attempt), &self.key.open(&context(attempt), sealed)?)
+    }
+
+    /// Both the acceptor and the taker call it, and the second changes nothing.
+    pub(super) fn write_records(&self, order: &Order) -> Result<Attempt> {
+        let attempt = self.update(Table::Attempts, &order.attempt.id, |record| {
+            Ok(record.get_or_insert_with(|| order.attempt.clone()).clone())
+        })?;
+        self.join_session(order)?;
+        Ok(attempt)
+    }
+
+    fn check_room(&self, new: &NewAttempt<'_>, route: &Route<'_>) -> Result<()> {
+        if let Route::Message { session } = route {
+            self.check_session_room(session)?;
+        }
+        if self.backend.tickets()? < new.max_queued {
+            return Ok(());
+        }
+        match self.depth()?.queued {
+            queued if queued >= new.max_queued => Err(Error::QueueFull(queued)),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn check<'a>(new: &NewAttempt<'a>, ids: &Accepted) -> Result<Option<Idempotency<'a>>> {
+    if let Some(id) = ids.session.iter().chain([&ids.attempt]).find(|id| !is_word(id)) {
+        return invalid(format!("{id:?} is not an id"));
+    }
+    if new.labels.iter().count() > MAX_LABELS {
+        return invalid(format!("an attempt can need at most {MAX_LABELS} labels"));
+    }
+    if new.idempotency.is_some_and(|given| !(1..=MAX_IDEMPOTENCY_KEY).contains(&given.key.len())) {
+        return invalid(format!("an idempotency key has 1 to {MAX_IDEMPOTENCY_KEY} bytes"));
+    }
+    Ok(new.idempotency)
+}
+
+fn order(
+    new: &NewAttempt<'_>,
+    route: &Route<'_>,
+    ids: &Accepted,
+    idempotency: Option<String>,
+) -> Order {
+    let attempt = Attempt {
+        id: ids.attempt.clone(),
+        session: ids.session.clone(),
+        caller: new.caller.to_owned(),
+        repo: new.repo.to_owned(),
+        labels: new.labels.clone(),
+        state: State::Queued,
+        accepted: Timestamp::now(),
+        started: None,
+        finished: None,
+        host: None,
+        tries: 0,
+        lost_by: Vec::new(),
+        lost_tokens: Tokens::default(),
+        cancel_requested: false,
+        intent: None,
+        result: None,
+        evidence: None,
+        holder: None,
+        announce: false,
+        idempotency,
+    };
+    let starts = match route {
+        Route::Session(session) => Some((*session).clone()),
+        _ => None,
+    };
+    Order { attempt, request: new.request.clone(), starts }
+}
+
+fn context(attempt: &str) -> String {
+    format!("queue/{attempt}")
+}

@@ -1,0 +1,221 @@
+//! The daemon's attempts, from acceptance to result.
+//!
+//! An attempt is a ticket in the work queue, which holds its request, and a record, which holds its
+//! state. The ticket is written first and removed last. So whatever a crash cuts short, the ticket
+//! is delivered again, and its taker completes the rest. Only the record says who may act.
+
+mod accept;
+mod lease;
+mod take;
+
+use evidence::{Outcome, Publication, Publishing};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::{Table, Ticket};
+use crate::error::{Error, Result, conflict};
+use crate::words::words;
+use crate::{Labels, Page, Pin, Store};
+pub use accept::{Accepted, Idempotency, NewAttempt};
+pub(crate) use accept::{Order, Route};
+pub use lease::Lease;
+pub use take::{Cancelled, Taken};
+
+words! {
+    /// Where an attempt is in the queue.
+    State {
+        Queued = "queued",
+        Running = "running",
+        Finished = "finished",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attempt {
+    pub id: String,
+    pub session: Option<String>,
+    pub caller: String,
+    pub repo: String,
+    pub labels: Labels,
+    pub state: State,
+    pub accepted: Timestamp,
+    /// When its latest try was taken.
+    pub started: Option<Timestamp>,
+    pub finished: Option<Timestamp>,
+    /// The host that has it, or that finished it.
+    pub host: Option<String>,
+    /// How often it has been started.
+    pub tries: u32,
+    /// The hosts that lost it, in order.
+    pub lost_by: Vec<String>,
+    /// What the lost tries had spent when they last renewed their leases.
+    pub lost_tokens: Tokens,
+    pub cancel_requested: bool,
+    pub intent: Option<Intent>,
+    /// Present exactly when it has finished.
+    pub result: Option<AttemptResult>,
+    /// The blob that holds its evidence, in a fleet.
+    pub evidence: Option<String>,
+    pub(crate) holder: Option<Holder>,
+    /// Whether its end is to be announced by a webhook.
+    pub(crate) announce: bool,
+    /// The key of its record of idempotency.
+    pub(crate) idempotency: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holder {
+    token: String,
+    process: String,
+    /// Absent on a single host, where a lease lasts as long as its process.
+    until: Option<Timestamp>,
+    spent: Tokens,
+}
+
+/// The one commit that an attempt may ever publish. Once it is set, the attempt never runs again.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    pub publishing: Publishing,
+    /// The blob that holds the commit.
+    pub commit: String,
+    /// The blob that holds the evidence up to the gate's verdict.
+    pub evidence: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AttemptResult {
+    pub outcome: Outcome,
+    pub tokens: Tokens,
+    pub files_edited: u64,
+    pub lines_changed: u64,
+    pub publication: Option<Publication>,
+    pub question: Option<String>,
+    /// Present if it got as far as its policy.
+    pub pin: Option<Pin>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Depth {
+    pub queued: u64,
+    pub running: u64,
+}
+
+impl Store {
+    pub fn attempt(&self, id: &str) -> Result<Attempt> {
+        self.get(Table::Attempts, id)?.ok_or_else(|| missing(id))
+    }
+
+    /// A page can be short, or empty, and still have a next.
+    pub fn attempts(
+        &self,
+        after: Option<&str>,
+        size: usize,
+        wanted: impl Fn(&Attempt) -> bool,
+    ) -> Result<Page<Attempt>> {
+        self.page(Table::Attempts, after, size, |id| {
+            Ok(self.get(Table::Attempts, id)?.filter(&wanted))
+        })
+    }
+
+    pub fn depth(&self) -> Result<Depth> {
+        let running = self.backend.count(Table::Running)?;
+        Ok(Depth { queued: self.backend.tickets()?.saturating_sub(running), running })
+    }
+
+    /// Replaces the result of a finished attempt whose push or pull request was tried again.
+    pub fn amend(&self, id: &str, result: &AttemptResult, evidence: Option<&str>) -> Result<()> {
+        let replaced = self.change_attempt(id, |attempt| {
+            if attempt.state != State::Finished {
+                return conflict(format!("attempt {id} has not finished; wait for it"));
+            }
+            attempt.result = Some(result.clone());
+            Ok(std::mem::replace(&mut attempt.evidence, evidence.map(str::to_owned)))
+        })?;
+        let unused = replaced.filter(|old| Some(old.as_str()) != evidence);
+        unused.map_or(Ok(()), |old| self.backend.delete_blob(&old))
+    }
+
+    /// For retention: forgets attempts that finished before `cutoff`, with their idempotency keys
+    /// and blobs. A session goes whole, once all its attempts are that old. Returns their number.
+    pub fn forget_before(&self, cutoff: Timestamp) -> Result<usize> {
+        let is_old = |attempt: &Attempt| attempt.finished.is_some_and(|time| time < cutoff);
+        let mut forgotten = 0;
+        for id in self.all_keys(Table::Attempts)?.iter().rev() {
+            let Some(attempt) = self.get::<Attempt>(Table::Attempts, id)? else { continue };
+            if attempt.accepted >= cutoff {
+                break;
+            }
+            let session = attempt.session.as_deref();
+            if is_old(&attempt) && session.map_or(Ok(true), |id| self.forget_session(id, is_old))? {
+                self.forget(&attempt)?;
+                forgotten += 1;
+            }
+        }
+        Ok(forgotten)
+    }
+
+    fn forget(&self, attempt: &Attempt) -> Result<()> {
+        // A ticket or a key that outlived the record would bring the attempt back.
+        self.backend.remove(attempt.ticket(), None)?;
+        if let Some(key) = &attempt.idempotency {
+            self.backend.delete(Table::Idempotency, key, None)?;
+        }
+        let intent = attempt.intent.iter().flat_map(|intent| [&intent.commit, &intent.evidence]);
+        intent.chain(&attempt.evidence).try_for_each(|blob| self.backend.delete_blob(blob))?;
+        self.backend.delete(Table::Attempts, &attempt.id, None)
+    }
+
+    pub(crate) fn change_attempt<T>(
+        &self,
+        id: &str,
+        mut change: impl FnMut(&mut Attempt) -> Result<T>,
+    ) -> Result<T> {
+        self.update(Table::Attempts, id, |attempt| {
+            change(attempt.as_mut().ok_or_else(|| missing(id))?)
+        })
+    }
+}
+
+impl Attempt {
+    pub(crate) fn ticket(&self) -> Ticket<'_> {
+        Ticket { attempt: &self.id, labels: &self.labels }
+    }
+}
+
+impl Tokens {
+    pub fn plus(self, other: Self) -> Self {
+        Self {
+            input: self.input.saturating_add(other.input),
+            output: self.output.saturating_add(other.output),
+        }
+    }
+
+    pub fn total(self) -> u64 {
+        self.input.saturating_add(self.output)
+    }
+}
+
+impl AttemptResult {
+    /// An attempt that spent, changed and asked nothing.
+    pub fn new(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            tokens: Tokens::default(),
+            files_edited: 0,
+            lines_changed: 0,
+            publication: None,
+            question: None,
+            pin: None,
+        }
+    }
+}
+
+fn missing(id: &str) -> Error {
+    Error::NotFound(format!("attempt {id:?}"))
+}

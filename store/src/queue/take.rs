@@ -1,0 +1,151 @@
+//! Taking an attempt out of the queue, to run it or to cancel it.
+
+use std::time::{Duration, Instant};
+
+use evidence::Action;
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::{Attempt, Holder, Lease, State, Tokens};
+use crate::backend::{Delivery, Table};
+use crate::records::random_word;
+use crate::{Labels, Result, Store};
+
+const RECHECK: Duration = Duration::from_millis(500);
+const AFTER_ERROR: Duration = Duration::from_secs(5);
+
+/// An attempt that its taker must bring to [`Store::finish`].
+pub struct Taken {
+    pub attempt: Attempt,
+    pub request: Value,
+    pub lease: Lease,
+    /// An earlier holder had it and is gone.
+    pub abandoned: bool,
+}
+
+/// What a cancel found.
+pub enum Cancelled {
+    /// It will never run. The caller gives it a receipt and finishes it.
+    Queued(Box<Taken>),
+    /// Its holder will see the request, and stop it.
+    Running,
+    Finished,
+}
+
+enum Step {
+    Take { attempt: Box<Attempt>, abandoned: bool },
+    Wait(Duration),
+    Settle(Box<Attempt>),
+}
+
+impl Store {
+    /// An attempt that may run on a host with these labels, if one comes within `wait`. A session's
+    /// attempts run one at a time, in order.
+    pub fn take(&self, offered: &Labels, wait: Duration) -> Result<Option<Taken>> {
+        let deadline = Instant::now() + wait;
+        while let Some(delivery) =
+            self.backend.pull(offered, deadline.saturating_duration_since(Instant::now()))?
+        {
+            match self.consider(&delivery) {
+                Ok(None) if Instant::now() < deadline + RECHECK => {}
+                Ok(taken) => return Ok(taken),
+                Err(error) => {
+                    // One bad ticket must not hold up those behind it.
+                    self.backend.defer(&delivery.handle, AFTER_ERROR)?;
+                    return Err(error);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// Audits the cancel, unless the attempt had finished.
+    pub fn cancel(&self, id: &str, author: &str) -> Result<Cancelled> {
+        // Read first: the ticket may be gone by the time that the record has changed.
+        let sealed = self.backend.peek(self.attempt(id)?.ticket())?;
+        let order = sealed.map(|sealed| self.open_order(id, &sealed)).transpose()?;
+        let lease = Lease::new(id, random_word(), None);
+        let attempt = self.change_attempt(id, |attempt| {
+            attempt.cancel_requested |= attempt.state != State::Finished;
+            if attempt.state == State::Queued {
+                self.hold(attempt, &lease);
+            }
+            Ok(attempt.clone())
+        })?;
+        if attempt.state == State::Finished {
+            return Ok(Cancelled::Finished);
+        }
+        self.audit(author, Some(id), Action::Cancelled)?;
+        if !lease.holds(&attempt) {
+            return Ok(Cancelled::Running);
+        }
+        self.put(Table::Running, id, &(), None)?;
+        let request = order.map(|order| order.request).unwrap_or_default();
+        Ok(Cancelled::Queued(Taken { attempt, request, lease, abandoned: false }.into()))
+    }
+
+    fn consider(&self, delivery: &Delivery) -> Result<Option<Taken>> {
+        let order = self.open_order(&delivery.attempt, &delivery.body)?;
+        let recorded = self.write_records(&order)?;
+        let ahead = if recorded.state == State::Queued { self.ahead_of(&recorded)? } else { 0 };
+        let lease = Lease::new(&delivery.attempt, random_word(), Some(delivery.handle.clone()));
+        let step = match ahead {
+            0 => {
+                self.change_attempt(&delivery.attempt, |attempt| Ok(self.step(attempt, &lease)))?
+            }
+            ahead => Step::Wait(RECHECK * ahead.min(10)),
+        };
+        match step {
+            Step::Wait(delay) => self.backend.defer(&delivery.handle, delay).map(|()| None),
+            Step::Settle(attempt) => self.settle(&attempt, Some(&delivery.handle)).map(|()| None),
+            Step::Take { attempt, abandoned } => {
+                // The attempt is ours now, and the mark serves only to count it.
+                if let Err(error) = self.put(Table::Running, &attempt.id, &(), None) {
+                    tracing::warn!(attempt = attempt.id, %error, "the attempt will be counted as queued");
+                }
+                Ok(Some(Taken { attempt: *attempt, request: order.request, lease, abandoned }))
+            }
+        }
+    }
+
+    fn step(&self, attempt: &mut Attempt, lease: &Lease) -> Step {
+        if attempt.state == State::Finished {
+            return Step::Settle(attempt.clone().into());
+        }
+        // A ticket can be delivered again while its holder is well, as when NATS elects a leader.
+        match attempt.holder.as_ref().filter(|_| !lease.holds(attempt)) {
+            Some(Holder { until: Some(until), .. }) if *until > Timestamp::now() => {
+                return Step::Wait(until.duration_since(Timestamp::now()).unsigned_abs());
+            }
+            Some(Holder { until: None, process, .. }) if **process == *self.process => {
+                return Step::Wait(RECHECK);
+            }
+            _ => {}
+        }
+        let abandoned = attempt.holder.is_some() && !lease.holds(attempt);
+        if !lease.holds(attempt) {
+            if let Some(lost) = attempt.holder.take().filter(|_| self.fleet.is_some()) {
+                attempt.lost_by.extend(attempt.host.take());
+                if attempt.intent.is_none() {
+                    attempt.lost_tokens = attempt.lost_tokens.plus(lost.spent);
+                    attempt.tries += 1;
+                }
+            }
+            attempt.tries = attempt.tries.max(1);
+            self.hold(attempt, lease);
+        }
+        Step::Take { attempt: attempt.clone().into(), abandoned }
+    }
+
+    fn hold(&self, attempt: &mut Attempt, lease: &Lease) {
+        attempt.state = State::Running;
+        attempt.started = Some(Timestamp::now());
+        attempt.host = Some(self.host.to_string());
+        attempt.holder = Some(Holder {
+            token: lease.token.clone(),
+            process: self.process.to_string(),
+            until: self.lease_end(),
+            spent: Tokens::default(),
+        });
+    }
+}

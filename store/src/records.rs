@@ -1,0 +1,148 @@
+//! Typed, versioned records over a backend's bytes.
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::backend::{Revision, Table};
+use crate::error::{Error, Result, storage};
+use crate::{Page, Store};
+
+const VERSION: u32 = 1;
+const MAX_PAGE: usize = 500;
+/// A filtered page gives up after this many records, and hands back its place.
+const MAX_SCANNED: usize = 2000;
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    value: T,
+}
+
+impl Table {
+    /// Claims are plain text, and memory encrypts its own content. Any other record is encrypted
+    /// whole and bound to its key, so whoever can write the backend cannot forge one.
+    fn is_sealed(self) -> bool {
+        !matches!(self, Self::Repos | Self::Claims | Self::Memory)
+    }
+}
+
+impl Store {
+    pub(crate) fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Option<T>> {
+        Ok(self.get_revision(table, key)?.map(|(value, _)| value))
+    }
+
+    /// A key that no record can have, such as one from a URL, is absent.
+    pub(crate) fn get_revision<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        key: &str,
+    ) -> Result<Option<(T, Revision)>> {
+        if !key.split('.').all(is_word) || key.len() > 200 {
+            return Ok(None);
+        }
+        let Some((mut bytes, revision)) = self.backend.get(table, key)? else { return Ok(None) };
+        let place = format!("{table}/{key}");
+        if table.is_sealed() {
+            bytes = self.key.open(&place, &bytes)?;
+        }
+        Ok(Some((decode(&place, &bytes)?, revision)))
+    }
+
+    /// Compare-and-swap. `None` creates.
+    pub(crate) fn put(
+        &self,
+        table: Table,
+        key: &str,
+        value: &impl Serialize,
+        expected: Option<Revision>,
+    ) -> Result<bool> {
+        let mut bytes = encode(value)?;
+        if table.is_sealed() {
+            bytes = self.key.seal(&format!("{table}/{key}"), &bytes)?;
+        }
+        self.backend.put(table, key, &bytes, expected)
+    }
+
+    /// Reads, changes and writes a record, again and again until no other writer came between.
+    /// Nothing is written if `change` fails or leaves the record as it was.
+    pub(crate) fn update<T, R>(
+        &self,
+        table: Table,
+        key: &str,
+        mut change: impl FnMut(&mut Option<T>) -> Result<R>,
+    ) -> Result<R>
+    where
+        T: Clone + PartialEq + Serialize + DeserializeOwned,
+    {
+        loop {
+            let (before, revision) = self.get_revision::<T>(table, key)?.unzip();
+            let mut after = before.clone();
+            let answer = change(&mut after)?;
+            match after {
+                Some(value) if before.as_ref() != Some(&value) => {
+                    if self.put(table, key, &value, revision)? {
+                        return Ok(answer);
+                    }
+                }
+                _ => return Ok(answer),
+            }
+        }
+    }
+
+    pub(crate) fn all_keys(&self, table: Table) -> Result<Vec<String>> {
+        self.backend.keys(table, None, usize::MAX)
+    }
+
+    /// Ids start with their time, so the greatest key is the newest.
+    pub(crate) fn page<T>(
+        &self,
+        table: Table,
+        after: Option<&str>,
+        size: usize,
+        load: impl Fn(&str) -> Result<Option<T>>,
+    ) -> Result<Page<T>> {
+        let keys = self.backend.keys(table, after, MAX_SCANNED + 1)?;
+        let mut page = Page { items: Vec::new(), next: None };
+        for (scanned, key) in keys.iter().enumerate() {
+            if page.items.len() == size.clamp(1, MAX_PAGE) || scanned == MAX_SCANNED {
+                page.next = Some(keys[scanned - 1].clone());
+                break;
+            }
+            page.items.extend(load(key)?);
+        }
+        Ok(page)
+    }
+}
+
+pub(crate) fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    let record = Versioned { version: VERSION, value };
+    serde_json::to_vec(&record).map_err(|cause| storage("encode a record", cause))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(place: &str, bytes: &[u8]) -> Result<T> {
+    let damaged = |cause| storage(format!("read the record {place}"), cause);
+    let record: Versioned<serde_json::Value> = serde_json::from_slice(bytes).map_err(damaged)?;
+    if record.version > VERSION {
+        let what = format!("the record {place}");
+        return Err(Error::NewerVersion { what, found: record.version, known: VERSION });
+    }
+    serde_json::from_value(record.value).map_err(damaged)
+}
+
+pub(crate) fn is_word(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
+}
+
+/// A word that stands for any text.
+pub(crate) fn hashed(text: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(text))
+}
+
+/// 128 random bits.
+pub(crate) fn random_word() -> String {
+    let mut bytes = [0; 16];
+    let filled = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
+    assert_eq!(filled, Ok(bytes.len()), "getrandom(2) fills any buffer of up to 256 bytes");
+    hex::encode(bytes)
+}

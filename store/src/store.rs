@@ -1,0 +1,69 @@
+//! Opening a store.
+
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use evidence::{Action, AuditLog, DataKey};
+
+use crate::backend::{Backend, Sqlite};
+use crate::records::random_word;
+use crate::{FleetConfig, Result};
+
+/// Clones are cheap and share one connection.
+#[derive(Clone)]
+pub struct Store {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) key: DataKey,
+    pub(crate) fleet: Option<Arc<FleetConfig>>,
+    pub(crate) host: Arc<str>,
+    /// Tells this opening of the store from any other on the host.
+    pub(crate) process: Arc<str>,
+    /// Held from counting the queue to adding to it.
+    pub(crate) admission: Arc<Mutex<()>>,
+    audit: AuditLog,
+}
+
+impl Store {
+    /// One host's store: `runnerd.db` in the state directory, which is created if it is absent.
+    pub fn open(state_dir: &Path, key: DataKey, audit: AuditLog) -> Result<Self> {
+        let backend = Arc::new(Sqlite::open(&state_dir.join("runnerd.db"))?);
+        Ok(Self::new(backend, key, None, audit))
+    }
+
+    fn new(
+        backend: Arc<dyn Backend>,
+        key: DataKey,
+        fleet: Option<FleetConfig>,
+        audit: AuditLog,
+    ) -> Self {
+        let named = fleet.as_ref().and_then(|fleet| fleet.host.clone());
+        let system = || {
+            let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
+            name.as_deref().unwrap_or("localhost").trim().to_owned()
+        };
+        Self {
+            backend,
+            key,
+            fleet: fleet.map(Arc::new),
+            host: named.unwrap_or_else(system).into(),
+            process: random_word().into(),
+            admission: Arc::default(),
+            audit,
+        }
+    }
+
+    /// Absent on a single host.
+    pub fn fleet(&self) -> Option<&FleetConfig> {
+        self.fleet.as_deref()
+    }
+
+    /// This host's name.
+    pub fn host(&self) -> &str {
+        &self.host
+    }
+
+    pub(crate) fn audit(&self, author: &str, attempt: Option<&str>, action: Action) -> Result<()> {
+        self.audit.append(author, attempt, action)?;
+        Ok(self.audit.sync()?)
+    }
+}

@@ -1,0 +1,99 @@
+//! Bearer tokens for the API.
+
+use std::collections::BTreeMap;
+
+use evidence::Action;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::Store;
+use crate::backend::Table;
+use crate::error::{Error, Result, conflict, invalid};
+use crate::records::{hashed, random_word};
+use crate::words::words;
+
+/// Lets a secret scanner recognise a token.
+const PREFIX: &str = "runnerd_";
+const MAX_NAME: usize = 64;
+const MAX_TOKENS: usize = 1000;
+pub(crate) const KEY: &str = "tokens";
+
+words! {
+    /// What a token's bearer may do.
+    Role {
+        Dispatch = "dispatch",
+        Review = "review",
+        Admin = "admin",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Token {
+    pub name: String,
+    pub role: Role,
+    pub created: Timestamp,
+}
+
+/// By the secret's hash. 256 random bits need neither a salt nor a slow hash.
+pub(crate) type ByHash = BTreeMap<String, Token>;
+
+impl Store {
+    /// Returns the secret, which is stored only as a hash and cannot be shown again.
+    pub fn create_token(&self, name: &str, role: Role, author: &str) -> Result<String> {
+        let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
+        if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(plain) {
+            return invalid(format!(
+                "a token's name has 1 to {MAX_NAME} letters, digits or - _ . @"
+            ));
+        }
+        let secret = format!("{PREFIX}{}{}", random_word(), random_word());
+        let token = Token { name: name.to_owned(), role, created: Timestamp::now() };
+        self.add_token(&hashed(&secret), &token)?;
+        self.audit(
+            author,
+            None,
+            Action::TokenCreated { name: token.name, role: role.to_string() },
+        )?;
+        Ok(secret)
+    }
+
+    /// By name.
+    pub fn tokens(&self) -> Result<Vec<Token>> {
+        let mut tokens: Vec<_> = self.tokens_by_hash()?.into_values().collect();
+        tokens.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(tokens)
+    }
+
+    pub fn revoke_token(&self, name: &str, author: &str) -> Result<()> {
+        self.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
+            let mut revoked =
+                tokens.get_or_insert_default().extract_if(.., |_, token| token.name == name);
+            revoked.next().ok_or_else(|| Error::NotFound(format!("token named {name:?}")))
+        })?;
+        self.audit(author, None, Action::TokenRevoked { name: name.to_owned() })
+    }
+
+    /// The lookup's timing can tell of the hash only, which says nothing of a secret.
+    pub fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
+        Ok(self.tokens_by_hash()?.remove(&hashed(secret)))
+    }
+
+    pub(crate) fn tokens_by_hash(&self) -> Result<ByHash> {
+        Ok(self.get(Table::Settings, KEY)?.unwrap_or_default())
+    }
+
+    pub(crate) fn add_token(&self, hash: &str, token: &Token) -> Result<()> {
+        self.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
+            let tokens = tokens.get_or_insert_default();
+            if tokens.iter().any(|(other, known)| known.name == token.name && other != hash) {
+                let fix = "revoke it or pick another name";
+                return conflict(format!("a token is named {} already; {fix}", token.name));
+            }
+            tokens.insert(hash.to_owned(), token.clone());
+            if tokens.len() > MAX_TOKENS {
+                return conflict(format!("there are {MAX_TOKENS} tokens already; revoke some"));
+            }
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,64 @@
+//! The outbox. Any host may send from it, and each message is delivered at least once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Table;
+use crate::{Attempt, Result, Store};
+
+/// Longer than one try takes, so that two hosts seldom send one message.
+const RESERVED_FOR: Duration = Duration::from_secs(30);
+
+/// The news that an attempt has finished.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Webhook {
+    /// As it was when it finished, so that every try says the same.
+    pub attempt: Attempt,
+    pub failures: u32,
+    due: Timestamp,
+}
+
+impl Store {
+    /// Reserves the oldest message that is due at `now`. The caller removes or postpones it.
+    pub fn next_webhook(&self, now: Timestamp) -> Result<Option<Webhook>> {
+        for key in self.all_keys(Table::Webhooks)?.iter().rev() {
+            let Some((mut webhook, revision)) =
+                self.get_revision::<Webhook>(Table::Webhooks, key)?
+            else {
+                continue;
+            };
+            if webhook.due <= now {
+                webhook.due = now + RESERVED_FOR;
+                if self.put(Table::Webhooks, key, &webhook, Some(revision))? {
+                    return Ok(Some(webhook));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    pub fn remove_webhook(&self, webhook: &Webhook) -> Result<()> {
+        self.backend.delete(Table::Webhooks, &webhook.attempt.id, None)
+    }
+
+    /// Counts a failure.
+    pub fn postpone_webhook(&self, webhook: &Webhook, due: Timestamp) -> Result<()> {
+        self.update(Table::Webhooks, &webhook.attempt.id, |stored: &mut Option<Webhook>| {
+            if let Some(stored) = stored {
+                (stored.failures, stored.due) = (webhook.failures + 1, due);
+            }
+            Ok(())
+        })
+    }
+
+    pub fn webhooks_pending(&self) -> Result<u64> {
+        self.backend.count(Table::Webhooks)
+    }
+
+    pub(crate) fn queue_webhook(&self, attempt: &Attempt) -> Result<()> {
+        let webhook = Webhook { attempt: attempt.clone(), failures: 0, due: Timestamp::now() };
+        self.put(Table::Webhooks, &attempt.id, &webhook, None).map(drop)
+    }
+}

@@ -1,0 +1,19 @@
+//! The store's rules. Each test in a `both!` runs against every backend.
+
+mod place;
+
+/// Makes a test of each named function for each backend.
+macro_rules! both {
+    ($($test:ident),* $(,)?) => {
+        mod sqlite {
+            $(#[test] fn $test() { super::$test(&crate::place::Place::sqlite()) })*
+        }
+    };
+}
+
+mod claims;
+mod files;
+mod memory;
+mod queue;
+mod sessions;
+mod tokens;

@@ -1,0 +1,90 @@
+//! Somewhere to keep a store, and short ways to fill one.
+
+use std::path::Path;
+use std::time::Duration;
+
+use evidence::{AuditLog, DataKey, Outcome};
+use runnerd_store::{
+    Accepted, AttemptResult, Idempotency, Labels, NewAttempt, Repo, Result, Store, Taken,
+};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub(crate) const SECRET: &str = "a-secret-in-the-request";
+
+pub(crate) struct Place {
+    folder: TempDir,
+}
+
+impl Place {
+    pub(crate) fn sqlite() -> Self {
+        Self { folder: TempDir::new().unwrap() }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// Opens it as another process would.
+    pub(crate) fn open(&self) -> Store {
+        Store::open(self.path(), DataKey::from_bytes(&[7; 32]), self.audit_log()).unwrap()
+    }
+
+    pub(crate) fn audit_log(&self) -> AuditLog {
+        AuditLog::open(self.path().join("audit.jsonl")).unwrap()
+    }
+
+    /// Each audit event as `actor event`, or for a claim `actor action`.
+    pub(crate) fn audited(&self) -> Vec<String> {
+        let events = self.audit_log().read().unwrap().map(|record| json!(record.unwrap().event));
+        let word = |value: &Value| value.as_str().unwrap().to_owned();
+        events
+            .map(|event| {
+                word(&event["actor"]) + " " + &word(event.get("action").unwrap_or(&event["event"]))
+            })
+            .collect()
+    }
+
+    /// Whether any stored file holds `text`.
+    pub(crate) fn holds(&self, text: &str) -> bool {
+        let grep =
+            std::process::Command::new("grep").args(["-rqaF", text]).arg(self.path()).status();
+        grep.unwrap().success()
+    }
+}
+
+pub(crate) fn repo(name: &str) -> Repo {
+    Repo { id: format!("id of {name}"), name: name.to_owned() }
+}
+
+pub(crate) fn submit(
+    id: &str,
+    key: Option<(&str, &str)>,
+    accept: impl FnOnce(&NewAttempt<'_>) -> Result<Accepted>,
+) -> Result<Accepted> {
+    accept(&NewAttempt {
+        id,
+        caller: "plane",
+        repo: "/srv/git/app",
+        labels: &Labels::default(),
+        request: &json!({ "task": id, "secret": SECRET }),
+        idempotency: key.map(|(key, body)| Idempotency { key, body: body.as_bytes() }),
+        max_queued: 3,
+    })
+}
+
+pub(crate) fn enqueue(store: &Store, id: &str) -> Result<Accepted> {
+    submit(id, None, |new| store.enqueue(new))
+}
+
+pub(crate) fn take(store: &Store) -> Taken {
+    store.take(&Labels::default(), Duration::from_secs(20)).unwrap().expect("an attempt to take")
+}
+
+pub(crate) fn nothing_to_take(store: &Store) -> bool {
+    store.take(&Labels::default(), Duration::from_millis(200)).unwrap().is_none()
+}
+
+pub(crate) fn finish(store: &Store, taken: &Taken) {
+    store.finish(&taken.lease, &AttemptResult::new(Outcome::NoChange), None, false).unwrap();
+}

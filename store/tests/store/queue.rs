@@ -1,0 +1,156 @@
+use std::time::Duration;
+
+use evidence::{Outcome, Publishing};
+use jiff::Timestamp;
+use runnerd_store::{AttemptResult, Cancelled, Depth, Error, Intent, State, Tokens};
+
+use crate::place::{Place, SECRET, enqueue, finish, nothing_to_take, submit, take};
+
+both! {
+    attempts_are_taken_once_in_order_and_a_full_queue_refuses,
+    one_key_gives_one_attempt,
+    a_cancel_takes_a_queued_attempt_and_flags_a_running_one,
+    a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off,
+    an_intent_is_taken_once_and_outlives_its_holder,
+    a_result_is_announced_until_it_is_delivered,
+    lists_are_paged_and_old_attempts_are_forgotten,
+}
+
+fn attempts_are_taken_once_in_order_and_a_full_queue_refuses(place: &Place) {
+    let store = place.open();
+    for id in ["att_1", "att_2", "att_3"] {
+        enqueue(&store, id).unwrap();
+    }
+    assert!(matches!(enqueue(&store, "att_4"), Err(Error::QueueFull(3))));
+    assert!(!place.holds(SECRET));
+
+    let store = place.open();
+    let first = take(&store);
+    assert_eq!((first.request["secret"].as_str(), first.attempt.tries), (Some(SECRET), 1));
+    assert_eq!(store.depth().unwrap(), Depth { queued: 2, running: 1 });
+    enqueue(&store, "att_4").unwrap();
+    finish(&store, &first);
+    for id in ["att_2", "att_3", "att_4"] {
+        let taken = take(&store);
+        assert_eq!((taken.attempt.id.as_str(), taken.abandoned), (id, false));
+        finish(&store, &taken);
+    }
+    assert!(nothing_to_take(&store));
+    assert_eq!(store.depth().unwrap(), Depth::default());
+    assert_eq!(store.attempt("att_1").unwrap().state, State::Finished);
+    for id in ["att_9", "*", "a b", "", "é"] {
+        assert!(matches!(store.attempt(id), Err(Error::NotFound(_))), "{id}");
+    }
+}
+
+fn one_key_gives_one_attempt(place: &Place) {
+    let ids: Vec<_> = std::thread::scope(|scope| {
+        let racers = ["att_1", "att_2", "att_3", "att_4"].map(|id| {
+            let store = place.open();
+            scope
+                .spawn(move || submit(id, Some(("key", "body")), |new| store.enqueue(new)).unwrap())
+        });
+        racers.into_iter().map(|racer| racer.join().unwrap().attempt).collect()
+    });
+    assert!(ids.iter().all(|id| *id == ids[0]), "{ids:?}");
+    let store = place.open();
+    finish(&store, &take(&store));
+    assert_eq!(
+        submit("att_5", Some(("key", "body")), |new| store.enqueue(new)).unwrap().attempt,
+        ids[0]
+    );
+    assert!(nothing_to_take(&store));
+    let other = submit("att_6", Some(("key", "other")), |new| store.enqueue(new));
+    assert!(matches!(other, Err(Error::Conflict(_))));
+}
+
+fn a_cancel_takes_a_queued_attempt_and_flags_a_running_one(place: &Place) {
+    let store = place.open();
+    for id in ["att_1", "att_2"] {
+        enqueue(&store, id).unwrap();
+    }
+    let running = take(&store);
+    let Cancelled::Queued(queued) = store.cancel("att_2", "plane").unwrap() else {
+        panic!("not queued")
+    };
+    assert_eq!(queued.request["task"], "att_2");
+    assert!(nothing_to_take(&store));
+    finish(&store, &queued);
+    assert!(matches!(store.cancel("att_1", "plane").unwrap(), Cancelled::Running));
+    assert!(store.renew(&running.lease, Tokens::default()).unwrap().cancel_requested);
+    finish(&store, &running);
+    assert!(matches!(store.cancel("att_1", "plane").unwrap(), Cancelled::Finished));
+    assert_eq!(store.depth().unwrap(), Depth::default());
+}
+
+fn intent(commit: &str) -> Intent {
+    let publishing =
+        Publishing { branch: "b".into(), commit: commit.into(), tree: "t".into(), expected: None };
+    Intent { publishing, commit: "commit".into(), evidence: "evidence".into() }
+}
+
+fn a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off(place: &Place) {
+    let old = place.open();
+    enqueue(&old, "att_1").unwrap();
+    let lost = take(&old);
+    let new = place.open();
+    let taken = take(&new);
+    assert!(taken.abandoned);
+    assert!(matches!(old.renew(&lost.lease, Tokens::default()), Err(Error::LeaseLost(_))));
+    assert!(matches!(old.intend(&lost.lease, &intent("old")), Err(Error::LeaseLost(_))));
+    let result = AttemptResult::new(Outcome::Failed);
+    assert!(matches!(old.finish(&lost.lease, &result, None, false), Err(Error::LeaseLost(_))));
+    new.intend(&taken.lease, &intent("new")).unwrap();
+    finish(&new, &taken);
+}
+
+fn an_intent_is_taken_once_and_outlives_its_holder(place: &Place) {
+    let old = place.open();
+    enqueue(&old, "att_1").unwrap();
+    let lost = take(&old);
+    old.intend(&lost.lease, &intent("old")).unwrap();
+    let new = place.open();
+    let taken = take(&new);
+    assert_eq!((taken.attempt.intent, taken.attempt.tries), (Some(intent("old")), 1));
+    assert!(matches!(new.intend(&taken.lease, &intent("new")), Err(Error::Conflict(_))));
+}
+
+fn a_result_is_announced_until_it_is_delivered(place: &Place) {
+    let store = place.open();
+    enqueue(&store, "att_1").unwrap();
+    store.finish(&take(&store).lease, &AttemptResult::new(Outcome::Refused), None, true).unwrap();
+    let (store, now) = (place.open(), Timestamp::now());
+    let webhook = store.next_webhook(now).unwrap().unwrap();
+    assert_eq!(webhook.attempt.result.as_ref().unwrap().outcome, Outcome::Refused);
+    assert_eq!(store.next_webhook(now).unwrap(), None);
+    let later = now + Duration::from_secs(5);
+    store.postpone_webhook(&webhook, later).unwrap();
+    assert_eq!(store.next_webhook(now).unwrap(), None);
+    assert_eq!(store.next_webhook(later).unwrap().unwrap().failures, 1);
+    store.remove_webhook(&webhook).unwrap();
+    assert_eq!(store.webhooks_pending().unwrap(), 0);
+}
+
+fn lists_are_paged_and_old_attempts_are_forgotten(place: &Place) {
+    let store = place.open();
+    submit("att_1", Some(("key", "body")), |new| store.enqueue(new)).unwrap();
+    for id in ["att_2", "att_3"] {
+        enqueue(&store, id).unwrap();
+    }
+    finish(&store, &take(&store));
+    let page = |after| {
+        let page = store.attempts(after, 2, |_| true).unwrap();
+        (
+            page.items.iter().map(|attempt| attempt.id.as_str()).collect::<Vec<_>>().join(" "),
+            page.next,
+        )
+    };
+    assert_eq!(page(None), ("att_3 att_2".into(), Some("att_2".into())));
+    assert_eq!(page(Some("att_2")), ("att_1".into(), None));
+    assert_eq!(store.forget_before(Timestamp::now()).unwrap(), 1);
+    assert_eq!(page(None), ("att_3 att_2".into(), None));
+    assert_eq!(
+        submit("att_4", Some(("key", "other")), |new| store.enqueue(new)).unwrap().attempt,
+        "att_4"
+    );
+}
