@@ -1,0 +1,201 @@
+//! Root's side of the broker: starting it, logging its reports, and doubting them.
+
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::Sender;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use broker::Sockets;
+use broker::protocol::{
+    Answer, Config, FromBroker, Report, RootReader, RootWriter, ToBroker, root_end,
+};
+use evidence::{Decision, Event, Phase};
+use sandbox::{Jail, Mount};
+
+use super::Attempt;
+use super::live::Signal;
+use super::plan::Plan;
+use crate::cell::Cell;
+use crate::error::{Context, Result, failed, invalid};
+use crate::journal::Journal;
+use crate::{Runner, roles, rootfs};
+
+const SYSTEM_ROOTS: &str = "/system-roots.pem";
+const EXTRA_ROOTS: &str = "/extra-roots.pem";
+/// More than an honest broker ever has waiting.
+const MAX_PENDING_CALLS: usize = 4096;
+
+/// A jailed broker that waits for its configuration.
+pub(super) struct Broker {
+    jail: Jail,
+    ca_files: Vec<PathBuf>,
+}
+
+impl Broker {
+    pub(super) fn start(runner: &Runner, cell: &Cell) -> Result<Self> {
+        let config = runner.config();
+        let (mut mounts, mut ca_files) = (Vec::new(), Vec::new());
+        for path in ["/etc/resolv.conf", "/etc/hosts"] {
+            if let Ok(bytes) = std::fs::read(path) {
+                mounts.push(rootfs::file(path, String::from_utf8_lossy(&bytes)));
+            }
+        }
+        if let Some(source) = openssl_probe::probe().cert_file {
+            mounts.push(Mount::ReadOnly { source, at: SYSTEM_ROOTS.into() });
+            ca_files.push(SYSTEM_ROOTS.into());
+        }
+        // A copy, since the operator's file may be readable by root alone.
+        if let Some(path) = &config.egress.ca_file {
+            let unreadable =
+                |cause| invalid(format!("cannot read egress.ca_file {}: {cause}", path.display()));
+            mounts.push(rootfs::file(
+                EXTRA_ROOTS,
+                std::fs::read_to_string(path).map_err(unreadable)?,
+            ));
+            ca_files.push(EXTRA_ROOTS.into());
+        }
+        let with_gateway = config.gateway.providers().next().is_some();
+        let sockets = cell.network.bind(|| Sockets::bind(with_gateway))?.into_fds();
+        let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
+        let jail = Jail::start(roles::BROKER, cell.confinement(), None, mounts, &sockets)?;
+        Ok(Self { jail, ca_files })
+    }
+
+    pub(super) fn configure(
+        self,
+        attempt: &Attempt<'_>,
+        plan: &Plan,
+        signals: Sender<Signal>,
+    ) -> Result<Link> {
+        let (config, policy) = (attempt.runner.config(), &plan.pinned.policy);
+        let egress = proxy::Settings {
+            phase: if attempt.job.request.setup.is_some() { Phase::Setup } else { Phase::Agent },
+            setup_hosts: [policy.hosts(), &config.egress.setup_allow].concat(),
+            agent_hosts: policy.hosts().into(),
+            nameservers: config.egress.nameservers.clone(),
+            allow_ranges: config.egress.allow_ranges.clone(),
+            upstream_proxy: config.egress.upstream_proxy.clone(),
+            max_connections: config.limits.connections,
+        };
+        let granted = super::tools::NAMES
+            .into_iter()
+            .filter(|name| super::tools::grant(policy, name).is_ok());
+        let (reader, writer) =
+            self.jail.control().try_clone().and_then(root_end).to("reach the broker")?;
+        let pending = Arc::new(AtomicUsize::new(0));
+        let listener = Listener {
+            journal: attempt.journal.clone(),
+            writer: writer.clone(),
+            egress: egress.clone(),
+            pending: pending.clone(),
+            signals,
+        };
+        let thread =
+            std::thread::Builder::new().spawn(|| listener.run(reader)).to("start a thread")?;
+        let link = Link { jail: self.jail, writer, pending, thread: Some(thread) };
+        link.send(&ToBroker::Configure(Box::new(Config {
+            egress,
+            ca_files: self.ca_files,
+            tools: granted.map(Into::into).collect(),
+            gateway: plan.gateway.clone(),
+            record_timeout: Duration::from_secs(60),
+        })))?;
+        Ok(link)
+    }
+}
+
+/// Dropping it ends the broker, and with it all egress.
+pub(super) struct Link {
+    jail: Jail,
+    writer: RootWriter,
+    pending: Arc<AtomicUsize>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Link {
+    pub(super) fn send(&self, message: &ToBroker) -> Result<()> {
+        self.writer.send(message).to("reach the broker")
+    }
+
+    /// A broker that cannot be reached is reported by the thread that listens to it.
+    pub(super) fn answer(&self, id: u64, answer: Answer) {
+        self.pending.fetch_sub(1, Ordering::Relaxed);
+        let _ = self.writer.answer(id, answer);
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        self.writer.close();
+        self.jail.kill();
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+struct Listener {
+    journal: Arc<Journal>,
+    writer: RootWriter,
+    egress: proxy::Settings,
+    pending: Arc<AtomicUsize>,
+    signals: Sender<Signal>,
+}
+
+impl Listener {
+    fn run(mut self, reader: RootReader) {
+        let signal = self.listen(reader).map_or_else(Signal::Fault, |()| Signal::BrokerStopped);
+        // What cannot be logged must not go on.
+        self.writer.close();
+        let _ = self.signals.send(signal);
+    }
+
+    fn listen(&mut self, mut reader: RootReader) -> Result<()> {
+        while let Some(batch) = reader.receive().to("hear from the broker")? {
+            let (mut events, mut signals, mut stopped) = (Vec::new(), Vec::new(), false);
+            for message in batch {
+                match message {
+                    FromBroker::Report(report) => events.push(self.check(report)?),
+                    FromBroker::Call { .. }
+                        if self.pending.fetch_add(1, Ordering::Relaxed) > MAX_PENDING_CALLS =>
+                    {
+                        return Err(failed("the broker sent too many tool calls at once"));
+                    }
+                    FromBroker::Call { id, call } => signals.push(Signal::Call(id, Box::new(call))),
+                    FromBroker::CapReached(cap) => signals.push(Signal::CapReached(cap)),
+                    FromBroker::AgentPhaseBegun => {
+                        self.egress.phase = Phase::Agent;
+                        signals.push(Signal::AgentPhaseBegun);
+                    }
+                    FromBroker::Stopped => stopped = true,
+                }
+            }
+            if let count @ 1.. = events.len() {
+                self.journal.recorder().append_all(events)?;
+                self.writer.send(&ToBroker::Recorded(count)).to("reach the broker")?;
+            }
+            signals.into_iter().for_each(|signal| drop(self.signals.send(signal)));
+            if stopped {
+                return Ok(());
+            }
+        }
+        Err(failed("the broker died, so the attempt was stopped"))
+    }
+
+    fn check(&self, report: Report) -> Result<Event> {
+        let Report::Egress(egress) = &report else { return Ok(report.into()) };
+        let hosts = match (self.egress.phase, egress.phase) {
+            (Phase::Setup, Phase::Setup) => &self.egress.setup_hosts,
+            _ => &self.egress.agent_hosts,
+        };
+        let listed = hosts.iter().any(|host| host.as_str() == egress.host);
+        match egress.decision {
+            Decision::Allow { .. } if !listed => Err(failed(format!(
+                "the broker allowed {:?}, which the policy does not",
+                egress.host
+            ))),
+            _ => Ok(report.into()),
+        }
+    }
+}

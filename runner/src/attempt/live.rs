@@ -1,0 +1,214 @@
+//! The time in which an attempt has processes: running one phase, and stopping them all.
+
+use std::io::{PipeReader, Read};
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::{Duration, Instant};
+
+use broker::protocol::{Call, ToBroker};
+use evidence::Phase;
+use gateway::Cap;
+use rustix::event::{PollFd, PollFlags, poll};
+use sandbox::{Command, Exit, Sandbox};
+
+use super::Attempt;
+use super::agent::Workspace;
+use super::link::{Broker, Link};
+use super::plan::Plan;
+use crate::cell::Cell;
+use crate::error::{Context, Error, Result, failed};
+use crate::services::Services;
+use crate::tail::Tail;
+
+/// After a refusal at a cap, for the agent to save its work. Some would retry for minutes.
+const CAP_GRACE: Duration = Duration::from_secs(3);
+/// For replies that the agent hung up on, so that their usage is counted and not estimated.
+const MODEL_GRACE: Duration = Duration::from_secs(5);
+const BROKER_PATIENCE: Duration = Duration::from_secs(60);
+
+/// What wakes the attempt's thread.
+pub(super) enum Signal {
+    Exited(Phase, Result<Exit>),
+    Call(u64, Box<Call>),
+    CapReached(Cap),
+    AgentPhaseBegun,
+    BrokerStopped,
+    Cancel,
+    Fault(Error),
+}
+
+/// Why a phase ended.
+pub(super) enum Stop {
+    Exited(Exit),
+    Asked,
+    OutOfTime,
+    Cancelled,
+    Fault(Error),
+}
+
+pub(super) struct Live<'a> {
+    pub(super) attempt: &'a Attempt<'a>,
+    pub(super) plan: &'a Plan,
+    pub(super) cell: &'a Cell,
+    pub(super) link: Link,
+    pub(super) services: Services,
+    signals: Receiver<Signal>,
+    sender: Sender<Signal>,
+    deadline: Instant,
+    cap: Option<Cap>,
+}
+
+impl<'a> Live<'a> {
+    pub(super) fn new(
+        attempt: &'a Attempt<'a>,
+        plan: &'a Plan,
+        cell: &'a Cell,
+        broker: Broker,
+        mut services: Services,
+    ) -> Result<Self> {
+        let Attempt { runner, job, control, journal, .. } = attempt;
+        let (sender, signals) = mpsc::channel();
+        let waker = sender.clone();
+        control.cancel.wake_with(move || drop(waker.send(Signal::Cancel)));
+        let link = broker.configure(attempt, plan, sender.clone())?;
+        for name in &job.request.start_services {
+            services.start(name, runner, &cell.network, journal, control)?;
+        }
+        let deadline =
+            Instant::now() + job.request.timeout.unwrap_or(runner.config().limits.timeout);
+        Ok(Self { attempt, plan, cell, link, services, signals, sender, deadline, cap: None })
+    }
+
+    /// Runs a command, and returns when it has ended and every process of the sandbox is dead.
+    /// Only the agent's phase has a `workspace`.
+    pub(super) fn run_phase(
+        &mut self,
+        sandbox: &Sandbox,
+        command: Command,
+        workspace: Option<&Workspace>,
+        tail: &mut Tail,
+    ) -> Result<Stop> {
+        let (attempt, sender) = (self.attempt, self.sender.clone());
+        attempt.control.cancel.check()?;
+        attempt.control.report("");
+        let phase = workspace.map_or(Phase::Setup, |_| Phase::Agent);
+        let (over, end) = std::io::pipe().to("make a pipe")?;
+        let (_, output) = sandbox.run(command)?;
+        let stop = std::thread::scope(|scope| {
+            let pump = || match attempt.pump(output, &over, tail) {
+                Ok(()) => {}
+                Err(error) => drop(sender.send(Signal::Fault(error))),
+            };
+            let wait = || {
+                let exit = sandbox.wait(None).ok().flatten().map(|(_, exit)| exit);
+                let exit = exit.ok_or_else(|| failed("the sandbox's init died"));
+                let _ = sender.send(Signal::Exited(phase, exit));
+            };
+            let thread = std::thread::Builder::new;
+            let stop =
+                match thread().spawn_scoped(scope, pump).and(thread().spawn_scoped(scope, wait)) {
+                    Ok(_) => self.attend(phase, workspace),
+                    Err(cause) => Stop::Fault(failed(format!("cannot start a thread: {cause}"))),
+                };
+            sandbox.kill();
+            drop(end);
+            stop
+        });
+        if !matches!(stop, Stop::Exited(Exit::NotFound | Exit::NotStarted(_))) {
+            attempt.ran.store(true, Ordering::Relaxed);
+        }
+        Ok(stop)
+    }
+
+    /// Answers tool calls, one at a time, until the phase ends.
+    fn attend(&mut self, phase: Phase, workspace: Option<&Workspace>) -> Stop {
+        loop {
+            if self.attempt.control.cancel.is_cancelled() {
+                return Stop::Cancelled;
+            }
+            let left = self.deadline.checked_duration_since(Instant::now());
+            match left.and_then(|left| self.signals.recv_timeout(left).ok()) {
+                None => return Stop::OutOfTime,
+                Some(Signal::Exited(of, exit)) if of == phase => {
+                    return exit.map_or_else(Stop::Fault, Stop::Exited);
+                }
+                Some(Signal::Call(id, call)) => match self.serve(id, &call, workspace) {
+                    Ok(None) => {}
+                    Ok(Some(stop)) => return stop,
+                    Err(error) => return Stop::Fault(error),
+                },
+                Some(Signal::CapReached(cap)) => {
+                    self.cap = Some(cap);
+                    self.deadline = self.deadline.min(Instant::now() + CAP_GRACE);
+                }
+                Some(Signal::Fault(error)) => return Stop::Fault(error),
+                Some(Signal::BrokerStopped) => {
+                    return Stop::Fault(failed("the broker stopped unasked"));
+                }
+                Some(Signal::Exited(..) | Signal::AgentPhaseBegun | Signal::Cancel) => {}
+            }
+        }
+    }
+
+    /// Ends setup's tunnels and its wider list of hosts.
+    pub(super) fn begin_agent_phase(&mut self) -> Result<()> {
+        self.order(&ToBroker::BeginAgentPhase, |signal| matches!(signal, Signal::AgentPhaseBegun))
+    }
+
+    /// Ends egress and the services, with every ending in the log. Returns the cap that was met.
+    pub(super) fn stop(mut self) -> Result<Option<Cap>> {
+        let cancelled = self.attempt.control.cancel.is_cancelled();
+        let grace = if cancelled { Duration::ZERO } else { MODEL_GRACE };
+        self.order(&ToBroker::Stop { grace }, |signal| matches!(signal, Signal::BrokerStopped))?;
+        self.services.stop(&self.attempt.journal).map(|()| self.cap)
+    }
+
+    fn order(&mut self, order: &ToBroker, done: impl Fn(&Signal) -> bool) -> Result<()> {
+        // If the broker is gone, a fault that says more is on its way or has been seen.
+        let patience =
+            self.link.send(order).map_or(Duration::from_millis(100), |()| BROKER_PATIENCE);
+        let deadline = Instant::now() + patience;
+        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
+            match self.signals.recv_timeout(left) {
+                Ok(signal) if done(&signal) => return Ok(()),
+                Ok(Signal::Call(id, call)) => self.refuse_late(id, &call)?,
+                Ok(Signal::CapReached(cap)) => self.cap = Some(cap),
+                Ok(Signal::Fault(error)) => return Err(error),
+                _ => {}
+            }
+        }
+        Err(failed("the broker did not answer, so the log may lack how its connections ended"))
+    }
+}
+
+impl Attempt<'_> {
+    /// Copies output to the evidence until `over` closes. It does not wait for the pipe's own end,
+    /// which a descriptor sent to the broker could put off.
+    fn pump(&self, mut output: PipeReader, over: &PipeReader, tail: &mut Tail) -> Result<()> {
+        let mut show = |kept: Vec<u8>, raw: &[u8]| {
+            tail.push(raw);
+            self.control.output.iter().filter(|_| !kept.is_empty()).for_each(|show| show(&kept));
+        };
+        let mut buffer = vec![0; 64 << 10];
+        loop {
+            let mut ready = [PollFd::new(&output, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
+            rustix::io::retry_on_intr(|| poll(&mut ready, None)).map_err(failed)?;
+            let waiting = !ready[0].revents().is_empty();
+            match if waiting { output.read(&mut buffer).to("read the output")? } else { 0 } {
+                0 => break,
+                length => {
+                    let kept = self.journal.recorder().write_output(&buffer[..length])?;
+                    show(kept, &buffer[..length]);
+                }
+            }
+        }
+        let kept = self.journal.recorder().flush_output()?;
+        show(kept, &[]);
+        Ok(())
+    }
+
+    /// The tail with credentials masked, before any line of one can be cut off.
+    pub(super) fn masked(&self, tail: &mut Tail) -> String {
+        self.journal.credentials().mask_text(&tail.text()).into_owned()
+    }
+}

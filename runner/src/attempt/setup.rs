@@ -1,0 +1,181 @@
+//! The setup phase, or the snapshot that stands in for it.
+
+use std::os::fd::AsFd;
+use std::path::PathBuf;
+
+use evidence::Setup;
+use sandbox::{Command, Exit, Layer, Mount, Overlay};
+use workspace::{Checkout, Saved, SetupResult, Snapshot, SnapshotKey};
+
+use super::live::{Live, Stop};
+use crate::cell::Folder;
+use crate::error::{Context, Error, Result, failed};
+use crate::rootfs::{HOME, REPO};
+use crate::tail::{Tail, last_lines};
+
+/// What setup leaves for the agent, topmost first. Without setup it is empty.
+#[derive(Default)]
+pub(super) struct Layers {
+    pub(super) repo: Vec<Layer>,
+    pub(super) home: Vec<Layer>,
+    /// Keeps the layers in the cache.
+    _snapshot: Option<Snapshot>,
+}
+
+pub(super) fn shared(folders: Vec<PathBuf>) -> Vec<Layer> {
+    folders.into_iter().map(Layer::Shared).collect()
+}
+
+impl Live<'_> {
+    pub(super) fn set_up(&mut self) -> Result<Layers> {
+        let (attempt, plan) = (self.attempt, self.plan);
+        let Some(command) = &attempt.job.request.setup else { return Ok(Layers::default()) };
+        let (pinned, watch) = (&plan.pinned, attempt.control.watch());
+        // Code that an agent wrote must never run with setup's wider list of hosts.
+        let first = (pinned.first != pinned.base)
+            .then(|| Checkout::open(&pinned.source.mirror, &pinned.first, &pinned.policy, &watch))
+            .transpose()?;
+        let checkout = first.as_ref().unwrap_or(&plan.checkout);
+
+        let key = self.snapshot_key(checkout, command)?;
+        let snapshot =
+            key.as_ref().map(|key| Snapshot::restore(checkout, key, &watch)).transpose()?;
+        let mut event = Setup { command: command.clone(), ..Setup::default() };
+        let layers = match snapshot.flatten() {
+            Some(snapshot) => {
+                event.restored = true;
+                let (repo, home) = (shared(snapshot.layers()), shared(vec![snapshot.home()]));
+                Ok(Layers { repo, home, _snapshot: Some(snapshot) })
+            }
+            None => self.run_setup(checkout, key.as_ref(), &mut event),
+        };
+        // Also after a failure, so that the log has the end of each of setup's connections.
+        let begun = self.begin_agent_phase();
+        attempt.journal.append(event)?;
+        let mut layers = layers?;
+        begun?;
+
+        if first.is_some() {
+            let (newer, base) = (PathBuf::from("newer"), self.cell.ids.base());
+            plan.checkout.write_changes_since(
+                &pinned.first,
+                &self.cell.disk.path(&newer),
+                base,
+                &watch,
+            )?;
+            layers.repo.insert(0, Layer::Scratch(newer));
+        }
+        Ok(layers)
+    }
+
+    fn snapshot_key(&self, checkout: &Checkout, command: &str) -> Result<Option<SnapshotKey>> {
+        let (request, image) = (&self.attempt.job.request, &self.plan.image);
+        if request.cache_keys.is_empty() {
+            return Ok(None);
+        }
+        // Variables such as PATH and LD_PRELOAD decide what the command means.
+        let shaping = (&self.attempt.runner.config().sandbox.env, &request.env, &request.read_only);
+        let inputs =
+            [image.digest.as_deref().unwrap_or(&image.name), command, &format!("{shaping:?}")];
+        let paths: Vec<_> =
+            request.cache_keys.iter().map(|path| path.trim_start_matches("./")).collect();
+        Ok(Some(SnapshotKey::new(checkout, &inputs, &paths, &self.attempt.control.watch())?))
+    }
+
+    fn run_setup(
+        &mut self,
+        checkout: &Checkout,
+        key: Option<&SnapshotKey>,
+        event: &mut Setup,
+    ) -> Result<Layers> {
+        let (attempt, plan, cell) = (self.attempt, self.plan, self.cell);
+        let (upper, home) =
+            (cell.folder("setup-repo", Folder::Locked)?, cell.folder("setup-home", Folder::Agent)?);
+        let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.clone()) };
+        let own = [
+            Mount::Overlay { overlay, at: Some(REPO.into()) },
+            Mount::Scratch { folder: home.clone(), at: HOME.into() },
+        ];
+        let own =
+            own.into_iter().chain(cell.temporary_folders("setup")?).chain(plan.fixtures.clone());
+        let (sandbox, overlays) = cell.start(plan.root.with(own))?;
+        drop(overlays);
+        let command = Command {
+            argv: ["/bin/sh", "-c", "--", &event.command].map(Into::into).into(),
+            env: plan.setup_env.clone(),
+            directory: REPO.into(),
+            unlocked: true,
+        };
+        let mut tail = Tail::new(64 << 10);
+        let stop = self.run_phase(&sandbox, command, None, &mut tail)?;
+        if let Stop::Exited(Exit::Status(status)) = stop {
+            event.exit_code = Some(status);
+        }
+        if let Some(error) = self.setup_error(stop) {
+            event.output_tail = Some(last_lines(&attempt.masked(&mut tail), 20));
+            attempt.note_limits(cell)?;
+            return Err(error);
+        }
+
+        checkout.relock(cell.open(&upper)?.as_fd(), cell.ids.base())?;
+        match key.map(|key| self.save(checkout, key, [&upper, &home])) {
+            None => {}
+            Some(Ok(Saved::Kept)) => event.snapshot_kept = true,
+            Some(Ok(Saved::NotKept { reason })) => event.not_kept_because = Some(reason),
+            Some(Err(error)) => event.not_kept_because = Some(error.to_string()),
+        }
+        if checkout.commit() != &plan.pinned.base {
+            // Setup's `.git` speaks of the first commit.
+            match std::fs::rename(cell.disk.path(&upper).join(".git"), cell.disk.path("setup-git"))
+            {
+                Err(error) if error.kind() == std::io::ErrorKind::NotFound => {}
+                moved => moved.to("set aside setup's .git")?,
+            }
+        }
+        Ok(Layers {
+            repo: vec![Layer::Scratch(upper)],
+            home: vec![Layer::Scratch(home)],
+            _snapshot: None,
+        })
+    }
+
+    fn setup_error(&self, stop: Stop) -> Option<Error> {
+        Some(match stop {
+            Stop::Exited(Exit::Status(0)) => return None,
+            Stop::Cancelled => Error::Cancelled,
+            _ if self.cell.cgroup.memory_kills() > 0 => {
+                failed("setup ran out of memory; see limits.memory")
+            }
+            Stop::Exited(Exit::Status(status)) => {
+                failed(format!("setup exited with status {status}"))
+            }
+            Stop::Exited(exit) => self.attempt.not_started("/bin/sh", &exit, None),
+            Stop::OutOfTime | Stop::Asked => failed("setup ran out of time; see --timeout"),
+            Stop::Fault(error) => error,
+        })
+    }
+
+    fn save(
+        &self,
+        checkout: &Checkout,
+        key: &SnapshotKey,
+        [upper, home]: [&PathBuf; 2],
+    ) -> Result<Saved> {
+        let (attempt, source) = (self.attempt, &self.plan.pinned.source);
+        let watch = attempt.control.watch();
+        let (upper, home) = (self.cell.open(upper)?, self.cell.open(home)?);
+        let result = SetupResult {
+            upper: upper.as_fd(),
+            home: home.as_fd(),
+            first_id: self.cell.ids.base(),
+            credentials: &attempt.journal.patterns(),
+            on_default_branch: source.mirror.is_on_default_branch(
+                checkout.commit(),
+                &source.access,
+                &watch,
+            )?,
+            max_bytes: attempt.runner.config().limits.disk.as_u64(),
+        };
+        Ok(Snapshot::save(checkout, key, &result, &watch)?)
+    }
+}

@@ -1,0 +1,80 @@
+//! What the host lends to one attempt or service: uids, limits, a network and a disk.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+
+use sandbox::{Cgroup, Confinement, Disk, Ids, Limits, Mount, Network, Sandbox};
+
+use crate::Runner;
+use crate::error::{Context, Result};
+
+/// Its processes must be dead before it is dropped. The uids are given back last.
+pub(crate) struct Cell {
+    pub(crate) disk: Disk,
+    pub(crate) network: Network,
+    pub(crate) cgroup: Cgroup,
+    pub(crate) ids: Ids,
+}
+
+/// Who may do what in a new folder of the disk.
+#[derive(Clone, Copy)]
+pub(crate) enum Folder {
+    Agent,
+    /// As `/tmp`.
+    Shared,
+    /// The agent may add files, and remove only its own.
+    Locked,
+}
+
+impl Cell {
+    pub(crate) fn new(runner: &Runner) -> Result<Self> {
+        let limits = &runner.config().limits;
+        let ids = Ids::lease()?;
+        let group = Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
+        let name = crate::request::random_hex::<8>();
+        Ok(Self {
+            cgroup: runner.cgroups()?.create(&name, group)?,
+            network: Network::new()?,
+            disk: Disk::new(&runner.state().path().join("disks"), limits.disk.as_u64())?,
+            ids,
+        })
+    }
+
+    pub(crate) fn confinement(&self) -> Confinement<'_> {
+        Confinement { ids: &self.ids, cgroup: &self.cgroup }
+    }
+
+    /// Makes a folder at the top of the disk, where no sandbox can write, and returns its name.
+    pub(crate) fn folder(&self, name: impl Into<PathBuf>, kind: Folder) -> Result<PathBuf> {
+        let (name, init, agent) = (name.into(), self.ids.base(), self.ids.agent());
+        let (owner, group, mode) = match kind {
+            Folder::Agent => (agent, agent, 0o755),
+            Folder::Shared => (init, init, 0o1777),
+            Folder::Locked => (init, agent, 0o1775),
+        };
+        let path = self.disk.path(&name);
+        fs::create_dir(&path)
+            .and_then(|()| chown(&path, Some(owner), Some(group)))
+            .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(mode)))
+            .to("make a folder on the scratch disk")?;
+        Ok(name)
+    }
+
+    pub(crate) fn open(&self, folder: &Path) -> Result<File> {
+        File::open(self.disk.path(folder)).to("open a folder of the scratch disk")
+    }
+
+    /// A fresh `/tmp` and `/var/tmp`, whose folders start with `prefix`.
+    pub(crate) fn temporary_folders(&self, prefix: &str) -> Result<Vec<Mount>> {
+        let mount = |(name, at): (&str, &str)| {
+            let folder = self.folder(format!("{prefix}-{name}"), Folder::Shared)?;
+            Ok(Mount::Scratch { folder, at: at.into() })
+        };
+        [("tmp", "/tmp"), ("var-tmp", "/var/tmp")].into_iter().map(mount).collect()
+    }
+
+    pub(crate) fn start(&self, mounts: Vec<Mount>) -> Result<(Sandbox, Vec<std::os::fd::OwnedFd>)> {
+        Ok(Sandbox::start(self.confinement(), &self.network, &self.disk, mounts)?)
+    }
+}

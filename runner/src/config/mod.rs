@@ -1,0 +1,183 @@
+//! The operator's configuration. `docs/configuration.md` describes every key.
+
+mod api;
+mod egress;
+mod limits;
+mod models;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use images::{Catalog, ServiceTable};
+use policy::Hostname;
+use serde::Deserialize;
+
+pub use self::api::Api;
+pub use self::egress::Egress;
+pub use self::limits::{Limits, Retention, parse_duration};
+pub use self::models::Gateway;
+use crate::error::{Result, invalid};
+use crate::recipes::{self, Recipe};
+use crate::{request, rootfs};
+
+/// Where the configuration is unless the caller names a file. It may be absent.
+pub const DEFAULT_PATH: &str = "/etc/runnerd/config.toml";
+
+/// Every path in it is absolute.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub state_dir: PathBuf,
+    pub profile: Option<PathBuf>,
+    pub limits: Limits,
+    pub sandbox: Sandbox,
+    pub egress: Egress,
+    pub commit: Commit,
+    pub gateway: Gateway,
+    pub api: Api,
+    pub forges: BTreeMap<String, forge::ForgeConfig>,
+    pub webhook: Option<forge::WebhookConfig>,
+    pub retention: Retention,
+    pub fleet: Option<store::FleetConfig>,
+    services: BTreeMap<String, ServiceTable>,
+    agents: BTreeMap<String, Recipe>,
+    /// Where relative paths start.
+    #[serde(skip)]
+    folder: PathBuf,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Sandbox {
+    pub read_only: Vec<PathBuf>,
+    pub env: BTreeMap<String, String>,
+}
+
+/// The author of published commits.
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Commit {
+    pub name: String,
+    pub email: String,
+}
+
+impl Default for Commit {
+    fn default() -> Self {
+        Self { name: "runnerd".into(), email: "runnerd@localhost".into() }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            state_dir: "/var/lib/runnerd".into(),
+            profile: None,
+            limits: Limits::default(),
+            sandbox: Sandbox::default(),
+            egress: Egress::default(),
+            commit: Commit::default(),
+            gateway: Gateway::default(),
+            api: Api::default(),
+            forges: BTreeMap::new(),
+            webhook: None,
+            retention: Retention::default(),
+            fleet: None,
+            services: BTreeMap::new(),
+            agents: BTreeMap::new(),
+            folder: "/".into(),
+        }
+    }
+}
+
+impl Config {
+    /// Reads `file`, or with none [`DEFAULT_PATH`]. It reads no file that the configuration names.
+    pub fn load(file: Option<&Path>) -> Result<Self> {
+        let path = file.unwrap_or(Path::new(DEFAULT_PATH));
+        if file.is_none() && matches!(path.try_exists(), Ok(false)) {
+            return Ok(Self::default());
+        }
+        let parse = || {
+            let text = std::fs::read_to_string(path).map_err(invalid)?;
+            let mut config: Self = toml::from_str(&text).map_err(invalid)?;
+            config.folder = std::path::absolute(path).map_err(invalid)?;
+            config.folder.pop();
+            config.resolve_paths();
+            config.check().map(|()| config)
+        };
+        parse().map_err(|error| {
+            invalid(format_args!("configuration {}: {}", path.display(), error.to_string().trim()))
+        })
+    }
+
+    fn resolve_paths(&mut self) {
+        let folder = &self.folder;
+        let paths = [&mut self.state_dir]
+            .into_iter()
+            .chain(&mut self.profile)
+            .chain(&mut self.sandbox.read_only)
+            .chain(&mut self.egress.ca_file)
+            .chain(self.gateway.key_files_mut());
+        paths.for_each(|path| *path = folder.join(&*path));
+        self.api.resolve_paths(folder);
+        self.forges.values_mut().for_each(|forge| forge.resolve_paths(folder));
+        self.webhook.iter_mut().for_each(|webhook| webhook.resolve_paths(folder));
+        self.fleet.iter_mut().for_each(|fleet| fleet.resolve_paths(folder));
+    }
+
+    fn check(&self) -> Result<()> {
+        self.limits.check()?;
+        self.gateway.check()?;
+        self.api.check()?;
+        self.catalog()?;
+        self.sandbox.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;
+        self.sandbox
+            .env
+            .iter()
+            .try_for_each(|(name, value)| request::check_variable(name, value))?;
+        self.agents.iter().try_for_each(|(name, recipe)| recipe.check(name))
+    }
+
+    /// The built-in services and the operator's.
+    pub fn catalog(&self) -> Result<Catalog> {
+        Ok(Catalog::new(&self.services, &self.folder)?)
+    }
+
+    /// The names of the services that the operator has a table for.
+    pub fn configured_services(&self) -> impl Iterator<Item = &str> {
+        self.services.keys().map(String::as_str)
+    }
+
+    /// The hosts that no policy may allow.
+    pub fn platform_hosts(&self) -> Vec<Hostname> {
+        self.egress.platform_hosts.iter().cloned().chain(self.gateway.hosts()).collect()
+    }
+
+    /// How the runner's own requests leave the host.
+    pub fn network(&self) -> forge::Network {
+        forge::Network {
+            ca_file: self.egress.ca_file.clone(),
+            proxy: self.egress.upstream_proxy.clone().map(String::from),
+            ..forge::Network::default()
+        }
+    }
+
+    /// The operator's recipe of that name, or else the built-in one.
+    pub(crate) fn recipe(&self, name: &str) -> Result<Recipe> {
+        let mut all = recipes::built_in();
+        all.extend(self.agents.clone());
+        all.remove(name).ok_or_else(|| {
+            let known = all.into_keys().collect::<Vec<_>>().join(", ");
+            invalid(format_args!("there is no agent {name:?}; the recipes are {known}"))
+        })
+    }
+
+    /// Files that no sandbox may see, even inside a folder that it is shown.
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        let tokens = self.forges.values().flat_map(|forge| {
+            let app = forge.app.as_ref().map(|app| &app.key_file);
+            forge.read_token_file.iter().chain(&forge.write_token_file).chain(app)
+        });
+        let webhook = self.webhook.iter().map(|webhook| &webhook.secret_file);
+        self.gateway.key_files().chain(tokens).chain(webhook).chain(&self.api.tls_key)
+    }
+}

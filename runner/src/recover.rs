@@ -1,0 +1,68 @@
+//! Finishing the attempts whose runner died. Their sandboxes died with it.
+
+use evidence::{AttemptDir, AttemptState, Receipt, Recorder};
+
+use crate::Runner;
+use crate::error::Result;
+
+impl Runner {
+    /// Finishes every interrupted attempt, and repeats the push of one that had logged its intent.
+    pub fn recover(&self) -> Result<()> {
+        if self.finish_all(true)? {
+            self.cgroups()?.sweep();
+        }
+        Ok(())
+    }
+
+    /// For commands that only read: as [`Self::recover`], but it leaves an intended push alone.
+    pub fn mark_interrupted(&self) -> Result<()> {
+        self.finish_all(false).map(drop)
+    }
+
+    /// The receipt of an attempt that is not running, finished first if need be. `None` if it
+    /// never began.
+    pub fn recover_attempt(&self, id: &str) -> Result<Option<Receipt>> {
+        let dir = self.state().attempt_dir(id)?;
+        self.finish_one(&dir, true)?;
+        Ok((dir.state()? != AttemptState::Absent).then(|| dir.receipt()).transpose()?)
+    }
+
+    /// Whether any attempt was found dead.
+    fn finish_all(&self, may_push: bool) -> Result<bool> {
+        let mut found = false;
+        for dir in self.state().unfinished()? {
+            match self.finish_one(&dir, may_push) {
+                Ok(dead) => found |= dead,
+                Err(error) => tracing::warn!(attempt = dir.attempt(), %error, "cannot recover"),
+            }
+        }
+        Ok(found)
+    }
+
+    fn finish_one(&self, dir: &AttemptDir, may_push: bool) -> Result<bool> {
+        match dir.state()? {
+            AttemptState::Live => return Ok(false),
+            AttemptState::Absent | AttemptState::Finished => {}
+            AttemptState::Interrupted => {
+                let mut recorder = match Recorder::reopen(dir, &self.state().keys()?) {
+                    // Another process is recovering it.
+                    Err(evidence::Error::Live(_)) => return Ok(false),
+                    opened => opened?,
+                };
+                let Receipt { partial, publishing, publication, .. } = recorder.receipt();
+                if *partial && publishing.is_some() && publication.is_none() {
+                    if may_push {
+                        self.finish_push(dir, recorder, None);
+                    }
+                    return Ok(true);
+                }
+                recorder.finish_interrupted()?;
+            }
+        }
+        // The mark stays until a process that may make cgroups has swept the attempt's.
+        if may_push {
+            self.state().mark_finished(dir.attempt());
+        }
+        Ok(true)
+    }
+}

@@ -1,0 +1,188 @@
+//! One service in a sandbox of its own, and the relay to it.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
+use std::os::fd::AsFd;
+use std::path::Path;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use images::{Password, Service};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use sandbox::{Exit, Jail, Job, Layer, Mount, Network, Overlay, Sandbox};
+
+use crate::cell::{Cell, Folder};
+use crate::error::{Context, Result, failed};
+use crate::rootfs::RootFs;
+use crate::tail::{Tail, last_lines};
+use crate::{Control, Runner, roles};
+
+/// For a version check, an initialisation or a start.
+const PATIENCE: Duration = Duration::from_secs(120);
+const TICK: Duration = Duration::from_millis(50);
+pub(super) const DATA: &str = "data";
+
+/// A sandbox on a service's image, with `/data` and no way out.
+pub(super) struct Booth<'a> {
+    sandbox: Sandbox,
+    pub(super) cell: Cell,
+    deadline: Instant,
+    control: &'a Control,
+}
+
+/// A command that was started, and the end of its output once it has closed that.
+struct Running {
+    job: Job,
+    output: JoinHandle<Tail>,
+}
+
+impl<'a> Booth<'a> {
+    pub(super) fn new(
+        runner: &Runner,
+        service: &Service,
+        template: Option<&Path>,
+        control: &'a Control,
+    ) -> Result<Self> {
+        let cell = Cell::new(runner)?;
+        let (folder, at) = (cell.folder(DATA, Folder::Agent)?, "/data".into());
+        let data = match template {
+            None => Mount::Scratch { folder, at },
+            Some(template) => {
+                let lower = vec![Layer::Shared(template.into())];
+                Mount::Overlay { overlay: Overlay { lower, upper: Some(folder) }, at: Some(at) }
+            }
+        };
+        let root = RootFs::new(runner, service.image(), service.bind().as_slice())?;
+        let own = cell.temporary_folders("service")?.into_iter().chain([data]);
+        let (sandbox, _) = cell.start(root.with(own))?;
+        Ok(Self { sandbox, cell, deadline: Instant::now() + PATIENCE, control })
+    }
+
+    fn spawn(&self, command: images::Command) -> Result<Running> {
+        let (job, mut pipe) = self.sandbox.run(sandbox::Command {
+            argv: command.argv.into_iter().map(Into::into).collect(),
+            env: command.env,
+            directory: "/data".into(),
+            unlocked: false,
+        })?;
+        let drain = move || {
+            let mut tail = Tail::new(4096);
+            let _ = io::copy(&mut pipe, &mut tail);
+            tail
+        };
+        Ok(Running { job, output: std::thread::Builder::new().spawn(drain).to("start a thread")? })
+    }
+
+    /// The next command to end within `patience`.
+    fn wait(&self, patience: Duration) -> Result<Option<(Job, Exit)>> {
+        self.control.cancel.check()?;
+        if Instant::now() > self.deadline {
+            return Err(failed(format!("it was not ready within {} s", PATIENCE.as_secs())));
+        }
+        Ok(self.sandbox.wait(Some(patience))?)
+    }
+
+    fn wait_for_any(&self) -> Result<(Job, Exit)> {
+        loop {
+            if let Some(ended) = self.wait(TICK)? {
+                return Ok(ended);
+            }
+        }
+    }
+
+    /// Runs one command and then ends the sandbox. Returns the end of what it printed.
+    pub(super) fn run_once(&self, command: images::Command) -> Result<String> {
+        let (program, running) = (command.argv[0].clone(), self.spawn(command)?);
+        let (_, exit) = self.wait_for_any()?;
+        let said = self.last_words(running);
+        match exit {
+            Exit::Status(0) => Ok(said),
+            exit => Err(failed(format!("{program} {}: {said}", describe(&exit)))),
+        }
+    }
+
+    fn last_words(&self, running: Running) -> String {
+        self.sandbox.kill();
+        running.output.join().map(|mut tail| last_lines(&tail.text(), 10)).unwrap_or_default()
+    }
+
+    /// A server may accept connections before it accepts logins, so only `ready` counts.
+    fn serve(&self, service: &Service, password: &Password) -> Result<()> {
+        let server = self.spawn(service.start(password))?;
+        let address = (Ipv4Addr::LOCALHOST, service.port());
+        let exit = loop {
+            if let Some((_, exit)) = self.wait(Duration::from_millis(2))? {
+                break exit;
+            }
+            if self.cell.network.bind(|| TcpStream::connect(address)).is_err() {
+                continue;
+            }
+            self.spawn(service.ready(password))?;
+            match self.wait_for_any()? {
+                (job, exit) if job == server.job => break exit,
+                (_, Exit::Status(0)) => return Ok(()),
+                (_, Exit::Status(_)) => {}
+                (_, exit) => {
+                    return Err(failed(format!("its `ready` command {}", describe(&exit))));
+                }
+            }
+        };
+        Err(failed(format!("the server {}: {}", describe(&exit), self.last_words(server))))
+    }
+}
+
+fn describe(exit: &Exit) -> String {
+    match exit {
+        Exit::Status(status) => format!("exited with status {status}"),
+        Exit::NotFound => "was not found".into(),
+        Exit::NotStarted(cause) => format!("could not start ({cause})"),
+    }
+}
+
+/// The fields are dropped in order: the processes die before their cell goes.
+pub(super) struct Instance {
+    relay: Jail,
+    sandbox: Sandbox,
+    _cell: Cell,
+}
+
+impl Instance {
+    /// `network` is the attempt's.
+    pub(super) fn start(
+        runner: &Runner,
+        service: &Service,
+        password: &Password,
+        template: &Path,
+        network: &Network,
+        control: &Control,
+    ) -> Result<Self> {
+        let start = || -> Result<Self> {
+            let booth = Booth::new(runner, service, Some(template), control)?;
+            booth.serve(service, password)?;
+            let listeners = network.bind(|| listen(service.port()))?;
+            let listeners: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
+            let (within, inside) = (booth.cell.confinement(), Some(&booth.cell.network));
+            let relay = Jail::start(roles::RELAY, within, inside, Vec::new(), &listeners)?;
+            Ok(Self { relay, sandbox: booth.sandbox, _cell: booth.cell })
+        };
+        start().map_err(|cause| failed(format!("cannot start {}: {cause}", service.name())))
+    }
+
+    pub(super) fn is_alive(&self) -> bool {
+        // The relay never writes, so its socket is readable only at its end.
+        let mut relay = [PollFd::new(self.relay.control(), PollFlags::IN)];
+        matches!(self.sandbox.wait(Some(Duration::ZERO)), Ok(None))
+            && poll(&mut relay, Some(&Timespec::default())) == Ok(0)
+    }
+}
+
+fn listen(port: u16) -> io::Result<Vec<TcpListener>> {
+    let mut listeners = vec![TcpListener::bind((Ipv4Addr::LOCALHOST, port))?];
+    match TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
+        Ok(listener) => listeners.push(listener),
+        Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
+        // The host has no IPv6.
+        Err(_) => {}
+    }
+    Ok(listeners)
+}
