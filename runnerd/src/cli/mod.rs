@@ -1,0 +1,137 @@
+//! The command line: every subcommand, and how an error becomes an exit status.
+
+mod demo;
+mod image;
+mod init;
+mod policy;
+mod review;
+mod run;
+mod sample;
+mod terminal;
+mod upkeep;
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use runner::{Config, Runner};
+use workspace::User;
+
+/// Runs an untrusted coding agent in a sandbox, and publishes only what the repository's baseline allows
+#[derive(Parser)]
+#[command(name = "runnerd", version, after_help = "Start with `sudo runnerd demo`.")]
+struct Cli {
+    /// The configuration [default: /etc/runnerd/config.toml, which may be absent]
+    #[arg(long, value_name = "FILE", env = "RUNNERD_CONFIG", global = true, display_order = 900)]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run one attempt: pin a commit, run a command or agent, judge its change, and publish it
+    Run(Box<run::Args>),
+    /// Run sample attempts on a small repository
+    Demo,
+    /// Write a first baseline for a repository
+    Init(init::Args),
+    /// Check a repository's policy
+    #[command(subcommand)]
+    Policy(policy::Command),
+    #[command(flatten)]
+    Review(review::Command),
+    /// Manage the images that attempts can run on
+    #[command(subcommand)]
+    Image(image::Command),
+    #[command(flatten)]
+    Upkeep(upkeep::Command),
+}
+
+/// What a subcommand may ask for. Nothing is read until it does.
+struct Context {
+    config: Option<PathBuf>,
+}
+
+impl Context {
+    fn config(&self) -> runner::Result<Config> {
+        Config::load(self.config.as_deref())
+    }
+
+    fn runner(&self) -> runner::Result<Runner> {
+        Runner::open(self.config()?)
+    }
+}
+
+pub(crate) fn main() -> ExitCode {
+    let Cli { config, command } = Cli::parse();
+    let context = &Context { config };
+    let _diagnostics = terminal::warnings();
+    let done = match command {
+        Command::Run(args) => run::main(context, *args),
+        Command::Demo => demo::main(context),
+        Command::Init(args) => init::main(context, args),
+        Command::Policy(command) => policy::main(context, command),
+        Command::Review(command) => review::main(context, command),
+        Command::Image(command) => image::main(context, command),
+        Command::Upkeep(command) => upkeep::main(context, command),
+    };
+    done.unwrap_or_else(report)
+}
+
+/// Bad input exits with 2, as a rejected attempt does, and any other failure with 1.
+fn report(error: anyhow::Error) -> ExitCode {
+    if error
+        .downcast_ref()
+        .is_some_and(|error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    let _ = writeln!(io::stderr(), "runnerd: {}", terminal::inert(&format!("{error:#}")));
+    let sorted = error
+        .downcast::<runner::Error>()
+        .or_else(|error| error.downcast::<workspace::Error>().map(Into::into))
+        .or_else(|error| error.downcast::<evidence::Error>().map(Into::into))
+        .or_else(|error| error.downcast::<images::Error>().map(Into::into))
+        .or_else(|error| error.downcast::<forge::Error>().map(Into::into))
+        .or_else(|error| error.downcast::<store::Error>().map(Into::into));
+    sorted.map_or(ExitCode::FAILURE, |error| error.outcome().exit_status().into())
+}
+
+/// An error that exits with 2.
+fn bad_input(message: impl ToString) -> runner::Error {
+    runner::Error::Invalid(message.to_string())
+}
+
+/// Who typed the command, for the logs.
+fn actor() -> String {
+    let by_sudo = std::env::var("SUDO_USER").ok();
+    by_sudo.unwrap_or_else(|| match rustix::process::getuid().as_raw() {
+        0 => "root".into(),
+        uid => format!("uid {uid}"),
+    })
+}
+
+/// The user who called sudo, whose git settings and keys reach a URL.
+fn invoking_user() -> Option<User> {
+    let id = |name| std::env::var(name).ok()?.parse().ok();
+    let ssh_agent = std::env::var_os("SSH_AUTH_SOCK").map(Into::into);
+    Some(User { ssh_agent, ..User::with_uid(id("SUDO_UID")?, id("SUDO_GID")?) })
+}
+
+/// A secret as a file holds it, less a byte order mark and its last line end.
+fn read_secret(path: &std::path::Path) -> runner::Result<String> {
+    use io::Read;
+    let mut text = String::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(1 << 20).read_to_string(&mut text))
+        .map_err(|cause| {
+            bad_input(format!("cannot read the secret in {}: {cause}", path.display()))
+        })?;
+    let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
+    Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).into())
+}
+
+const DONE: Result<ExitCode> = Ok(ExitCode::SUCCESS);

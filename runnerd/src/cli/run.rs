@@ -1,0 +1,175 @@
+//! `runnerd run`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use evidence::{Outcome, Receipt};
+use runner::config::parse_duration;
+use runner::{Job, Request, Result};
+
+use super::terminal::{Screen, cancel_at_signal, print_receipt};
+use super::{Context, actor, bad_input, invoking_user, read_secret};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exit status: 0 published or no change, 1 failed, 2 rejected, 3 refused by the gate."
+)]
+pub(super) struct Args {
+    #[command(flatten)]
+    options: Options,
+    /// Show a host path in the sandbox, read-only, such as a toolchain in a home folder
+    #[arg(long, value_name = "PATH")]
+    read_only: Vec<PathBuf>,
+    /// Print the receipt as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+/// The options that `run` and `submit` share. They are checked later, so that a mistake in one
+/// still gets a receipt.
+#[derive(clap::Args)]
+pub(super) struct Options {
+    /// The repository
+    #[arg(long, value_name = "PATH|URL", default_value = ".")]
+    repo: String,
+    /// The commit to start from [default: HEAD]
+    #[arg(long = "ref", value_name = "REV")]
+    rev: Option<String>,
+    /// What to do; its first line is the commit's subject
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    task: Option<String>,
+    /// The branch to create [default: runnerd/ATTEMPT]
+    #[arg(long, value_name = "NAME")]
+    branch: Option<String>,
+    /// Reject the attempt unless the policy has this digest
+    #[arg(long, value_name = "DIGEST")]
+    baseline_digest: Option<String>,
+    /// Read the policy from another commit, so that a pull request cannot bring its own
+    #[arg(long, value_name = "REV")]
+    policy_ref: Option<String>,
+    /// A shell command to run first, whose writes are no part of the change
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+    /// Keep the result of setup for as long as this file of the repository is unchanged
+    #[arg(long, value_name = "PATH")]
+    cache_key: Vec<String>,
+    /// Run on a stored image [default: the host's /usr]
+    #[arg(long, value_name = "NAME")]
+    image: Option<String>,
+    /// Start a service that the baseline declares, such as postgres:16
+    #[arg(long, value_name = "NAME")]
+    start_service: Vec<String>,
+    /// Set a variable
+    #[arg(long, value_name = "NAME=VALUE")]
+    env: Vec<String>,
+    /// Set a variable from a file; its value is masked in the evidence and never published
+    #[arg(long, value_name = "NAME=FILE")]
+    secret: Vec<String>,
+    /// End the agent after this long, such as 10m, and judge what exists [default: limits.timeout]
+    #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
+    timeout: Option<String>,
+    /// End the agent after this many model tokens, and judge what exists
+    #[arg(long, value_name = "N", allow_hyphen_values = true)]
+    token_cap: Option<String>,
+    /// Run an agent by its recipe: claude-code, codex, mini-swe-agent, aider, jern, or your own
+    #[arg(long, value_name = "NAME")]
+    agent: Option<String>,
+    /// The agent's model
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
+    /// The command to run in /repo, in place of an agent
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+impl Options {
+    pub(super) fn into_request(self) -> Result<Request> {
+        let secret = |(name, file): (String, String)| Ok((name, read_secret(Path::new(&file))?));
+        let number = |text: String| {
+            text.parse()
+                .map_err(|_| bad_input(format!("--token-cap {text:?} is not a whole number")))
+        };
+        let timeout = |text: String| {
+            parse_duration(&text).map_err(|why| bad_input(format!("--timeout {why}")))
+        };
+        if self.agent.is_none() && self.command.is_empty() {
+            return Err(bad_input(
+                "give a command after `--`, as in `-- make test`, or name an agent with --agent",
+            ));
+        }
+        Ok(Request {
+            repo: self.repo,
+            rev: self.rev,
+            task: self.task,
+            branch: self.branch,
+            baseline_digest: self.baseline_digest,
+            policy_rev: self.policy_ref,
+            read_only: Vec::new(),
+            setup: self.setup,
+            cache_keys: self.cache_key,
+            image: self.image,
+            start_services: self.start_service,
+            env: pairs(&self.env, "--env takes NAME=VALUE")?,
+            secrets: pairs(&self.secret, "--secret takes NAME=FILE")?
+                .into_iter()
+                .map(secret)
+                .collect::<Result<_>>()?,
+            timeout: self.timeout.map(timeout).transpose()?,
+            token_cap: self.token_cap.map(number).transpose()?,
+            agent: self.agent,
+            model: self.model,
+            command: self.command,
+        })
+    }
+}
+
+/// The error does not quote the argument, which may be a secret put in the wrong place.
+fn pairs(arguments: &[String], form: &str) -> Result<BTreeMap<String, String>> {
+    let pair = |argument: &String| {
+        argument.split_once('=').map(|(name, value)| (name.into(), value.into()))
+    };
+    arguments.iter().map(pair).collect::<Option<_>>().ok_or_else(|| bad_input(form))
+}
+
+pub(super) fn main(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
+    let json = args.json;
+    let receipt =
+        attempt(context, args).unwrap_or_else(|error| error.to_receipt(&runner::new_id("att")));
+    conclude(&receipt, json)
+}
+
+/// Prints the receipt. The exit status is the outcome's, even if nobody reads it.
+pub(super) fn conclude(receipt: &Receipt, json: bool) -> anyhow::Result<ExitCode> {
+    if let Err(error) = print_receipt(receipt, json) {
+        super::report(error);
+    }
+    Ok(receipt.outcome.unwrap_or(Outcome::Failed).exit_status().into())
+}
+
+fn attempt(context: &Context, args: Args) -> Result<Receipt> {
+    let mut request = args.options.into_request()?;
+    request.read_only = args.read_only.iter().map(|path| place(path)).collect::<Result<_>>()?;
+    request.check()?;
+    workspace::Origin::parse(&request.repo)?;
+    let cancel = cancel_at_signal().map_err(|cause| runner::Error::Failed(cause.to_string()))?;
+    let runner = context.runner()?;
+    runner.cgroups()?;
+    runner.recover()?;
+    let job = Job { caller: Some(actor()), user: invoking_user(), ..Job::new(request) };
+    let receipt = runner.run(&job, &Screen::new().control(cancel));
+    // A request that named no commit concerns no repository, and leaves nothing behind.
+    if receipt.outcome == Some(Outcome::Rejected) && receipt.base_commit.is_none() {
+        let _ = runner.state().remove(&runner.state().attempt_dir(&job.id)?);
+    }
+    Ok(receipt)
+}
+
+/// An absolute path stays as it was typed, since that is where the sandbox shows it.
+fn place(path: &Path) -> Result<PathBuf> {
+    let is_plain = path.is_absolute() && path.iter().all(|part| part != "..");
+    let place = if is_plain { std::path::absolute(path) } else { path.canonicalize() };
+    place.map_err(|cause| {
+        bad_input(format!("cannot show the read-only path {}: {cause}", path.display()))
+    })
+}

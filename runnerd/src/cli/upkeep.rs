@@ -1,0 +1,54 @@
+//! `runnerd publish` and `runnerd gc`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use bytesize::ByteSize;
+
+use super::terminal::{inert, print, print_json};
+use super::{Context, DONE, actor, invoking_user};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Try an attempt's failed push or pull request again
+    Publish {
+        attempt: String,
+        /// Print the receipt as JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Evict checkouts, snapshots and images to a size budget, and delete evidence past its retention
+    Gc {
+        /// The budget, such as 10GiB [default: retention.cache_size]
+        #[arg(long, value_name = "SIZE")]
+        max_size: Option<ByteSize>,
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
+    let runner = context.runner()?;
+    match command {
+        Command::Publish { attempt, json } => {
+            super::run::conclude(&runner.publish_again(&attempt, &actor(), invoking_user())?, json)
+        }
+        Command::Gc { max_size, json } => {
+            let done = runner.collect_garbage(max_size.map(|size| size.as_u64()), &actor())?;
+            if json {
+                return print_json(&done).and(DONE);
+            }
+            let images =
+                if done.images.is_empty() { "none".into() } else { done.images.join(", ") };
+            print(inert(&format!(
+                "Freed {}. Checkouts, snapshots and images now take {}.\n  Checkouts and snapshots removed: {}\n  \
+                 Images removed: {images}\n  Attempts past their retention: {}\n",
+                ByteSize(done.bytes_freed),
+                ByteSize(done.cache_bytes_left),
+                done.cache_entries,
+                done.attempts.len(),
+            )))?;
+            DONE
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Attempts through the real binary, on the real kernel.
+
+mod demo;
