@@ -9,18 +9,22 @@ use std::time::Duration;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::protocol::{Answer, Call, Frames, FromBroker, Report, ToBroker, encode};
 
 /// Tool calls that root may have in hand at once. Further ones wait.
 const MAX_CALLS: usize = 8;
 const READ_BYTES: usize = 4096;
+/// How long a report that no client waits for may wait for another message to travel with.
+const SHARE_TIME: Duration = Duration::from_millis(5);
 
 /// What goes to root, and who waits for its replies.
 pub(crate) struct Link {
     state: Mutex<State>,
     queued: Notify,
+    /// Something is queued that can wait for [`SHARE_TIME`].
+    deferred: Notify,
     /// Root has recorded something, or a write has finished.
     progress: Notify,
     calls: Arc<Semaphore>,
@@ -45,12 +49,18 @@ impl Link {
         Arc::new(Self {
             state: Mutex::default(),
             queued: Notify::new(),
+            deferred: Notify::new(),
             progress: Notify::new(),
             calls: Arc::new(Semaphore::new(MAX_CALLS)),
         })
     }
 
     pub(crate) fn send(&self, message: &FromBroker) {
+        self.queue(message);
+        self.queued.notify_one();
+    }
+
+    fn queue(&self, message: &FromBroker) {
         let mut state = self.state();
         match encode(message) {
             Ok(frame) => {
@@ -59,14 +69,16 @@ impl Link {
             }
             Err(error) => state.broken = Some(error),
         }
-        self.queued.notify_one();
     }
 
     /// Queues a report at once. The receiver fires when root has logged it.
     pub(crate) fn report(&self, report: Report) -> oneshot::Receiver<()> {
         let (recorded, receiver) = oneshot::channel();
         self.state().unrecorded.push_back((Instant::now(), recorded));
-        self.send(&FromBroker::Report(report));
+        // Waking root for each ending too would double its turns in a burst of connections.
+        let can_wait = matches!(report, Report::ConnectionEnded(_));
+        self.queue(&FromBroker::Report(report));
+        if can_wait { &self.deferred } else { &self.queued }.notify_one();
         receiver
     }
 
@@ -99,6 +111,7 @@ impl Link {
     }
 
     pub(crate) async fn until_all_recorded(&self) {
+        self.queued.notify_one();
         while !self.state().unrecorded.is_empty() {
             self.progress.notified().await;
         }
@@ -124,7 +137,15 @@ impl Link {
     /// Writes what is queued, as it comes. It ends only by failing.
     pub(crate) async fn write_to(&self, mut socket: OwnedWriteHalf) -> io::Result<Infallible> {
         loop {
-            self.queued.notified().await;
+            let waited = async {
+                self.deferred.notified().await;
+                sleep(SHARE_TIME).await;
+            };
+            tokio::select! {
+                biased;
+                () = self.queued.notified() => {}
+                () = waited => {}
+            }
             if let Some(error) = self.state().broken.take() {
                 return Err(error);
             }
