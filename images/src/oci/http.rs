@@ -10,7 +10,7 @@ use rustls::pki_types::pem::PemObject;
 use ureq::http::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, http};
-use url::Url;
+use url::{Host, Url};
 
 use crate::error::{At, Error, Result, refuse};
 
@@ -27,7 +27,7 @@ pub struct PullOptions {
     pub plain_http: bool,
     /// Certificate authorities in PEM, trusted beside the system's.
     pub ca_file: Option<PathBuf>,
-    /// An HTTP proxy's URL. The environment's proxy variables are never read.
+    /// An HTTP proxy's URL, for every host but loopback. Proxy variables are never read.
     pub proxy: Option<String>,
 }
 
@@ -105,7 +105,18 @@ impl Client {
         if let Some(authorization) = authorization {
             request = request.header(AUTHORIZATION, authorization);
         }
+        if is_loopback(url) {
+            request = request.config().proxy(None).build();
+        }
         request.call().map_err(|cause| unreachable(url, cause))
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
     }
 }
 

@@ -215,3 +215,16 @@ fn a_proxy_carries_the_pull() {
     assert_eq!(heard.recv().unwrap()[0], "CONNECT registry.example.test:443 HTTP/1.1");
     assert_eq!(puller.read("/note"), "native");
 }
+
+#[test]
+fn a_registry_on_loopback_is_reached_without_the_proxy() {
+    let puller = Puller::new();
+    let registry = Origin::http(([127, 0, 0, 1], 0), repository());
+    let proxy = Origin::http((address(3), 3128), |_| respond(403, "text/plain", ""));
+    let options = |options: &mut PullOptions| {
+        options.plain_http = true;
+        options.proxy = Some(format!("http://{}", proxy.address()));
+    };
+    puller.pull(&format!("{}/app", registry.address()), options).unwrap();
+    assert_eq!((puller.read("/note"), proxy.connections()), ("native".into(), 0));
+}
