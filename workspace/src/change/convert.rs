@@ -2,7 +2,7 @@
 //!
 //! Git does it, on copies of the changed files, with the pinned commit's attributes in its index.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::path::Path;
 
@@ -11,8 +11,8 @@ use policy::{Rule, Violation};
 
 use super::{Edit, violation};
 use crate::error::Context;
-use crate::files::{as_path, components};
-use crate::git::{Git, records};
+use crate::files::{ancestors, as_path, components, join};
+use crate::git::{Git, TreeEntry, records};
 use crate::{Checkout, Error, Result, Watch};
 
 /// Turns the edits' content into what git would store, and refuses what git here cannot.
@@ -38,7 +38,9 @@ pub(super) fn convert(
             .config("core.safecrlf", "false")
     };
     write_copies(&tree, &affected).to("copy the changed files")?;
-    git().args(["read-tree", checkout.commit().as_str()]).run()?;
+    let pinned = repo.files_at(checkout.commit(), &consulted(&affected), watch)?;
+    let lines: Vec<_> = pinned.iter().flat_map(TreeEntry::index_line).collect();
+    git().args(["update-index", "-z", "--index-info"]).run_with(&lines)?;
 
     let paths = affected.iter().map(|edit| &edit.path[..]).collect::<Vec<_>>().join(&0);
     let mut violations = filtered(git(), &paths)?;
@@ -62,6 +64,13 @@ fn may_be_affected(edit: &Edit, checkout: &Checkout) -> bool {
         && (checkout.facts.filters_or_encodes
             || bytes.contains(&b'\r')
             || bytes.contains_str("$Id"))
+}
+
+/// All that git looks up in the index: each file's old version, and the attributes above it.
+fn consulted(edits: &[&mut Edit]) -> BTreeSet<Vec<u8>> {
+    let folders = edits.iter().flat_map(|edit| ancestors(&edit.path)).chain([&b""[..]]);
+    let rules = folders.map(|folder| join(folder, b".gitattributes"));
+    rules.chain(edits.iter().map(|edit| edit.path.clone())).collect()
 }
 
 fn write_copies(tree: &Path, edits: &[&mut Edit]) -> std::io::Result<()> {

@@ -1,19 +1,18 @@
-//! Building one layer: a whole commit, or its difference from a whole one.
+//! Building a layer that holds a whole commit.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use policy::{Policy, RepoPath};
-use rustix::fs::{CWD, FileType, Mode, mknodat};
 
 use super::lock::Lock;
 use super::{Facts, MEMORY_PATH, OBJECTS_INSIDE};
 use crate::error::Context;
-use crate::files::{ancestors, as_path, components};
+use crate::files::{ancestors, components};
 use crate::git::{EntryMode, Git, Repo, TreeEntry};
 use crate::view::View;
 use crate::{CommitId, Error, FileRead, Mirror, Result, Watch, limits};
@@ -25,117 +24,51 @@ const BRANCH: &str = "work";
 const CORE: &str = "bare = false\n\tfileMode = true\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustCtime = false\n\
                     [gc]\n\tauto = 0\n[maintenance]\n\tauto = false";
 
-fn is_attributes(path: &[u8]) -> bool {
+/// Git compares each named path with every entry, so with more it is quicker to refresh them all.
+const FEW_PATHS: usize = 100;
+
+pub(super) fn is_attributes(path: &[u8]) -> bool {
     components(path).last() == Some(b".gitattributes")
 }
 
 pub(super) struct Builder<'a> {
-    mirror: &'a Mirror,
-    commit: &'a CommitId,
-    entries: Vec<TreeEntry>,
-    lock: Lock<'a>,
-    tree: PathBuf,
-    index: PathBuf,
-    watch: &'a Watch,
+    pub(super) mirror: &'a Mirror,
+    pub(super) commit: &'a CommitId,
+    pub(super) policy: &'a Policy,
+    /// The layer, which starts as an empty folder.
+    pub(super) tree: PathBuf,
+    /// Where the index is until it is finished.
+    pub(super) index: PathBuf,
+    pub(super) watch: &'a Watch,
 }
 
 impl<'a> Builder<'a> {
-    pub(super) fn new(
-        mirror: &'a Mirror,
-        commit: &'a CommitId,
-        policy: &'a Policy,
-        scratch: &Path,
-        tree: PathBuf,
-        watch: &'a Watch,
-    ) -> Result<Self> {
-        let entries = mirror.repo.entries(commit, watch)?;
-        check_shape(commit, &entries)?;
-        fs::create_dir_all(&tree).to("make a folder for the checkout")?;
-        Ok(Self {
-            mirror,
-            commit,
-            lock: Lock::new(policy, &entries),
-            entries,
-            tree,
-            index: scratch.join("index"),
-            watch,
-        })
-    }
-
     /// Writes every file. Gives the commit's facts and the layer's size.
     pub(super) fn full(&self) -> Result<(Facts, u64)> {
+        let entries = self.mirror.repo.entries(self.commit, self.watch)?;
+        check_shape(self.commit, &entries)?;
         self.git().args(["read-tree", self.commit.as_str()]).run()?;
         self.git().args(["checkout-index", "--all"]).run()?;
-        self.finish(None, &[])
+        let bytes = self.finish(&Lock::new(self.policy, &entries), None)?;
+        Ok((self.facts(&entries).to("read the checkout's attributes")?, bytes))
     }
 
-    /// Writes only what differs from the layer `base`. Where that does not pay, it writes nothing.
-    pub(super) fn delta(
-        &self,
-        base: &Path,
-        base_commit: &CommitId,
-    ) -> Result<Option<(Facts, u64)>> {
-        let changed = self.mirror.repo.changed_paths(base_commit, self.commit, self.watch)?;
-        // New attributes can change the bytes of any file.
-        if changed.len() > (self.entries.len() / 4).max(100)
-            || changed.iter().any(|path| is_attributes(path))
-        {
-            return Ok(None);
-        }
-        let present: HashSet<_> = self.entries.iter().map(|entry| &entry.path[..]).collect();
-        let (written, deleted): (Vec<_>, Vec<_>) =
-            changed.iter().map(|path| &path[..]).partition(|path| present.contains(path));
-        fs::copy(base.join(".git/index"), &self.index).to("copy the index")?;
-        self.git().args(["read-tree", "--reset", "-i", self.commit.as_str()]).run()?;
-        self.git().args(["checkout-index", "-z", "--stdin"]).run_with(&written.join(&0))?;
-        self.finish(Some(base), &deleted).map(Some)
-    }
-
-    fn finish(&self, base: Option<&Path>, deleted: &[&[u8]]) -> Result<(Facts, u64)> {
+    /// Locks the layer and gives it its `.git`. `only` names its files, unless it has them all.
+    pub(super) fn finish(&self, lock: &Lock, only: Option<&[&[u8]]>) -> Result<u64> {
         let action = format!("check out commit {}", self.commit);
-        self.hide(deleted).to(&action)?;
         let root = File::open(&self.tree).to(&action)?;
-        let mut bytes = self.lock.apply(root.as_fd(), b".", b"").to(&action)?;
+        let bytes = lock.apply(root.as_fd(), b".", b"").to(&action)?;
         // Only now are the times final, so only now can the index record them.
-        self.git()
-            .config("core.preloadIndex", "false")
-            .args(["update-index", "-q", "--ignore-missing", "--refresh"])
-            .run()?;
+        let git = self.git().config("core.preloadIndex", "false");
+        match only {
+            Some([]) => Vec::new(),
+            Some(paths) if paths.len() <= FEW_PATHS => git
+                .args(["add", "--refresh", "--pathspec-file-nul", "--pathspec-from-file=-"])
+                .run_with(&paths.join(&0))?,
+            _ => git.args(["update-index", "-q", "--ignore-missing", "--refresh"]).run()?,
+        };
         self.write_git_dir(&self.mirror.repo.shallow()?).to(&action)?;
-        bytes += self.lock.apply(root.as_fd(), b".git", b".git").to(&action)?;
-        let layers: Vec<_> = [&*self.tree].into_iter().chain(base).map(PathBuf::from).collect();
-        Ok((View::of_layers(&layers).and_then(|view| self.facts(&view)).to(action)?, bytes))
-    }
-
-    /// Covers each deleted path with a whiteout, at the outermost folder that went with it.
-    fn hide(&self, deleted: &[&[u8]]) -> io::Result<()> {
-        if deleted.is_empty() {
-            return Ok(());
-        }
-        let submodules = self
-            .entries
-            .iter()
-            .filter(|entry| entry.mode == EntryMode::Submodule)
-            .map(|entry| &entry.path[..]);
-        let folders: HashSet<_> = self
-            .entries
-            .iter()
-            .flat_map(|entry| ancestors(&entry.path))
-            .chain(submodules)
-            .collect();
-        let gone = deleted.iter().filter_map(|&path| {
-            ancestors(path).chain([path]).find(|outer| !folders.contains(outer))
-        });
-        for path in gone.collect::<BTreeSet<_>>() {
-            let target = self.tree.join(as_path(path));
-            fs::create_dir_all(target.parent().unwrap_or(&self.tree))?;
-            match mknodat(CWD, target, FileType::CharacterDevice, Mode::empty(), 0) {
-                // A file has taken the folder's place, and hides it just as well.
-                Ok(()) | Err(rustix::io::Errno::EXIST) => {}
-                Err(error) => return Err(error.into()),
-            }
-        }
-        Ok(())
+        Ok(bytes + lock.apply(root.as_fd(), b".git", b".git").to(action)?)
     }
 
     fn write_git_dir(&self, shallow: &[u8]) -> io::Result<()> {
@@ -154,17 +87,19 @@ impl<'a> Builder<'a> {
         fs::rename(&self.index, dir.join("index"))
     }
 
-    fn facts(&self, view: &View) -> io::Result<Facts> {
-        let submodules = self.entries.iter().filter(|entry| entry.mode == EntryMode::Submodule);
+    fn facts(&self, entries: &[TreeEntry]) -> io::Result<Facts> {
+        let view = View::of(File::open(&self.tree)?)?;
+        let submodules = entries.iter().filter(|entry| entry.mode == EntryMode::Submodule);
         let submodules = submodules.map(|entry| entry.path.clone()).collect();
         let mut facts = Facts {
             commit: self.commit.clone(),
+            files: entries.len(),
             submodules,
             lfs: false,
             has_attributes: false,
             filters_or_encodes: false,
         };
-        for entry in self.entries.iter().filter(|entry| is_attributes(&entry.path)) {
+        for entry in entries.iter().filter(|entry| is_attributes(&entry.path)) {
             facts.has_attributes = true;
             match view.read_file(&entry.path, limits::RULE_FILE_BYTES)? {
                 FileRead::Bytes(rules) => {
@@ -178,25 +113,28 @@ impl<'a> Builder<'a> {
         Ok(facts)
     }
 
-    fn git(&self) -> Git<'a> {
+    pub(super) fn git(&self) -> Git<'a> {
         let git =
             self.mirror.repo.git(format_args!("check out commit {}", self.commit), self.watch);
         git.work_tree(&self.tree, &self.index)
             .config("core.checkStat", "minimal")
             .config("core.trustCtime", "false")
+            .config("core.fsync", "none")
     }
 }
 
 /// Refuses a tree that only a forger makes: with one name twice, a link could stand in for a folder.
-fn check_shape(commit: &CommitId, entries: &[TreeEntry]) -> Result<()> {
+pub(super) fn check_shape(commit: &CommitId, entries: &[TreeEntry]) -> Result<()> {
     let refuse = |path: &[u8], fault: &str| {
         Err(Error::Invalid(format!(
             "commit {commit} cannot be checked out: {} {fault}",
             RepoPath::new(path)
         )))
     };
-    let mut paths = HashSet::with_capacity(entries.len());
-    if let Some(entry) = entries.iter().find(|entry| !paths.insert(&entry.path[..])) {
+    let mut paths = HashMap::with_capacity(entries.len());
+    if let Some(entry) =
+        entries.iter().find(|entry| paths.insert(&entry.path[..], entry.mode).is_some())
+    {
         return refuse(&entry.path, "is in it twice");
     }
     let mut last_parent = None;
@@ -205,7 +143,9 @@ fn check_shape(commit: &CommitId, entries: &[TreeEntry]) -> Result<()> {
         if parent == std::mem::replace(&mut last_parent, parent) {
             continue;
         }
-        if let Some(folder) = ancestors(path).find(|folder| paths.contains(folder)) {
+        if let Some(folder) = ancestors(path)
+            .find(|folder| paths.get(folder).is_some_and(|&mode| mode != EntryMode::Tree))
+        {
             return refuse(folder, "is both a file and a folder");
         }
         if components(path).count() > limits::PATH_DEPTH {

@@ -70,7 +70,7 @@ pub(super) struct Lock<'a> {
 impl<'a> Lock<'a> {
     pub(super) fn new(policy: &'a Policy, entries: &[TreeEntry]) -> Self {
         let mut folders = HashSet::new();
-        for entry in entries {
+        for entry in entries.iter().filter(|entry| entry.mode != EntryMode::Tree) {
             let submodule = (entry.mode == EntryMode::Submodule).then_some(&entry.path[..]);
             let above = || ancestors(&entry.path).chain(submodule);
             if above().next_back().is_some_and(|nearest| !folders.contains(nearest))
@@ -80,6 +80,10 @@ impl<'a> Lock<'a> {
             }
         }
         Self { policy, folders }
+    }
+
+    pub(super) fn add_folders_above(&mut self, locked: &[u8]) {
+        self.folders.extend(ancestors(locked).map(<[u8]>::to_vec));
     }
 
     fn ownership(&self, path: &[u8], kind: Kind) -> Ownership {

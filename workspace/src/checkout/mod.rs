@@ -1,6 +1,7 @@
 //! The cached, locked layers under an attempt's `/repo`.
 
 mod build;
+mod delta;
 mod lock;
 mod memory;
 
@@ -27,6 +28,8 @@ pub(crate) const TREE: &str = "tree";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Facts {
     commit: CommitId,
+    /// How many the whole checkout has.
+    files: usize,
     pub(crate) submodules: Vec<Vec<u8>>,
     lfs: bool,
     pub(crate) has_attributes: bool,
@@ -87,11 +90,11 @@ impl Checkout {
         watch.report(&format!("Checking out {commit}"));
         let scratch = mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
-        let builder =
-            build::Builder::new(mirror, commit, policy, scratch.path(), entry.join(TREE), watch)?;
+        let (tree, index) = (entry.join(TREE), scratch.path().join("index"));
+        std::fs::create_dir_all(&tree).to("make a folder for the checkout")?;
+        let builder = build::Builder { mirror, commit, policy, tree, index, watch };
         if let Some((base, base_facts)) = base
-            && let Some((facts, bytes)) =
-                builder.delta(&base.path.join(TREE), &base_facts.commit)?
+            && let Some((facts, bytes)) = builder.delta(&base.path.join(TREE), &base_facts)?
         {
             let delta = shelf.insert(&name_over(Some(&base)), &entry, bytes, &facts)?;
             return found(facts, vec![delta, base]);

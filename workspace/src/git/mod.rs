@@ -7,5 +7,5 @@ mod user;
 
 pub use ids::{Branch, CommitId};
 pub(crate) use process::{Git, records};
-pub(crate) use repo::{EntryMode, Repo, TreeEntry};
+pub(crate) use repo::{EntryMode, Repo, TreeEntry, inside_repository};
 pub use user::User;

@@ -1,5 +1,6 @@
 //! Questions for a git directory on this host.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
@@ -26,6 +27,8 @@ pub(crate) enum EntryMode {
 pub(crate) struct TreeEntry {
     pub(crate) mode: EntryMode,
     pub(crate) path: Vec<u8>,
+    /// The mode as git writes it.
+    octal: String,
     id: String,
     size: u64,
 }
@@ -34,7 +37,8 @@ impl TreeEntry {
     fn parse(record: &[u8]) -> Option<Self> {
         let (head, path) = record.split_once_str("\t")?;
         let mut fields = head.to_str().ok()?.split_ascii_whitespace();
-        let mode = match fields.next()? {
+        let octal = fields.next()?;
+        let mode = match octal {
             "040000" => EntryMode::Tree,
             "120000" => EntryMode::Link,
             "160000" => EntryMode::Submodule,
@@ -42,7 +46,12 @@ impl TreeEntry {
         };
         let id = fields.nth(1)?.to_owned();
         let size = fields.next().and_then(|size| size.parse().ok()).unwrap_or(0);
-        Some(Self { mode, path: path.to_vec(), id, size })
+        Some(Self { mode, path: path.to_vec(), octal: octal.into(), id, size })
+    }
+
+    /// Its record for `git update-index -z --index-info`.
+    pub(crate) fn index_line(&self) -> Vec<u8> {
+        [format!("{} {}\t", self.octal, self.id).as_bytes(), &self.path, b"\0"].concat()
     }
 }
 
@@ -102,6 +111,13 @@ impl Repo {
         }
     }
 
+    /// Whether it was cloned with `--filter`, and so lacks objects of its history.
+    pub(crate) fn is_partial(&self) -> Result<bool> {
+        let packs = self.objects().join("pack");
+        let all = files::list(&packs).to(format_args!("list {}", packs.display()))?;
+        Ok(all.iter().any(|path| path.extension().is_some_and(|found| found == "promisor")))
+    }
+
     pub(crate) fn git<'a>(&self, action: impl Display, watch: &'a Watch) -> Git<'a> {
         Git::new(&self.git_dir, self.user.as_ref(), action.to_string(), watch)
     }
@@ -128,6 +144,45 @@ impl Repo {
         let git = self.git(format_args!("list commit {commit}"), watch);
         let output = git.args(["ls-tree", "-r", "-z", "--full-tree", commit.as_str()]).run()?;
         Ok(records(&output).filter_map(TreeEntry::parse).collect())
+    }
+
+    /// What is directly in the root and in each of these folders, which include those above them.
+    pub(crate) fn entries_in(
+        &self,
+        commit: &CommitId,
+        folders: &BTreeSet<&[u8]>,
+        watch: &Watch,
+    ) -> Result<Vec<TreeEntry>> {
+        let inside: Vec<_> = folders.iter().map(|folder| [folder, &b"/"[..]].concat()).collect();
+        let git = self.git(format_args!("list commit {commit}"), watch);
+        let output = git
+            .args(["ls-tree", "-t", "-z", "--full-tree", commit.as_str(), "--", "."])
+            .args(inside.iter().map(|path| as_path(path)))
+            .run()?;
+        Ok(records(&output).filter_map(TreeEntry::parse).collect())
+    }
+
+    /// The files and links that a commit has at these paths.
+    pub(crate) fn files_at(
+        &self,
+        commit: &CommitId,
+        paths: &BTreeSet<Vec<u8>>,
+        watch: &Watch,
+    ) -> Result<Vec<TreeEntry>> {
+        let mut found = Vec::new();
+        // So many of the longest paths fit in the arguments of one process.
+        for some in paths.iter().collect::<Vec<_>>().chunks(256) {
+            let git = self.git(format_args!("list commit {commit}"), watch);
+            let output = git
+                .args(["ls-tree", "-z", "--full-tree", commit.as_str(), "--"])
+                .args(some.iter().map(|path| as_path(path)))
+                .run()?;
+            found.extend(records(&output).filter_map(TreeEntry::parse).filter(|entry| {
+                matches!(entry.mode, EntryMode::File | EntryMode::Link)
+                    && paths.contains(&entry.path)
+            }));
+        }
+        Ok(found)
     }
 
     pub(crate) fn tracked_paths(&self, commit: &CommitId, watch: &Watch) -> Result<Vec<RepoPath>> {
@@ -208,7 +263,7 @@ impl Repo {
 }
 
 /// A path as git spells it, from one as a person types it.
-fn inside_repository(path: &str) -> Result<Vec<u8>> {
+pub(crate) fn inside_repository(path: &str) -> Result<Vec<u8>> {
     let names: Vec<_> = files::components(path.as_bytes()).filter(|name| name != b".").collect();
     if path.starts_with('/')
         || path.contains('\0')

@@ -94,14 +94,8 @@ impl Snapshot {
         let Some((saved, made_on)) = shelf.lease_marked::<CommitId>(&key.0)? else {
             return Ok(None);
         };
-        let changed = checkout.mirror.repo.changed_paths(&made_on, checkout.commit(), watch)?;
-        for path in &changed {
-            if covers(&saved.path.join(TREE), path).to("read a snapshot")? {
-                return Ok(None);
-            }
-        }
-        let update = update_layer(checkout, &saved, &changed, watch)?;
-        Ok(Some(Self { saved, update: Some(update) }))
+        let update = update_layer(checkout, &saved, &made_on, watch)?;
+        Ok(update.map(|update| Self { saved, update: Some(update) }))
     }
 
     /// Keeps the result of setup, unless it is unfit to be kept.
@@ -185,28 +179,39 @@ fn covers(layer: &Path, path: &[u8]) -> io::Result<bool> {
 }
 
 /// A layer with the changed files and the folders above them, as the checkout has them.
+/// There is none if the snapshot would hide one of those files.
 ///
 /// The folders carry this commit's lock in place of the snapshot's. The files get the present time,
 /// or make and Python would take what setup built from their old versions for current.
 fn update_layer(
     checkout: &Checkout,
     saved: &Lease,
-    changed: &[Vec<u8>],
+    made_on: &CommitId,
     watch: &Watch,
-) -> Result<Lease> {
+) -> Result<Option<Lease>> {
     let shelf = Shelf { mirror: &checkout.mirror, kind: EntryKind::Checkout };
     let saved_at = saved.made_at()?;
     let name = shelf.name(&[&saved.name, &format!("{saved_at:?}"), &checkout.leases[0].name]);
+    // An existing layer shows that the snapshot fits, so a repeat runs no git and waits for no builder.
+    if let Some((lease, ())) = shelf.lease(&name)? {
+        return Ok(Some(lease));
+    }
+    let changed = checkout.mirror.repo.changed_paths(made_on, checkout.commit(), watch)?;
+    for path in &changed {
+        if covers(&saved.path.join(TREE), path).to("read a snapshot")? {
+            return Ok(None);
+        }
+    }
     let _building = shelf.lock(watch)?;
     if let Some((lease, ())) = shelf.lease(&name)? {
-        return Ok(lease);
+        return Ok(Some(lease));
     }
     let (base, scratch) = (checkout.view()?, checkout.mirror.cache.scratch()?);
     let entry = scratch.path().join("entry");
     let bytes = fs::create_dir(&entry)
-        .and_then(|()| copy_paths(&base, changed, &entry.join(TREE), 0))
+        .and_then(|()| copy_paths(&base, &changed, &entry.join(TREE), 0))
         .to("bring a snapshot up to date")?;
-    shelf.insert(&name, &entry, bytes, &())
+    shelf.insert(&name, &entry, bytes, &()).map(Some)
 }
 
 fn copy_paths(base: &View, paths: &[Vec<u8>], layer: &Path, first_id: u32) -> io::Result<u64> {

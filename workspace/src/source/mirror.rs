@@ -223,10 +223,13 @@ impl Mirror {
             source.resolve_all(&pins.iter().map(String::as_str).collect::<Vec<_>>(), watch)?;
         let known: Vec<_> = shared.into_iter().flatten().collect();
         let scratch = self.cache.scratch()?;
+        // A partial clone has only the files that were checked out, so its history stays behind.
+        let cut =
+            if source.is_partial()? { format!("{commit}\n").into_bytes() } else { Vec::new() };
         let pack = source.pack(
             &commit,
             &known,
-            &self.repo.shallow()?,
+            &[self.repo.shallow()?, cut.clone()].concat(),
             self.cache.scratch_file()?,
             watch,
         )?;
@@ -234,7 +237,7 @@ impl Mirror {
         let git =
             incoming.git(format_args!("store commit {commit}"), watch).config("core.fsync", "none");
         git.args(["index-pack", "--stdin"]).input_file(pack).run()?;
-        self.add_shallow(&source.shallow()?)?;
+        self.add_shallow(&[cut, source.shallow()?].concat())?;
         self.adopt(&incoming, watch)?;
         files::replace(&self.pin_path(&commit), format!("{commit}\n").as_bytes(), Flush::Now)?;
         Ok(commit)

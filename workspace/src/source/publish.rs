@@ -8,7 +8,7 @@ use super::remote::Remote;
 use crate::change::{Blob, Draft};
 use crate::error::Context;
 use crate::files::{self, Flush};
-use crate::git::Repo;
+use crate::git::{Repo, inside_repository};
 use crate::view::Kind;
 use crate::{Access, Branch, CommitId, CommitText, Error, Mirror, Result, VerifiedChange, Watch};
 
@@ -59,7 +59,7 @@ impl Mirror {
         let blob = Blob { kind: Kind::File, bytes: content.to_vec() };
         self.keep(
             name,
-            &Draft::write(self, base, &[(path.as_bytes(), Some(&blob))], text, watch)?,
+            &Draft::write(self, base, &[(&inside_repository(path)?, Some(&blob))], text, watch)?,
             watch,
         )
     }
