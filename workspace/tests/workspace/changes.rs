@@ -204,3 +204,11 @@ fn a_sha256_repository_works_from_end_to_end() {
         "src/a.txt"
     );
 }
+
+#[test]
+fn an_ignore_file_from_a_windows_editor_works() {
+    let script =
+        r"printf '\357\273\277one\r\ntwo/\r\n' >.gitignore; mkdir two; touch one two/x three";
+    let attempt = World::new(PROJECT).attempt(OPEN, script);
+    assert_eq!(attempt.files(), ["Modified .gitignore 4", "Added three 0"]);
+}

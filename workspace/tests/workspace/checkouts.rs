@@ -104,17 +104,6 @@ fn attempts_that_start_together_share_one_checkout() {
     assert_eq!(world.cache.entries().unwrap().len(), 1);
 }
 
-/// A child that another test has just forked holds a copy of every lock until it execs.
-fn evict_soon(cache: &Cache, entry: &CacheEntry) -> Result<bool> {
-    for _ in 0..100 {
-        if cache.evict(entry)? {
-            return Ok(true);
-        }
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    Ok(false)
-}
-
 #[test]
 fn a_leased_layer_is_not_evicted_and_an_evicted_one_is_built_again() {
     let world = World::new(&format!("{PROJECT}; ln -s /run/origin/src out"));
@@ -167,8 +156,10 @@ fn a_forged_tree_writes_nothing_outside_the_checkout() {
         ));
         Checkout::open(&world.mirror, &world.pin(&commit), &policy(OPEN), &watch()).map(drop)
     };
+    // The first makes a whole layer, so each of the others is tried as a delta on it.
     assert!(forge(r"120000 blob $link\ta\n040000 tree $dir\tb\n").is_ok());
     for entries in [
+        r"120000 blob $link\tb\n040000 tree $dir\tb\n",
         r"120000 blob $link\ta\n040000 tree $dir\ta\n",
         r"040000 tree $dir\t..\n",
         r"040000 tree $dir\t.git\n",
@@ -176,4 +167,43 @@ fn a_forged_tree_writes_nothing_outside_the_checkout() {
         assert!(forge(entries).is_err(), "{entries}");
     }
     assert_eq!(world.sh("git status --short"), "");
+}
+
+#[test]
+fn a_commit_that_is_too_deep_is_refused_whole_or_as_a_delta() {
+    let nest =
+        |levels: usize| format!("d={}; mkdir -p $d; echo >$d/f", vec!["d"; levels - 1].join("/"));
+    let world = World::new(&nest(limits::PATH_DEPTH));
+    world.checkout(OPEN);
+    world.commit(&nest(limits::PATH_DEPTH + 1));
+    for baseline in [OPEN, SRC_ONLY] {
+        let opened = Checkout::open(&world.mirror, &world.pin("HEAD"), &policy(baseline), &watch());
+        assert_says(opened, "more than 64 levels deep");
+    }
+}
+
+#[test]
+fn a_large_difference_becomes_the_base_of_later_ones() {
+    let world = World::new("seq 2000 | xargs touch");
+    let first = world.checkout(OPEN).layers();
+    world.commit("seq 120 | xargs truncate -s 1");
+    assert_eq!(world.attempt(OPEN, "git diff-files --quiet").checkout.layers()[1..], first);
+    world.commit("seq 130 | xargs truncate -s 2");
+    let second = world.checkout(OPEN).layers();
+    world.commit("rm 1");
+    assert_eq!(world.checkout(OPEN).layers()[1..], second);
+}
+
+#[test]
+fn a_delta_follows_submodules_as_they_come_and_go() {
+    let link = |path| {
+        format!("mkdir {path}; git update-index --add --cacheinfo 160000,{},{path}", "1".repeat(40))
+    };
+    let world = World::new(&format!("{PROJECT}; {}", link("old")));
+    world.checkout(OPEN);
+    world.commit(&format!("git rm -qr old docs; {}", link("docs")));
+    let attempt = world.attempt(OPEN, "git diff-index --quiet HEAD");
+    assert_eq!(attempt.checkout.layers().len(), 2);
+    assert_eq!(attempt.checkout.notes(), ["Submodules were left empty: docs."]);
+    assert_eq!(attempt.sh("ls . docs"), ".:\nREADME.md\ndocs\nsrc\n\ndocs:");
 }

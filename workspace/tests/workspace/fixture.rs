@@ -66,6 +66,36 @@ pub(crate) fn sh(dir: &Path, uid: u32, script: &str) -> String {
     String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
 }
 
+#[track_caller]
+pub(crate) fn assert_says<T: std::fmt::Debug>(result: Result<T>, words: &str) {
+    let message = result.unwrap_err().to_string();
+    assert!(message.contains(words), "{message}");
+}
+
+pub(crate) fn pin(mirror: &Mirror, rev: &str) -> Result<CommitId> {
+    mirror.pin(rev, &Access::default(), &watch())
+}
+
+pub(crate) fn push(
+    mirror: &Mirror,
+    stored: &StoredCommit,
+    branch: &str,
+    expected: Option<&CommitId>,
+) -> Result<()> {
+    mirror.push(stored, &branch.parse().unwrap(), expected, &Access::default(), &watch())
+}
+
+/// A child that another test has just forked holds a copy of every lock until it execs.
+pub(crate) fn evict_soon(cache: &Cache, entry: &CacheEntry) -> Result<bool> {
+    for _ in 0..100 {
+        if cache.evict(entry)? {
+            return Ok(true);
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    Ok(false)
+}
+
 fn mount_at(source: &Path, target: &Path, kind: Option<&str>, flags: MsFlags, options: &str) {
     mount(Some(source), target, kind, flags, Some(options))
         .unwrap_or_else(|error| panic!("mount {target:?}: {error}"));
@@ -89,6 +119,7 @@ pub(crate) struct World {
     pub(crate) dir: PathBuf,
     pub(crate) cache: Cache,
     pub(crate) mirror: Mirror,
+    pub(crate) access: Access,
     attempts: Cell<u32>,
 }
 
@@ -106,7 +137,13 @@ impl World {
         sh(Path::new("/run"), OWNER, &first);
         let cache = Cache::open(Path::new("/run/cache")).unwrap();
         let mirror = Mirror::new(&cache, &Origin::parse("/run/origin").unwrap());
-        Self { dir: "/run/origin".into(), cache, mirror, attempts: Cell::new(0) }
+        Self {
+            dir: "/run/origin".into(),
+            cache,
+            mirror,
+            access: Access::default(),
+            attempts: Cell::new(0),
+        }
     }
 
     pub(crate) fn mirror_of(&self, origin: &str) -> Mirror {
@@ -125,7 +162,7 @@ impl World {
     }
 
     pub(crate) fn pin(&self, rev: &str) -> CommitId {
-        self.mirror.pin(rev, &Access::default(), &watch()).unwrap()
+        self.mirror.pin(rev, &self.access, &watch()).unwrap()
     }
 
     pub(crate) fn checkout(&self, baseline: &str) -> Checkout {
@@ -170,13 +207,7 @@ impl World {
     /// Publishes to a branch named as the attempt is, and gives the name.
     pub(crate) fn publish(&self, attempt: &Attempt) -> String {
         self.mirror
-            .push(
-                &self.store(attempt),
-                &attempt.id.parse().unwrap(),
-                None,
-                &Access::default(),
-                &watch(),
-            )
+            .push(&self.store(attempt), &attempt.id.parse().unwrap(), None, &self.access, &watch())
             .unwrap();
         attempt.id.clone()
     }

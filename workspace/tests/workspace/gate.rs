@@ -154,3 +154,36 @@ fn an_ignore_rule_that_would_take_for_ever_to_match_is_refused() {
     attempt.sh(&format!("echo '{}x' >src/.gitignore", "**/".repeat(30)));
     assert_eq!(attempt.violations(), ["unpublishable src/.gitignore"]);
 }
+
+#[test]
+fn a_path_may_be_as_long_as_the_limit_and_no_longer() {
+    let folder = vec!["d".repeat(199); 10].join("/");
+    let path = |bytes: usize| format!("{folder}/{}", "f".repeat(bytes - folder.len() - 1));
+    let (fits, long) = (path(limits::PATH_BYTES), path(limits::PATH_BYTES + 1));
+    let attempt =
+        World::new(PROJECT).attempt(OPEN, &format!("mkdir -p {folder}; touch {fits} {long}"));
+    assert_eq!(attempt.violations(), [format!("unpublishable {long}")]);
+    assert_eq!(attempt.files(), [format!("Added {fits} 0")]);
+}
+
+#[test]
+fn as_many_files_as_the_limit_pass_and_only_the_first_hidden_ones_are_named() {
+    let script = format!(
+        "seq {} | xargs touch; mkdir h; cd h; echo '*' >.gitignore; seq 150 | xargs touch",
+        limits::CHANGED_FILES
+    );
+    let judgement = World::new(PROJECT).attempt(OPEN, &script).judge();
+    let verdict = &judgement.verdict;
+    assert!(judgement.verified.is_some() && verdict.files.len() == limits::CHANGED_FILES);
+    assert_eq!((verdict.hidden.len(), verdict.hidden_count), (limits::HIDDEN_PATHS, 151));
+}
+
+#[test]
+fn an_ignore_file_may_be_as_large_as_the_limit_and_no_larger() {
+    let script =
+        format!("head -c {} /dev/zero | tr '\\0' '#' >src/.gitignore", limits::RULE_FILE_BYTES);
+    let attempt = World::new(PROJECT).attempt(OPEN, &script);
+    assert_eq!(attempt.violations(), NONE);
+    attempt.sh("echo >>src/.gitignore");
+    assert_eq!(attempt.violations(), ["unpublishable src/.gitignore"]);
+}

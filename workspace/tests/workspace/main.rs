@@ -4,3 +4,8 @@ mod changes;
 mod checkouts;
 mod fixture;
 mod gate;
+mod publishing;
+mod random;
+mod setup;
+mod sources;
+mod urls;
