@@ -1,0 +1,1 @@
+//! Real agents, the model gateway, memory and claims, through the binary.
