@@ -12,6 +12,6 @@ mod registry;
 
 pub use ca::Ca;
 pub use names::NameServer;
-pub use network::{RANGE, add_host, address, enter};
+pub use network::{RANGE, add_host, address, cover, enter};
 pub use origin::{Origin, Request, Response, listen, respond};
 pub use registry::{Layout, Registry};

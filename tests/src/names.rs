@@ -24,7 +24,12 @@ struct Zone {
 
 impl NameServer {
     pub fn start() -> Self {
-        let socket = UdpSocket::bind("127.0.0.1:0").expect("bind the name server");
+        Self::on_port(0)
+    }
+
+    /// Port 53 suits a `resolv.conf` that names 127.0.0.1.
+    pub fn on_port(port: u16) -> Self {
+        let socket = UdpSocket::bind(("127.0.0.1", port)).expect("bind the name server");
         let server = Self { address: socket.local_addr().unwrap(), zone: Arc::default() };
         let zone = server.zone.clone();
         thread::spawn(move || {

@@ -27,17 +27,20 @@ pub fn enter() {
 
 /// Makes `name` resolve to `address` for the calling thread and all that it starts afterwards.
 ///
-/// This is for programs that ask the system, such as git. The thread moves to a private mount
-/// namespace, where a file in `folder` covers `/etc/hosts`.
+/// This is for programs that ask the system, such as git. It works by [`cover`].
 pub fn add_host(folder: &Path, name: &str, address: Ipv4Addr) {
-    const HOSTS: &str = "/etc/hosts";
-    const NONE: Option<&str> = None;
     let file = folder.join(format!("hosts-{name}"));
-    let known = fs::read_to_string(HOSTS).expect("read /etc/hosts");
+    let known = fs::read_to_string("/etc/hosts").expect("read /etc/hosts");
     fs::write(&file, format!("{address} {name}\n{known}")).unwrap();
+    cover("/etc/hosts", &file);
+}
+
+/// Moves the calling thread to a private mount namespace, where `file` stands in for `path`.
+pub fn cover(path: &str, file: &Path) {
+    const NONE: Option<&str> = None;
     unshare(CloneFlags::CLONE_NEWNS).expect("make a mount namespace (the tests need root)");
     mount(NONE, "/", NONE, MsFlags::MS_REC | MsFlags::MS_PRIVATE, NONE).expect("stop propagation");
-    mount(Some(&file), HOSTS, NONE, MsFlags::MS_BIND, NONE).expect("cover /etc/hosts");
+    mount(Some(file), path, NONE, MsFlags::MS_BIND, NONE).expect("cover the file");
 }
 
 fn ip(args: &[&str]) {

@@ -164,6 +164,29 @@ fn loopback_is_never_dialled_whatever_the_name_server_says() {
 }
 
 #[test]
+fn by_default_the_hosts_resolver_files_apply_but_not_its_search_domains() {
+    const PINNED: &str = "pinned.example.test";
+    let mut outside = Outside::new();
+    outside.config.egress.nameservers.clear();
+    outside.config.egress.agent_hosts.extend([OTHER, PINNED].map(|name| name.parse().unwrap()));
+    let _origin = outside.hello_origin();
+    let names = sealed::NameServer::on_port(53);
+    names.set(DOCS, [sealed::address(10)]);
+    names.set("other.example.test.corp.test", [sealed::address(10)]);
+    let folder = tempfile::tempdir().unwrap();
+    let settings = "# Generated\nnameserver 127.0.0.1\nsearch corp.test .\n\
+        options ndots:5 edns0 trust-ad single-request-reopen no-such-option\n";
+    std::fs::write(folder.path().join("resolv.conf"), settings).unwrap();
+    sealed::cover("/etc/resolv.conf", &folder.path().join("resolv.conf"));
+    sealed::add_host(folder.path(), PINNED, sealed::address(10));
+    let _root = outside.start();
+    assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
+    assert_eq!(status("pinned.example.test:443"), "200 OK");
+    assert_eq!(status("other.example.test:443"), "502 lookup_failed");
+    assert!(names.queries().iter().all(|name| !name.contains("corp")), "{:?}", names.queries());
+}
+
+#[test]
 fn a_special_address_needs_its_range_exempted() {
     let mut outside = Outside::new();
     outside.config.egress.allow_ranges = vec!["203.0.113.11/32".parse().unwrap()];
