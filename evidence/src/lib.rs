@@ -25,7 +25,10 @@ pub use event::*;
 pub use flood::FloodFolder;
 pub use log::{ChainError, Entry, Log, Position, Reader, Record};
 pub use receipt::*;
-pub use render::{CSV_HEADER, TerminalFilter, against, csv_cell, markdown_code, terminal_line};
+pub use render::{
+    AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, csv_cell, markdown_code, terminal_line,
+    wording,
+};
 pub use secrets::*;
 
 /// The version of the logs and the receipt. Additions that old readers can ignore keep it.

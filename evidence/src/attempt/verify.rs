@@ -9,9 +9,15 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::envelope::Envelope;
-use super::{BUNDLE, ENVELOPE, EVENTS, Predicate, RECEIPT, Statement, is_file_name, sha256};
+use super::{
+    AttemptDir, BUNDLE, ENVELOPE, EVENTS, GateVerdict, Predicate, RECEIPT, Statement, is_file_name,
+    sha256,
+};
 use crate::error::{During, Error};
-use crate::{Position, PublicKeys, Reader, Receipt, SCHEMA, files, terminal_line};
+use crate::files::Lock;
+use crate::{
+    DataKey, Outcome, Position, PublicKeys, Reader, Receipt, SCHEMA, files, terminal_line,
+};
 
 const MAX_ENVELOPE_BYTES: u64 = 4 << 20;
 const MAX_RECEIPT_BYTES: u64 = 1 << 30;
@@ -61,6 +67,12 @@ pub enum VerifyError {
     NotDerived { what: &'static str, key: String },
     #[error("{RECEIPT} is not a receipt: {0}")]
     Receipt(String),
+    #[error("the signed statement is about another attempt, {0}")]
+    OtherAttempt(String),
+    #[error("commit {found} is not the one that passed the gate, which is {passed}")]
+    OtherCommit { found: String, passed: String },
+    #[error("no commit passed the gate in this attempt: its outcome is {0}")]
+    NoCommit(&'static str),
 }
 
 /// Checks the signature, the list of files, the chain and each file's digest, in that order, then
@@ -70,24 +82,71 @@ pub fn verify(bundle: &Path, keys: &PublicKeys) -> Result<Verified, VerifyError>
     let envelope = Envelope::parse(&read(bundle, ENVELOPE, MAX_ENVELOPE_BYTES)?)?;
     let statement = envelope.verify(keys)?;
     check_names(bundle, &names, &statement)?;
-    let (receipt, end) = replay(bundle, &statement)?;
-    for subject in
-        statement.subject.iter().filter(|subject| ![EVENTS, RECEIPT].contains(&&*subject.name))
-    {
-        let path = bundle.join(&subject.name);
+    check_contents(bundle, statement, envelope.key_id(), |name| {
+        let path = bundle.join(name);
         let mut digest = Sha256::new();
         File::open(&path)
             .and_then(|mut file| io::copy(&mut file, &mut digest))
             .during("read", &path)?;
-        check_digest(&statement, &subject.name, &hex::encode(digest.finalize()))?;
+        Ok(hex::encode(digest.finalize()))
+    })
+}
+
+impl AttemptDir {
+    /// What [`verify`] would say of this attempt's bundle, with nothing written in the clear.
+    pub fn verify(&self, key: &DataKey, keys: &PublicKeys) -> Result<Verified, VerifyError> {
+        let _lock =
+            Lock::try_shared(self.path())?.ok_or_else(|| Error::Live(self.attempt().to_owned()))?;
+        if !self.path().join(ENVELOPE).try_exists().during("read", self.path())? {
+            return Err(Error::Unfinished(self.attempt().to_owned()).into());
+        }
+        let envelope = Envelope::parse(&read(self.path(), ENVELOPE, MAX_ENVELOPE_BYTES)?)?;
+        let statement = envelope.verify(keys)?;
+        if statement.predicate.attempt != self.attempt() {
+            return Err(VerifyError::OtherAttempt(terminal_line(&statement.predicate.attempt)));
+        }
+        check_contents(self.path(), statement, envelope.key_id(), |name| {
+            Ok(sha256(&self.file(name, key)?.unwrap_or_default()))
+        })
     }
-    let stored = read(bundle, RECEIPT, MAX_RECEIPT_BYTES)?;
+}
+
+impl Verified {
+    /// Whether the commit with this full id is the one that passed the gate. An id fixes the
+    /// commit's tree and its parent.
+    pub fn check_commit(&self, commit: &str) -> Result<(), VerifyError> {
+        let predicate = &self.statement.predicate;
+        match (&predicate.publishing, predicate.verdict) {
+            (Some(passed), Some(GateVerdict::Passed)) if passed.commit == commit => Ok(()),
+            (Some(passed), Some(GateVerdict::Passed)) => Err(VerifyError::OtherCommit {
+                found: terminal_line(commit),
+                passed: terminal_line(&passed.commit),
+            }),
+            _ => Err(VerifyError::NoCommit(predicate.outcome.map_or("partial", Outcome::as_str))),
+        }
+    }
+}
+
+/// `digest_of` hashes a file that is encrypted at rest.
+fn check_contents(
+    folder: &Path,
+    statement: Statement,
+    key_id: &str,
+    digest_of: impl Fn(&str) -> Result<String, Error>,
+) -> Result<Verified, VerifyError> {
+    let (receipt, end) = replay(folder, &statement)?;
+    for name in statement.subject.iter().map(|subject| subject.name.as_str()) {
+        if ![EVENTS, RECEIPT].contains(&name) {
+            check_digest(&statement, name, &digest_of(name)?)?;
+        }
+    }
+    let stored = read(folder, RECEIPT, MAX_RECEIPT_BYTES)?;
     check_digest(&statement, RECEIPT, &sha256(&stored))?;
     let stored = serde_json::from_slice(&stored)
         .map_err(|error| VerifyError::Receipt(terminal_line(&error.to_string())))?;
     check_derived(RECEIPT, &stored, &receipt)?;
     check_derived("the statement", &statement.predicate, &Predicate::new(&receipt, end))?;
-    Ok(Verified { statement, receipt, key_id: envelope.key_id().to_owned() })
+    Ok(Verified { statement, receipt, key_id: key_id.to_owned() })
 }
 
 fn check_names(bundle: &Path, names: &[String], statement: &Statement) -> Result<(), VerifyError> {

@@ -116,6 +116,8 @@ macro_rules! words {
         }
 
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+
             pub const fn as_str(self) -> &'static str {
                 match self {
                     $(Self::$variant => $word,)*

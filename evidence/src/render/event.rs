@@ -11,9 +11,14 @@ pub const CSV_HEADER: &str = "time,attempt,seq,event,phase,via,host,port,decisio
 const MAX_SUMMARY_CHARS: usize = 500;
 
 impl Record {
+    /// The `event` key.
+    pub fn kind(&self) -> String {
+        field(&self.to_json(), "event")
+    }
+
     /// Time, attempt, kind and summary, without a line end.
     pub fn to_line(&self) -> String {
-        let kind = field(&self.to_json(), "event");
+        let kind = self.kind();
         let line = format!(
             "{:.3}  {}  {kind:<16}  {}",
             self.time,
@@ -38,7 +43,7 @@ impl Record {
     }
 }
 
-fn field(json: &Value, key: &str) -> String {
+pub(super) fn field(json: &Value, key: &str) -> String {
     match &json[key] {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
@@ -111,6 +116,14 @@ impl Event {
             Self::Unknown => "an event from a later version of runnerd".to_owned(),
         };
         shorten(terminal_line(&summary), MAX_SUMMARY_CHARS)
+    }
+}
+
+impl Started {
+    /// The task's first line, or else the command, in at most `width` characters and a mark.
+    pub fn title(&self, width: usize) -> String {
+        let task = self.task.as_deref().and_then(|task| task.trim().lines().next());
+        shorten(task.map_or_else(|| self.command.join(" "), str::to_owned), width)
     }
 }
 

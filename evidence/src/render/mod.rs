@@ -1,13 +1,15 @@
 //! Receipts and events for people. Whatever an agent may have written stays text.
 
+mod audit;
 mod event;
 mod filter;
 mod inert;
 mod markdown;
 mod sections;
 mod terminal;
-mod wording;
+pub mod wording;
 
+pub use audit::AUDIT_CSV_HEADER;
 pub use event::CSV_HEADER;
 pub use filter::TerminalFilter;
 pub use inert::{csv_cell, markdown_code, terminal_line};

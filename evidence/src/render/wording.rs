@@ -1,11 +1,11 @@
-//! Phrases that receipts and log lines share.
+//! Phrases that receipts, log lines and the console share.
 
 use bytesize::ByteSize;
 
 use crate::{Ended, SessionTotals, Setup};
 
 /// "1 file", "2 files".
-pub(super) fn count(number: u64, noun: &str) -> String {
+pub fn count(number: u64, noun: &str) -> String {
     let suffix = match number {
         1 => "",
         _ if noun.ends_with("ch") => "es",
@@ -22,6 +22,11 @@ pub fn against(number: u64, limit: Option<u64>, noun: &str) -> String {
     }
 }
 
+/// "1.5 KiB".
+pub fn size(bytes: u64) -> String {
+    ByteSize(bytes).to_string()
+}
+
 pub(super) fn traffic(up: u64, down: u64) -> String {
     format!("{} up, {} down", ByteSize(up), ByteSize(down))
 }
@@ -31,12 +36,12 @@ pub(super) fn output(kept: u64, dropped: u64) -> String {
 }
 
 /// The first twelve digits of a commit id or digest.
-pub(super) fn abbreviate(id: &str) -> &str {
+pub fn abbreviate(id: &str) -> &str {
     let digits = id.find(':').map_or(0, |colon| colon + 1);
     &id[..id.floor_char_boundary(digits + 12)]
 }
 
-pub(super) fn ending(ended: Ended, exit_code: Option<i32>) -> String {
+pub fn ending(ended: Ended, exit_code: Option<i32>) -> String {
     let phrase = match (ended, exit_code) {
         (Ended::Exit, Some(code)) => return format!("Exited with status {code}"),
         (Ended::Exit, None) => "Exited",
@@ -50,7 +55,7 @@ pub(super) fn ending(ended: Ended, exit_code: Option<i32>) -> String {
     phrase.to_owned()
 }
 
-pub(super) fn setup(setup: &Setup) -> String {
+pub fn setup(setup: &Setup) -> String {
     match setup.exit_code {
         _ if setup.restored => "restored from a snapshot".to_owned(),
         Some(0) if setup.snapshot_kept => "ran, and a snapshot was kept".to_owned(),
@@ -60,7 +65,7 @@ pub(super) fn setup(setup: &Setup) -> String {
     }
 }
 
-pub(super) fn session(totals: &SessionTotals) -> String {
+pub fn session(totals: &SessionTotals) -> String {
     let counts = [
         count(totals.attempts, "attempt"),
         count(totals.files_edited, "file"),

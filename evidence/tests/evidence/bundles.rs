@@ -246,3 +246,44 @@ fn an_independent_dsse_implementation_accepts_the_envelope_and_no_other() {
     replace_in(&bundle.path("receipt.dsse.json"), r#""payload":"e"#, r#""payload":"f"#);
     assert_says(check(), "VerificationError");
 }
+
+#[test]
+fn only_the_commit_that_passed_the_gate_is_proved() {
+    let verified = Bundle::new().runner.verified();
+    verified.check_commit(COMMIT).unwrap();
+    for other in [BASE, &COMMIT[..12]] {
+        assert_says(verified.check_commit(other).unwrap_err(), &format!("which is {COMMIT}"));
+    }
+    let runner = Runner::new();
+    let mut recorder = runner.start();
+    recorder.append(verdict(vec![violation("notes.txt", "outside")])).unwrap();
+    recorder.finish(Outcome::Refused, None).unwrap();
+    assert_says(runner.verified().check_commit(COMMIT).unwrap_err(), "its outcome is refused");
+}
+
+#[test]
+fn an_attempt_verifies_in_place_until_any_stored_file_changes() {
+    let runner = Runner::new();
+    let check = |dir: &AttemptDir| dir.verify(runner.keys.data_key(), &runner.public_keys());
+    let mut recorder = runner.start();
+    assert_says(check(&runner.dir).unwrap_err(), "still running");
+    recorder.write_output(b"2 tests passed\n").unwrap();
+    recorder.write_patch(PATCH).unwrap();
+    drop(recorder);
+    assert_says(check(&runner.dir).unwrap_err(), "has not finished");
+    let receipt = runner.reopen().finish_interrupted().unwrap();
+    assert_eq!(check(&runner.dir).unwrap().receipt, receipt);
+
+    let stored = fs::read_dir(runner.dir.path()).unwrap().map(|entry| entry.unwrap().path());
+    let stored: Vec<_> = stored.collect();
+    assert_eq!(stored.len(), 5);
+    for path in stored {
+        let name = path.file_name().unwrap().to_str().unwrap().trim_end_matches(".enc");
+        let original = fs::read(&path).unwrap();
+        edit(&path, |bytes| bytes.truncate(bytes.len() - 2));
+        assert_says(check(&runner.dir).unwrap_err(), name);
+        fs::write(&path, original).unwrap();
+    }
+    let renamed = AttemptDir::new(runner.dir.path(), "att_2");
+    assert_says(check(&renamed).unwrap_err(), "about another attempt, att_1");
+}

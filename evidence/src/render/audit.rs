@@ -1,0 +1,69 @@
+//! One line of the audit log, to read or for a spreadsheet.
+
+use serde_json::json;
+
+use super::event::field;
+use super::inert::{csv_cell, terminal_line};
+use super::wording::{abbreviate, count, size};
+use crate::{Action, AuditEvent, Record};
+
+/// Each column but the last is the line's key of that name.
+pub const AUDIT_CSV_HEADER: &str = "time,seq,actor,event,attempt,repo,summary";
+
+impl Record<AuditEvent> {
+    /// The `event` key.
+    pub fn kind(&self) -> String {
+        field(&json!(self), "event")
+    }
+
+    /// Time, actor, what was done and the attempt, without a line end.
+    pub fn to_line(&self) -> String {
+        let (actor, attempt) = (terminal_line(&self.event.actor), terminal_line(&self.attempt));
+        let line =
+            format!("{:.3}  {actor:<16}  {}  {attempt}", self.time, self.event.action.summary());
+        line.trim_end().to_owned()
+    }
+
+    /// The columns of [`AUDIT_CSV_HEADER`], without a line end.
+    pub fn to_csv(&self) -> String {
+        let json = json!(self);
+        let cells = AUDIT_CSV_HEADER.split(',').map(|column| match column {
+            "summary" => csv_cell(&self.event.action.summary()),
+            key => csv_cell(&field(&json, key)),
+        });
+        cells.collect::<Vec<_>>().join(",")
+    }
+}
+
+impl Action {
+    /// What was done, in one line that is safe for a terminal.
+    pub fn summary(&self) -> String {
+        terminal_line(&match self {
+            Self::Dispatched { repo, session: None } => format!("dispatched an attempt on {repo}"),
+            Self::Dispatched { repo, session: Some(session) } => {
+                format!("dispatched an attempt on {repo}, in session {session}")
+            }
+            Self::Cancelled => "cancelled an attempt".to_owned(),
+            Self::PublishRetried => "tried a push again".to_owned(),
+            Self::EvidenceRemoved => "removed an attempt's evidence".to_owned(),
+            Self::MemoryWritten { repo, bytes, digest } => {
+                format!("stored the memory of {repo} ({}, {})", size(*bytes), abbreviate(digest))
+            }
+            Self::MemoryEdited { repo, bytes, digest } => {
+                format!("edited the memory of {repo} ({}, {})", size(*bytes), abbreviate(digest))
+            }
+            Self::MemoryDeleted { repo } => format!("deleted the memory of {repo}"),
+            Self::Claim { repo, claim, action } => format!("{action} claim {claim} of {repo}"),
+            Self::TokenCreated { name, role } => format!("created the {role} token {name}"),
+            Self::TokenRevoked { name } => format!("revoked the token {name}"),
+            Self::KeyRotated { key_id } => {
+                format!("rotated the signing key to {}", abbreviate(key_id))
+            }
+            Self::Drained => "drained the host".to_owned(),
+            Self::TornLine { bytes } => {
+                format!("removed {} left by a crash", count(*bytes, "byte"))
+            }
+            Self::Unknown => "did something that a later version of runnerd records".to_owned(),
+        })
+    }
+}
