@@ -1,0 +1,165 @@
+//! The summary by host.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use rusqlite::{Row, params, params_from_iter};
+use serde::Serialize;
+
+use crate::EventFilter;
+use crate::error::Result;
+use crate::filter::Conditions;
+use crate::index::{Index, time};
+
+/// One attempt that sends this much to one host stands out: a fetch or an install sends far less.
+pub const LARGE_UPLOAD: u64 = 1 << 20;
+
+/// One host's share of the events that a filter passes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct HostSummary {
+    /// As [`crate::host_key`] spells it.
+    pub host: String,
+    pub attempts: u64,
+    /// Tunnels and fetches that were allowed.
+    pub connections: u64,
+    pub denials: u64,
+    pub bytes_up: u64,
+    pub bytes_down: u64,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    /// The most that one attempt sent, and that attempt.
+    pub largest_upload: u64,
+    pub largest_upload_attempt: String,
+    /// When any attempt in the index was first allowed this host, whatever the filter. For a host
+    /// that was only denied here, when any was first denied it.
+    pub first_ever: Timestamp,
+    pub first_ever_attempt: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Counts {
+    pub(crate) connections: u64,
+    pub(crate) denials: u64,
+    pub(crate) bytes_up: u64,
+    pub(crate) bytes_down: u64,
+    pub(crate) first: Timestamp,
+    pub(crate) last: Timestamp,
+}
+
+struct Tally {
+    counts: Counts,
+    allowed: bool,
+    /// The bytes that each attempt sent.
+    uploads: BTreeMap<i64, u64>,
+}
+
+impl Index {
+    /// The busiest hosts first.
+    pub fn hosts(&self, filter: &EventFilter) -> Result<Vec<HostSummary>> {
+        let _snapshot = self.db.unchecked_transaction()?;
+        let mut tallies = BTreeMap::new();
+        let mut whole = filter.conditions();
+        whole.within("t.first", filter.since, None);
+        whole.within("t.last", None, filter.until);
+        let sql = "SELECT t.host, t.attempt, t.denied, t.connections, t.denials, t.bytes_up,
+            t.bytes_down, t.first, t.last FROM traffic t";
+        self.tally(sql, whole, &mut tallies)?;
+
+        // A total that reaches over either end of the period is counted from its events.
+        if filter.since.is_some() || filter.until.is_some() {
+            let since = filter.since.map_or(i64::MIN, Timestamp::as_microsecond);
+            let until = filter.until.map_or(i64::MAX, Timestamp::as_microsecond);
+            let mut edges = filter.conditions();
+            edges.add("(t.first < ? OR t.last >= ?)", [since.into(), until.into()]);
+            edges.add("t.last >= ? AND t.first < ?", [since.into(), until.into()]);
+            edges.within("e.time", filter.since, filter.until);
+            let sql = "SELECT t.host, t.attempt, t.denied, e.connections, e.denials, e.bytes_up,
+                e.bytes_down, e.time, e.time FROM traffic t
+                CROSS JOIN events e INDEXED BY events_by_attempt ON e.attempt = t.attempt
+                AND e.host = t.host AND e.phase = t.phase AND e.denied = t.denied";
+            self.tally(sql, edges, &mut tallies)?;
+        }
+        let hosts = tallies.into_iter().map(|(host, tally)| self.summarise(host, tally));
+        let mut hosts = hosts.collect::<Result<Vec<_>>>()?;
+        hosts.sort_by_key(|host| Reverse(host.connections.saturating_add(host.denials)));
+        Ok(hosts)
+    }
+
+    fn tally(
+        &self,
+        select: &str,
+        conditions: Conditions,
+        tallies: &mut BTreeMap<String, Tally>,
+    ) -> Result<()> {
+        let mut statement = self.db.prepare(&format!("{select} WHERE {}", conditions.sql()))?;
+        let mut rows = statement.query(params_from_iter(conditions.values))?;
+        while let Some(row) = rows.next()? {
+            let counts = Counts::read(row)?;
+            let tally = tallies
+                .entry(row.get(0)?)
+                .and_modify(|tally: &mut Tally| tally.counts.add(&counts))
+                .or_insert(Tally { counts, allowed: false, uploads: BTreeMap::new() });
+            tally.allowed |= !row.get::<_, bool>(2)?;
+            let sent = tally.uploads.entry(row.get(1)?).or_default();
+            *sent = sent.saturating_add(counts.bytes_up);
+        }
+        Ok(())
+    }
+
+    fn summarise(&self, host: String, tally: Tally) -> Result<HostSummary> {
+        let Tally { counts, allowed, uploads } = tally;
+        let sql = "SELECT first, id FROM traffic CROSS JOIN attempts ON key = attempt
+            WHERE host = ? AND denied = ? ORDER BY first LIMIT 1";
+        let (first_ever, first_ever_attempt) = self
+            .db
+            .prepare_cached(sql)?
+            .query_row(params![host, !allowed], |row| Ok((time(row, 0)?, row.get(1)?)))?;
+        let (largest_upload, sender) =
+            uploads.iter().map(|(attempt, sent)| (*sent, *attempt)).max().unwrap_or_default();
+        let sql = "SELECT id FROM attempts WHERE key = ?";
+        Ok(HostSummary {
+            host,
+            attempts: uploads.len() as u64,
+            connections: counts.connections,
+            denials: counts.denials,
+            bytes_up: counts.bytes_up,
+            bytes_down: counts.bytes_down,
+            first_seen: counts.first,
+            last_seen: counts.last,
+            largest_upload,
+            largest_upload_attempt: self
+                .db
+                .prepare_cached(sql)?
+                .query_row([sender], |row| row.get(0))?,
+            first_ever,
+            first_ever_attempt,
+        })
+    }
+}
+
+impl Counts {
+    pub(crate) fn at(time: Timestamp) -> Self {
+        Self { connections: 0, denials: 0, bytes_up: 0, bytes_down: 0, first: time, last: time }
+    }
+
+    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
+        Ok(Self {
+            connections: row.get(3)?,
+            denials: row.get(4)?,
+            bytes_up: row.get(5)?,
+            bytes_down: row.get(6)?,
+            first: time(row, 7)?,
+            last: time(row, 8)?,
+        })
+    }
+
+    pub(crate) fn add(&mut self, other: &Self) {
+        self.connections = self.connections.saturating_add(other.connections);
+        self.denials = self.denials.saturating_add(other.denials);
+        self.bytes_up = self.bytes_up.saturating_add(other.bytes_up);
+        self.bytes_down = self.bytes_down.saturating_add(other.bytes_down);
+        self.first = self.first.min(other.first);
+        self.last = self.last.max(other.last);
+    }
+}

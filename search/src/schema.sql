@@ -1,0 +1,77 @@
+-- Times are microseconds since 1970.
+
+DROP TABLE IF EXISTS listing;
+DROP TABLE IF EXISTS attempts;
+DROP TABLE IF EXISTS events;
+DROP TABLE IF EXISTS traffic;
+
+-- When the folder of attempts had last changed, as of the last whole listing.
+CREATE TABLE listing (changed TEXT);
+INSERT INTO listing VALUES (NULL);
+
+CREATE TABLE attempts (
+    key INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    -- Its log may still grow.
+    watched INTEGER NOT NULL DEFAULT 1,
+    damage TEXT,
+    started INTEGER,
+    repo_id TEXT,
+    repo TEXT,
+    session TEXT,
+    outcome TEXT,
+    denials INTEGER,
+    has_policy INTEGER,
+    -- What a search for text looks through, in lowercase.
+    words TEXT,
+    summary TEXT,
+    progress TEXT
+);
+CREATE INDEX attempts_watched ON attempts (id) WHERE watched;
+CREATE INDEX attempts_damaged ON attempts (id) WHERE damage IS NOT NULL;
+CREATE INDEX attempts_by_repo ON attempts (repo_id, id, repo, started);
+CREATE INDEX attempts_by_name ON attempts (repo);
+CREATE INDEX attempts_by_time ON attempts (started, outcome, denials);
+
+-- A row points at a line of a log. Keys only ever rise, which is what a follower relies on.
+CREATE TABLE events (
+    key INTEGER PRIMARY KEY AUTOINCREMENT,
+    attempt INTEGER NOT NULL,
+    time INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    start INTEGER NOT NULL,
+    length INTEGER NOT NULL,
+    -- The first eight bytes of the line's SHA-256.
+    hash INTEGER NOT NULL,
+    -- The rest is set for the network's events only.
+    host TEXT,
+    phase TEXT,
+    denied INTEGER,
+    -- False for the end of a connection.
+    decides INTEGER,
+    connections INTEGER,
+    denials INTEGER,
+    bytes_up INTEGER,
+    bytes_down INTEGER
+);
+CREATE INDEX events_by_attempt ON events (attempt);
+CREATE INDEX events_by_time ON events (time);
+CREATE INDEX events_by_host ON events (host, time) WHERE host IS NOT NULL;
+CREATE INDEX events_denied ON events (time) WHERE denied = 1;
+
+-- The network's events, added up.
+CREATE TABLE traffic (
+    host TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    phase TEXT NOT NULL,
+    denied INTEGER NOT NULL,
+    connections INTEGER NOT NULL,
+    denials INTEGER NOT NULL,
+    bytes_up INTEGER NOT NULL,
+    bytes_down INTEGER NOT NULL,
+    first INTEGER NOT NULL,
+    last INTEGER NOT NULL,
+    PRIMARY KEY (host, attempt, phase, denied)
+) WITHOUT ROWID;
+CREATE INDEX traffic_by_attempt ON traffic (attempt);
+CREATE INDEX traffic_by_first ON traffic (host, denied, first);
