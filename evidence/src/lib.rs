@@ -26,8 +26,8 @@ pub use flood::FloodFolder;
 pub use log::{ChainError, Entry, Log, Position, Reader, Record};
 pub use receipt::*;
 pub use render::{
-    AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, csv_cell, markdown_code, terminal_line,
-    wording,
+    AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, csv_cell, markdown_code, terminal_json,
+    terminal_line, wording,
 };
 pub use secrets::*;
 

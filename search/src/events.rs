@@ -57,7 +57,7 @@ impl Index {
             }
         }
         let mut items = Vec::new();
-        self.scan(filter, conditions, best_index(filter), order, |found| {
+        let _stopped = self.scan(filter, conditions, best_index(filter), order, |found| {
             items.push(found);
             if items.len() > size { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;

@@ -3,6 +3,7 @@
 mod change;
 mod egress;
 mod lifecycle;
+mod rules;
 mod usage;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 pub use change::{FileChange, FileStatus, Publication, Publishing, PullRequest, Verdict};
 pub use egress::{ConnectionEnded, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via};
 pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
+pub use rules::{Rules, StatedRule};
 pub use usage::{ForgeRead, MemoryAction, ModelCall, Output, SessionTotals, ToolCall};
 
 /// One thing that happened. In JSON its kind is the `event` key, beside its own fields.
@@ -22,6 +24,7 @@ pub enum Event {
         policy_commit: String,
     },
     Policy(PolicyInForce),
+    Rules(Rules),
     /// Text for the receipt, such as a policy warning.
     Notice {
         text: String,
@@ -90,6 +93,7 @@ macro_rules! events_from {
 events_from! {
     Started(Started),
     Policy(PolicyInForce),
+    Rules(Rules),
     Image(Image),
     Setup(Setup),
     Egress(Egress),

@@ -72,7 +72,7 @@ impl Receipt {
                 self.notices
                     .push(format!("A crash cut an event short; its {bytes} bytes were removed."));
             }
-            Event::Unknown => {}
+            Event::Rules(_) | Event::Unknown => {}
         }
     }
 

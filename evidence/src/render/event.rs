@@ -64,6 +64,11 @@ impl Event {
                 )
             }
             Self::Policy(policy) => format!("{} {}", policy.source, abbreviate(&policy.digest)),
+            Self::Rules(stated) => {
+                let rules = stated.rules.iter().filter(|rule| rule.enforced);
+                let rules = rules.map(|rule| format!("{} {}", rule.key, rule.value));
+                rules.collect::<Vec<_>>().join(", ")
+            }
             Self::Notice { text } | Self::Question { text } | Self::FinalMessage { text } => {
                 text.clone()
             }

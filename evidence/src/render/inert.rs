@@ -10,15 +10,34 @@ pub fn terminal_line(text: &str) -> String {
     line
 }
 
+/// The same JSON, with `\u` escapes for what [`terminal_line`] spells out.
+pub fn terminal_json(json: &str) -> String {
+    let mut safe = String::with_capacity(json.len());
+    for character in json.chars() {
+        // Valid JSON has characters below the space only as the space between its values.
+        if character >= ' ' && is_hidden(character) {
+            let units = character.encode_utf16(&mut [0; 2]).to_vec();
+            safe.extend(units.iter().map(|unit| format!("\\u{unit:04x}")));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
 pub(super) fn push_visible(text: &mut String, character: char) {
-    let deceives = matches!(character,
-        '\u{061c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
-        | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
-    if character.is_control() || deceives {
+    if is_hidden(character) {
         text.extend(character.escape_default());
     } else {
         text.push(character);
     }
+}
+
+fn is_hidden(character: char) -> bool {
+    let deceives = matches!(character,
+        '\u{061c}' | '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}'
+        | '\u{2060}'..='\u{206f}' | '\u{feff}' | '\u{e0000}'..='\u{e007f}');
+    character.is_control() || deceives
 }
 
 /// One cell of a CSV row, which a spreadsheet does not take for a formula.

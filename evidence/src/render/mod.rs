@@ -12,5 +12,5 @@ pub mod wording;
 pub use audit::AUDIT_CSV_HEADER;
 pub use event::CSV_HEADER;
 pub use filter::TerminalFilter;
-pub use inert::{csv_cell, markdown_code, terminal_line};
+pub use inert::{csv_cell, markdown_code, terminal_json, terminal_line};
 pub use wording::against;

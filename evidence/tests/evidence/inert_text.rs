@@ -189,3 +189,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn json_for_a_terminal_means_the_same_and_holds_no_control() {
+    let value = serde_json::json!(["é\u{9b}2J\x1b\x7f\u{202e}\u{e0041}"]);
+    let safe = terminal_json(&value.to_string());
+    assert_eq!(safe, r#"["é\u009b2J\u001b\u007f\u202e\udb40\udc41"]"#);
+    assert_eq!(serde_json::from_str::<serde_json::Value>(&safe).unwrap(), value);
+}

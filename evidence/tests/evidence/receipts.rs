@@ -166,3 +166,23 @@ fn absurd_counts_do_not_overflow() {
         &format!("{} tokens", u64::MAX),
     );
 }
+
+#[test]
+fn the_logged_rules_give_back_a_policy_that_decides_alike() {
+    use policy::{Inputs, Policy, Source};
+    let load = |baseline: &[u8], jern_json: &[u8]| {
+        let (baseline, jern_json) = (Some(baseline), Some(jern_json));
+        Policy::load(Inputs { baseline, jern_json, ..Inputs::default() }).unwrap()
+    };
+    let policy = load(
+        br#"{"policy": {"edits_within": [".", "./src/", "README.md"], "protected_paths": [".env"],
+             "max_files_edited": 4, "allow": ["mcp__jern__*"], "memory": "allow"},
+             "environment": {"network_allow": ["docs.example.test"]}}"#,
+        br#"{"policy": {"edits_within": ["src"], "max_lines_changed": 9, "memory": "ask",
+             "deny": ["mcp__jern__ask_human"]}}"#,
+    );
+    let rules = Rules::of(&policy);
+    let again = load(&rules.document(Source::Baseline), &rules.document(Source::JernJson));
+    assert_eq!(again.rules(), policy.rules());
+    assert_eq!(again.lock_key(), policy.lock_key());
+}
