@@ -121,6 +121,7 @@ impl Attempt<'_> {
             allow_ranges: words(&egress.allow_ranges),
             token_cap: request.token_cap,
         })?;
+        self.journal.append(evidence::Rules::of(policy))?;
         policy.warnings().iter().try_for_each(|warning| self.journal.notice(warning))
     }
 }
