@@ -1,0 +1,108 @@
+//! The hosts of one attempt, each with its connections along the attempt's time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evidence::{DeniedHost, terminal_line};
+use jiff::Timestamp;
+use maud::{Markup, html};
+use search::{EventFilter, LARGE_UPLOAD, host_key};
+
+use super::{MAX_ROWS, Story, more};
+use crate::failure::Result;
+use crate::params::link;
+use crate::parts::*;
+use crate::visit::Visit;
+
+pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
+    let (attempt, network) = (&story.receipt.attempt, &story.receipt.network);
+    if network.allowed.is_empty() && network.denied.is_empty() {
+        let body = empty("The attempt reached no host, and was denied none.");
+        return Ok(panel("network", "Network", html! {}, body));
+    }
+    let filter = EventFilter { attempt: Some(attempt.clone()), ..EventFilter::default() };
+    let hosts = visit.index()?.hosts(&filter)?.into_iter();
+    let new: BTreeSet<_> =
+        hosts.filter(|host| host.first_ever_attempt == *attempt).map(|host| host.host).collect();
+    let name = |host: &str| {
+        let events = link("/console/events", &[("attempt", attempt), ("host", &host_key(host))]);
+        html! {
+            a.mono.host href=(events) title=(terminal_line(host)) { (line(host)) }
+            @if new.contains(&host_key(host)) { (tag(Tone::Info, "first seen")) }
+        }
+    };
+    let denied = by_rarity(&network.denied);
+    let body = html! {
+        .scroll { table.lanes {
+            thead { tr {
+                th { "Host" }
+                th.axis { div {
+                    span { "0" }
+                    @if story.setup_ended.is_some() { span { "setup is shaded" } }
+                    span { (duration(story.last_time.duration_since(start(story)))) }
+                } }
+                th.num { "Times" } th.num { "Sent" } th.num { "Received" }
+            } }
+            tbody {
+                @for host in denied.iter().take(MAX_ROWS) {
+                    tr.denied {
+                        td.name { .cell { (name(&host.host)) } }
+                        td.lane { (lane(story, &host.host, true)) }
+                        td.num.bad { (number(host.count)) }
+                        td.reason.bad colspan="2" title=(host.reason) { "Denied: " (host.reason.explain()) }
+                    }
+                }
+                @for host in &network.allowed {
+                    @let large = host.bytes_up >= LARGE_UPLOAD;
+                    tr {
+                        td.name { .cell {
+                            (name(&host.host))
+                            @if large { (tag(Tone::Warn, "large upload")) }
+                            @if host.unreachable > 0 { (tag(Tone::Plain, &format!("{} led nowhere", host.unreachable))) }
+                        } }
+                        td.lane { (lane(story, &host.host, false)) }
+                        td.num { (number(host.connections.saturating_add(host.fetches))) }
+                        td.num.warn[large] { (size(host.bytes_up)) }
+                        td.num { (size(host.bytes_down)) }
+                    }
+                }
+            }
+        } }
+        (more(denied.len()))
+        @if network.folded > 0 {
+            p.more { (number(network.folded)) " denials came in a flood, and the log holds them as counts." }
+        }
+    };
+    let across = html! { a.button href=(link("/console/egress", &[("repo", &story.started.repo_id)])) { "All attempts" } };
+    Ok(panel("network", "Network", across, body))
+}
+
+/// The rarest reason first, so that a flood of one kind does not push another off the page.
+fn by_rarity(denied: &[DeniedHost]) -> Vec<&DeniedHost> {
+    let mut names = BTreeMap::<_, usize>::new();
+    denied.iter().for_each(|host| *names.entry(host.reason).or_default() += 1);
+    let mut sorted: Vec<_> = denied.iter().collect();
+    sorted.sort_by_key(|host| (names[&host.reason], std::cmp::Reverse(host.count)));
+    sorted
+}
+
+fn start(story: &Story) -> Timestamp {
+    story.receipt.started_at.unwrap_or_default()
+}
+
+fn lane(story: &Story, host: &str, denied: bool) -> Markup {
+    let whole = story.last_time.duration_since(start(story)).as_secs_f64().max(1e-6);
+    let at = |time: Timestamp| {
+        let share = time.duration_since(start(story)).as_secs_f64() / whole;
+        format!("{:.2}%", share.clamp(0.0, 1.0) * 100.0)
+    };
+    let lane = story.lanes.get(&(host.to_owned(), denied));
+    html! {
+        svg aria-hidden="true" {
+            @if let Some(end) = story.setup_ended { rect.setup width=(at(end)) height="100%" {} }
+            line.track x1="0" x2="100%" y1="50%" y2="50%" {}
+            @for &(from, to) in lane.iter().flat_map(|lane| &lane.marks) {
+                line.mark x1=(at(from)) x2=(at(to)) y1="50%" y2="50%" {}
+            }
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! One pass over an attempt's log, in memory that does not grow with its length.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use evidence::{
+    AttemptDir, Decision, Egress, EgressFolded, Event, OTHERS, Phase, PolicyInForce, Receipt,
+    Record, Rules, Started, Via,
+};
+use jiff::Timestamp;
+
+use crate::failure::Result;
+use crate::pages::events::is_denial;
+
+/// For each of ordinary traffic, denials and other events, so that none can crowd out another.
+const MAX_LISTED: usize = 150;
+/// The most marks in one lane. Past this, neighbours are drawn as one.
+const MAX_MARKS: usize = 400;
+
+/// The receipt here is derived from the events, so it shows what a damaged log still says.
+#[derive(Default)]
+pub(in crate::pages) struct Story {
+    pub(super) receipt: Receipt,
+    pub(super) started: Started,
+    pub(super) policy: Option<PolicyInForce>,
+    pub(super) rules: Rules,
+    pub(super) events: u64,
+    pub(super) last_time: Timestamp,
+    /// The last that is known of the setup phase.
+    pub(super) setup_ended: Option<Timestamp>,
+    pub(super) listed: Vec<Record>,
+    /// By host, and whether it was denied.
+    pub(super) lanes: BTreeMap<(String, bool), Lane>,
+    pub(super) models: BTreeSet<String>,
+    /// Why the log could not be read to its end.
+    pub(super) fault: Option<String>,
+    open: BTreeMap<u64, (String, Timestamp)>,
+    counts: [usize; 3],
+}
+
+#[derive(Default)]
+pub(super) struct Lane {
+    pub(super) marks: Vec<(Timestamp, Timestamp)>,
+}
+
+impl Story {
+    pub(super) fn read(dir: &AttemptDir) -> Result<Self> {
+        Self::read_until(dir, |_| false)
+    }
+
+    /// As far as the policy's rules.
+    pub(in crate::pages) fn opening(dir: &AttemptDir) -> Result<Self> {
+        Self::read_until(dir, |story| !story.rules.rules.is_empty())
+    }
+
+    fn read_until(dir: &AttemptDir, enough: impl Fn(&Self) -> bool) -> Result<Self> {
+        let mut story = Self { receipt: Receipt::new(dir.attempt()), ..Self::default() };
+        for record in dir.events()? {
+            match record {
+                Ok(record) => story.add(record),
+                Err(error) => story.fault = Some(error.to_string()),
+            }
+            if enough(&story) {
+                break;
+            }
+        }
+        for (host, start) in std::mem::take(&mut story.open).into_values() {
+            story.mark(&host, false, start, story.last_time);
+        }
+        Ok(story)
+    }
+
+    fn add(&mut self, record: Record) {
+        self.receipt.apply_record(&record);
+        (self.events, self.last_time) = (record.seq, record.time);
+        let now = record.time;
+        match &record.event {
+            Event::Started(started) => self.started = started.clone(),
+            Event::Policy(policy) => self.policy = Some(policy.clone()),
+            Event::Rules(rules) => self.rules = rules.clone(),
+            Event::Setup(_) => self.setup_ended = Some(now),
+            Event::ModelCall(call) if self.models.len() < 8 => {
+                self.models.extend(call.model.clone())
+            }
+            Event::Egress(egress) => self.decided(egress, now),
+            Event::EgressFolded(EgressFolded { host, decision: Decision::Deny { .. }, .. }) => {
+                self.mark(host.as_deref().unwrap_or(OTHERS), true, now, now);
+            }
+            Event::ConnectionEnded(ended) => {
+                let start = self.open.remove(&ended.connection).map_or(now, |(_, start)| start);
+                self.mark(&ended.host, false, start, now);
+            }
+            _ => {}
+        }
+        let class = match record.event {
+            ref event if is_denial(event) && !matches!(event, Event::Verdict(_)) => 0,
+            Event::Egress(_) | Event::EgressFolded(_) | Event::ConnectionEnded(_) => 1,
+            Event::ModelCall(_) | Event::ToolCall(_) | Event::ForgeRead(_) => 1,
+            _ => 2,
+        };
+        if self.counts[class] < MAX_LISTED {
+            self.counts[class] += 1;
+            self.listed.push(record);
+        }
+    }
+
+    fn decided(&mut self, egress: &Egress, now: Timestamp) {
+        if egress.phase == Phase::Setup {
+            self.setup_ended = Some(now);
+        }
+        match (egress.decision, egress.connection) {
+            (Decision::Deny { .. }, _) => self.mark(&egress.host, true, now, now),
+            (_, Some(number)) if egress.via != Via::Dns => {
+                self.open.insert(number, (egress.host.clone(), now));
+            }
+            _ => {}
+        }
+    }
+
+    fn mark(&mut self, host: &str, denied: bool, start: Timestamp, end: Timestamp) {
+        let marks = &mut self.lanes.entry((host.to_owned(), denied)).or_default().marks;
+        marks.push((start, end));
+        if marks.len() > MAX_MARKS {
+            join_closest(marks);
+        }
+    }
+}
+
+/// Closes the smaller half of the gaps, so that a lone connection stays apart from a burst.
+fn join_closest(marks: &mut Vec<(Timestamp, Timestamp)>) {
+    marks.sort_unstable();
+    let mut gaps: Vec<_> =
+        marks.windows(2).map(|pair| pair[1].0.duration_since(pair[0].1)).collect();
+    gaps.sort_unstable();
+    let widest = gaps[gaps.len() / 2];
+    marks.dedup_by(|next, kept| {
+        let joins = next.0.duration_since(kept.1) <= widest;
+        if joins {
+            kept.1 = kept.1.max(next.1);
+        }
+        joins
+    });
+}

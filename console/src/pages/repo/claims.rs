@@ -1,0 +1,148 @@
+//! What is known about a repository, by status.
+
+use axum::extract::Path;
+use axum::response::Response;
+use maud::{Markup, html};
+use store::{Claim, Draft, Kind, Repo, Status};
+
+use super::{find, form_page, text_area};
+use crate::failure::{Failure, Result};
+use crate::layout::Page;
+use crate::params::{Params, link, repo_url};
+use crate::parts::*;
+use crate::visit::{Reply, Submission, Visit};
+
+const GROUPS: [(Status, &str, &str); 3] = [
+    (Status::Suggested, "Suggested", "No agent sees these until a person holds them."),
+    (Status::Held, "Held", "Agents are told these."),
+    (Status::Retired, "Retired", "Kept for the record."),
+];
+
+pub(crate) async fn form(visit: Visit, Path(id): Path<String>) -> Response {
+    let page = move |visit: &Visit| {
+        visit.require_admin()?;
+        let repo = find(visit, &visit.index()?, &id)?;
+        let Some(number) = visit.params.number("claim")? else {
+            return Ok(editor(visit, &repo, &Params::default(), None));
+        };
+        let draft = visit.runner().store()?.claim(&id, number)?.content;
+        let fields = Params::default()
+            .with("claim", number)
+            .with("kind", draft.kind)
+            .with("statement", draft.statement)
+            .with("scope", draft.scope)
+            .with("anchors", draft.anchors.join("\n"));
+        Ok(editor(visit, &repo, &fields, None))
+    };
+    visit.answer(page).await
+}
+
+pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response {
+    form.change(move |visit| apply(visit, &find(visit, &visit.index()?, &id)?)).await
+}
+
+fn apply(visit: &Visit, repo: &Repo) -> Result<Reply> {
+    let (store, fields, author) = (visit.runner().store()?, &visit.params, &visit.viewer.name);
+    match (fields.text("action"), fields.number("claim")?) {
+        ("hold", Some(claim)) => drop(store.hold_claim(&repo.id, claim, author)?),
+        ("retire", Some(claim)) => drop(store.retire_claim(&repo.id, claim, author)?),
+        ("delete", Some(claim)) => store.delete_claim(&repo.id, claim, author)?,
+        ("save", claim) => {
+            if let Err(failure) = save(visit, repo, claim) {
+                return Ok(editor(visit, repo, fields, Some(failure)).into());
+            }
+        }
+        _ => return Err(Failure::invalid("The form must name a claim, and what to do with it.")),
+    }
+    Ok(Reply::see(&repo_url(&repo.id)))
+}
+
+fn save(visit: &Visit, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
+    let (store, fields, author) = (visit.runner().store()?, &visit.params, &visit.viewer.name);
+    let anchors = fields.text("anchors").lines().map(str::trim).filter(|path| !path.is_empty());
+    let mut draft = Draft {
+        kind: fields.word("kind", Kind::ALL)?.ok_or_else(|| Failure::invalid("choose a kind"))?,
+        statement: fields.text("statement").to_owned(),
+        scope: fields.text("scope").to_owned(),
+        anchors: anchors.map(str::to_owned).collect(),
+        evidence: Vec::new(),
+    };
+    let Some(claim) = claim else { return Ok(store.add_claim(repo, &draft, author)?) };
+    draft.evidence = store.claim(&repo.id, claim)?.content.evidence;
+    Ok(store.edit_claim(&repo.id, claim, &draft, author)?)
+}
+
+pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
+    let claims = visit.runner().store()?.claims(&repo.id, None)?;
+    let aside = html! { @if visit.is_admin() { a.button href=(url(repo)) { "Add a claim" } } };
+    let body = html! {
+        @if claims.is_empty() { (empty("Nobody has made a claim about this repository.")) }
+        @for (status, name, meaning) in GROUPS {
+            @let group: Vec<_> = claims.iter().filter(|claim| claim.status == status).collect();
+            @if !group.is_empty() {
+                section id=(status) {
+                    h3.group { (name) span.tag { (group.len()) } span.muted { (meaning) } }
+                    @for claim in group { (item(visit, repo, claim)) }
+                }
+            }
+        }
+    };
+    Ok(panel("claims", "Claims", aside, body))
+}
+
+fn item(visit: &Visit, repo: &Repo, claim: &Claim) -> Markup {
+    let (draft, number) = (&claim.content, claim.id.to_string());
+    html! {
+        article.item {
+            header {
+                span.tag { (draft.kind) }
+                span.muted { "No. " (number) " · " (line(&claim.author)) " · " (claim.updated.strftime("%Y-%m-%d")) }
+                @if visit.is_admin() {
+                    form.actions method="post" action=(url(repo)) {
+                        (visit.csrf_field())
+                        input type="hidden" name="claim" value=(number);
+                        @if claim.status != Status::Held { button name="action" value="hold" { "Hold" } }
+                        a.button.quiet href=(link(&url(repo), &[("claim", &number)])) { "Edit" }
+                        @if claim.status != Status::Retired { button.quiet name="action" value="retire" { "Retire" } }
+                        button.quiet.danger name="action" value="delete" data-confirm="Delete this claim?" { "Delete" }
+                    }
+                }
+            }
+            (block(&draft.statement))
+            @if !draft.scope.is_empty() { p.muted { "Applies to " (line(&draft.scope)) } }
+            @if !draft.anchors.is_empty() { p.chips { @for path in &draft.anchors { code { (line(path)) } } } }
+            @for evidence in &draft.evidence {
+                blockquote {
+                    (block(&evidence.text))
+                    span.muted { (evidence.source.as_str().replace('_', " ")) ", " (evidence.date.strftime("%Y-%m-%d")) }
+                }
+            }
+        }
+    }
+}
+
+fn editor(visit: &Visit, repo: &Repo, fields: &Params, failure: Option<Failure>) -> Page {
+    let is_new = fields.get("claim").is_none();
+    let form = html! {
+        form.fields method="post" action=(url(repo)) {
+            (visit.csrf_field())
+            input type="hidden" name="claim" value=(fields.text("claim"));
+            label { "Kind" select name="kind" autofocus {
+                @for kind in Kind::ALL { option selected[fields.text("kind") == kind.as_str()] { (kind) } }
+            } }
+            label { "Statement" (text_area("statement", 5, fields.text("statement"))) }
+            label { "Where it applies" (text_area("scope", 1, fields.text("scope"))) }
+            label { "Files and folders, one a line" (text_area("anchors", 3, fields.text("anchors"))) }
+            p.hint { @if is_new { "It is held at once, so agents are told it." } @else { "Its status and evidence stay." } }
+            .actions {
+                button.primary name="action" value="save" { "Save" }
+                a.button href=(repo_url(&repo.id)) { "Cancel" }
+            }
+        }
+    };
+    form_page(repo, if is_new { "Add a claim" } else { "Edit a claim" }, failure, form)
+}
+
+fn url(repo: &Repo) -> String {
+    format!("{}/claims", repo_url(&repo.id))
+}

@@ -1,0 +1,58 @@
+//! Text, numbers and times. Markup escapes tags; these also spell out what would not show.
+
+use evidence::{terminal_line, wording};
+use jiff::{SignedDuration, Timestamp};
+use maud::{Markup, html};
+
+/// Untrusted text on one line, which cannot reorder the text around it.
+pub(crate) fn line(text: &str) -> Markup {
+    html! { bdi { (terminal_line(text)) } }
+}
+
+/// Untrusted text of several lines.
+pub(crate) fn block(text: &str) -> Markup {
+    let lines: Vec<_> = text.trim_end().lines().map(spelled_out).collect();
+    html! { .text { (lines.join("\n")) } }
+}
+
+/// One line with its tabs kept.
+pub(crate) fn spelled_out(text: &str) -> String {
+    text.split('\t').map(terminal_line).collect::<Vec<_>>().join("\t")
+}
+
+/// The start of a commit id or digest. A pointer or a copy gets the whole.
+pub(crate) fn short(id: &str) -> Markup {
+    let (start, rest) = id.split_at(wording::abbreviate(id).len());
+    html! {
+        code.id title=(terminal_line(id)) { (terminal_line(start)) span { (terminal_line(rest)) } }
+    }
+}
+
+/// `1,234`. A zero is faint, so that the eye finds the others.
+pub(crate) fn number(value: u64) -> Markup {
+    let digits = value.to_string();
+    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
+    html! { span.zero[value == 0] { (groups.collect::<Vec<_>>().join(",")) } }
+}
+
+pub(crate) fn size(bytes: u64) -> Markup {
+    html! { span.zero[bytes == 0] title=(wording::count(bytes, "byte")) { (wording::size(bytes)) } }
+}
+
+/// In UTC, like the logs.
+pub(crate) fn time(time: Timestamp) -> Markup {
+    html! {
+        time datetime=(time) title=(time) {
+            span.muted { (time.strftime("%Y-%m-%d ")) } (time.strftime("%H:%M:%S"))
+        }
+    }
+}
+
+pub(crate) fn duration(length: SignedDuration) -> String {
+    match length.as_secs() {
+        ..1 => format!("{} ms", length.as_millis().max(0)),
+        1..60 => format!("{:.1} s", length.as_secs_f64()),
+        seconds @ 60..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
+    }
+}
