@@ -10,12 +10,14 @@ use serde_json::json;
 use workspace::{CommitId, FileRead, Origin, Preview, Watch};
 
 use super::terminal::{inert, print, print_json, table};
-use super::{Context, DONE, invoking_user};
+use super::{Context, DONE, invoking_user, review};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Show the rules in force, each with its layer; exit 2 on a mistake
     Check(Check),
+    /// Print the edits to the policy that would have allowed what an attempt was denied
+    Suggest { attempt: String },
 }
 
 #[derive(clap::Args)]
@@ -29,12 +31,16 @@ pub(super) struct Check {
     /// Check this file in place of the commit's baseline
     #[arg(long)]
     file: Option<PathBuf>,
+    /// Show what the file would have denied in this past attempt
+    #[arg(long, value_name = "ATTEMPT", requires = "file", conflicts_with_all = ["repo", "rev"])]
+    against: Option<String>,
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
     match command {
+        Command::Suggest { attempt } => review::suggest(context, &attempt),
         Command::Check(args) => check(context, &args).or_else(|error| {
             if args.json {
                 print_json(&json!({ "error": format!("{error:#}") }))?;
@@ -69,6 +75,9 @@ impl Commit {
 }
 
 fn check(context: &Context, args: &Check) -> Result<ExitCode> {
+    if let (Some(file), Some(attempt)) = (&args.file, &args.against) {
+        return review::against(context, file, attempt, args.json);
+    }
     let config = context.config()?;
     let file = args.file.as_deref().map(Documents::read).transpose()?;
     let commit = match Commit::read(&config, args.repo.as_deref(), args.rev.as_deref()) {

@@ -1,0 +1,93 @@
+//! `runnerd list`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use evidence::Outcome;
+use runner::Runner;
+use search::{AttemptFilter, AttemptSummary, Index, Status};
+
+use super::output::{note, print_json, report_damage, to_the_second};
+use super::scope::{self, Period};
+use crate::cli::terminal::{print, table};
+
+const MAX_TITLE_CHARS: usize = 60;
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// Only on this repository
+    #[arg(long, value_name = "PATH|URL")]
+    repo: Option<String>,
+    /// Only with this outcome
+    #[arg(long, value_parser = status())]
+    outcome: Option<Status>,
+    /// Only those that reached or were denied this host; *.example.com is every name below one
+    #[arg(long, value_name = "NAME", value_parser = scope::host)]
+    host: Option<String>,
+    /// Only those that were denied some host
+    #[arg(long)]
+    denied: bool,
+    #[command(flatten)]
+    period: Period,
+    /// At most this many
+    #[arg(long, short = 'n', value_name = "N")]
+    limit: Option<usize>,
+    /// A JSON array of receipts
+    #[arg(long)]
+    json: bool,
+}
+
+fn status() -> impl TypedValueParser<Value = Status> {
+    let words = Outcome::ALL.iter().map(|outcome| outcome.as_str()).chain(["unfinished"]);
+    PossibleValuesParser::new(words).map(|word| {
+        let outcome = Outcome::ALL.iter().find(|outcome| outcome.as_str() == word);
+        outcome.map_or(Status::Unfinished, |&outcome| Status::Finished(outcome))
+    })
+}
+
+pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
+    let mut index = Index::open(runner.state().path())?;
+    index.refresh()?;
+    let filter = AttemptFilter {
+        repo: scope::repo(&index, args.repo.as_deref())?,
+        status: args.outcome,
+        host: args.host.clone(),
+        with_denials: args.denied,
+        since: args.period.since,
+        until: args.period.until,
+        ..AttemptFilter::default()
+    };
+    let attempts = index.attempts(&filter, None, args.limit.unwrap_or(usize::MAX))?.items;
+    if args.json {
+        let mut receipts = Vec::new();
+        for summary in attempts.iter().filter(|summary| summary.damage.is_none()) {
+            receipts.extend(index.find(&summary.attempt)?.map(|dir| dir.receipt()).transpose()?);
+        }
+        print_json(&receipts)?;
+    } else if attempts.is_empty() {
+        note("No attempts.");
+    } else {
+        let heading = ["ATTEMPT", "STARTED", "OUTCOME", "FILES", "DENIED", "REPOSITORY", "TASK"];
+        let rows = [heading.map(String::from)].into_iter().chain(attempts.iter().map(row));
+        print(table(&rows.collect::<Vec<_>>()))?;
+    }
+    report_damage(&index, None)
+}
+
+fn row(attempt: &AttemptSummary) -> [String; 7] {
+    let unfinished = if attempt.running { "running" } else { "partial" };
+    let mut title = attempt.title.clone();
+    if let Some((end, _)) = title.char_indices().nth(MAX_TITLE_CHARS) {
+        title.replace_range(end.., "…");
+    }
+    [
+        attempt.attempt.clone(),
+        attempt.started_at.map(to_the_second).unwrap_or_default(),
+        attempt.outcome.map_or(unfinished, Outcome::as_str).into(),
+        attempt.files_edited.to_string(),
+        attempt.denials.to_string(),
+        attempt.repo.clone(),
+        title,
+    ]
+}

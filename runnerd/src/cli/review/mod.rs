@@ -1,0 +1,98 @@
+//! The reviewer's commands: reading, searching and verifying past attempts.
+
+mod audit;
+mod bundle;
+mod hindsight;
+mod list;
+mod log;
+mod output;
+mod scope;
+mod web;
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use evidence::TerminalFilter;
+use runner::Runner;
+
+pub(super) use self::hindsight::{against, suggest};
+use super::terminal::{print, print_receipt};
+use super::{Context, DONE};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// List attempts, newest first
+    List(list::Args),
+    /// Print an attempt's receipt
+    Receipt {
+        attempt: String,
+        /// As JSON
+        #[arg(long)]
+        json: bool,
+        /// As Markdown
+        #[arg(long, conflicts_with = "json")]
+        md: bool,
+    },
+    /// Print an attempt's change as a patch, also if it was refused
+    Diff { attempt: String },
+    /// Search the events of one attempt or all, oldest first
+    Log(log::Args),
+    /// Write an attempt's signed evidence, decrypted, into a new folder
+    Export { attempt: String, dir: PathBuf },
+    /// Print the public keys that verify this runner's evidence, as PEM
+    Key {
+        /// Replace the signing key first. Evidence from before still verifies
+        #[arg(long)]
+        rotate: bool,
+    },
+    /// Check an exported bundle, offline and without root; exit 0 only if it is whole and unaltered
+    Verify(bundle::Verify),
+    /// Print what people and callers did, and check that log's chain
+    Audit(audit::Args),
+    /// Serve the reviewers' web pages on loopback, and print a link that signs in
+    Console(web::Args),
+}
+
+pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
+    match command {
+        Command::List(args) => list::main(&open(context)?, &args),
+        Command::Receipt { attempt, json, md } => receipt(&open(context)?, &attempt, json, md),
+        Command::Diff { attempt } => diff(&open(context)?, &attempt),
+        Command::Log(args) => log::main(&open(context)?, &args),
+        Command::Export { attempt, dir } => bundle::export(&open(context)?, &attempt, &dir),
+        Command::Key { rotate } => bundle::key(&context.runner()?, rotate),
+        Command::Verify(args) => bundle::verify(&args),
+        Command::Audit(args) => audit::main(&context.runner()?, &args),
+        Command::Console(args) => web::main(open(context)?, &args),
+    }
+}
+
+/// An attempt whose runner died is finished first, so that it never reads as running.
+fn open(context: &Context) -> Result<Runner> {
+    let runner = context.runner()?;
+    runner.mark_interrupted()?;
+    Ok(runner)
+}
+
+fn receipt(runner: &Runner, attempt: &str, json: bool, markdown: bool) -> Result<ExitCode> {
+    let receipt = runner.state().attempt(attempt)?.receipt()?;
+    match (json, markdown) {
+        (true, _) => output::print_json(&receipt)?,
+        (_, true) => print(receipt.to_markdown())?,
+        _ => print_receipt(&receipt, false)?,
+    }
+    DONE
+}
+
+fn diff(runner: &Runner, attempt: &str) -> Result<ExitCode> {
+    let patch = runner.state().attempt(attempt)?.patch(runner.state().keys()?.data_key())?;
+    // Anywhere but on a terminal, the bytes must stay as `git apply` needs them.
+    let mut filter = TerminalFilter::for_patch();
+    match std::io::stdout().is_terminal() {
+        true => print(filter.push(&patch) + &filter.finish())?,
+        false => print(patch)?,
+    }
+    DONE
+}

@@ -1,0 +1,46 @@
+//! `runnerd console`.
+
+use std::net::Ipv4Addr;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::response::Redirect;
+use axum::routing::get;
+use console::{Console, Viewer};
+use runner::Runner;
+use store::Role;
+use tokio::net::TcpListener;
+
+use super::output::note;
+use crate::cli::terminal::print;
+use crate::cli::{DONE, actor, bad_input};
+
+#[derive(clap::Args)]
+pub(in crate::cli) struct Args {
+    /// The port on 127.0.0.1 [default: any that is free]
+    #[arg(long, default_value_t = 0, hide_default_value = true)]
+    port: u16,
+    /// Allow no change to memory or claims
+    #[arg(long)]
+    read_only: bool,
+}
+
+pub(super) fn main(runner: Runner, args: &Args) -> Result<ExitCode> {
+    let role = if args.read_only { Role::Review } else { Role::Admin };
+    let (console, link) = Console::for_one(Arc::new(runner), Viewer { name: actor(), role });
+    let pages = console.into_router().route("/", get(async || Redirect::to("/console")));
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, args.port)).await.map_err(|cause| {
+                bad_input(format!(
+                    "cannot listen on port {}: {cause}; name another with --port",
+                    args.port
+                ))
+            })?;
+        print(format!("http://{}{link}\n", listener.local_addr()?))?;
+        note("Whoever has this link is signed in as you, until you press Ctrl-C.");
+        axum::serve(listener, pages).await?;
+        DONE
+    })
+}
