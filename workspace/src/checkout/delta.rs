@@ -5,13 +5,11 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use rustix::fs::{CWD, FileType, Mode, mknodat};
-
 use super::build::{Builder, check_shape, is_attributes};
 use super::lock::Lock;
 use super::{Facts, Ownership};
 use crate::error::Context;
-use crate::files::{ancestors, as_path};
+use crate::files::{ancestors, as_path, make_whiteout};
 use crate::git::{EntryMode, TreeEntry};
 use crate::view::View;
 use crate::{Result, limits};
@@ -102,7 +100,7 @@ impl Builder<'_> {
         for path in gone.filter(|path| !files.contains(path)).collect::<BTreeSet<_>>() {
             let target = self.tree.join(as_path(path));
             fs::create_dir_all(target.parent().unwrap_or(&self.tree))?;
-            mknodat(CWD, target, FileType::CharacterDevice, Mode::empty(), 0)?;
+            make_whiteout(&target)?;
         }
         Ok(())
     }

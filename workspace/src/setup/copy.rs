@@ -8,8 +8,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
 use policy::RepoPath;
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, Stat, Timespec, Timestamps, XattrFlags};
-use rustix::fs::{lsetxattr, mknodat, readlinkat, utimensat};
+use rustix::fs::{AtFlags, CWD, OFlags, Stat, Timespec, Timestamps, XattrFlags};
+use rustix::fs::{lsetxattr, readlinkat, utimensat};
 
 use crate::change::Credentials;
 use crate::checkout::Ownership;
@@ -75,9 +75,7 @@ impl Copier<'_> {
         match Kind::of(&stat) {
             // A socket or pipe means nothing once its process is gone.
             Kind::Special => return Ok(()),
-            Kind::Whiteout => {
-                return Ok(mknodat(CWD, target, FileType::CharacterDevice, Mode::empty(), 0)?);
-            }
+            Kind::Whiteout => return Ok(files::make_whiteout(target)?),
             Kind::Dir => self.folder(files::open_dir(dir, name)?.as_fd(), path, target, skip)?,
             Kind::Link => {
                 let destination = readlinkat(dir, name, Vec::new())?;

@@ -1,6 +1,6 @@
 //! Snapshots: the result of setup, kept so that later attempts can skip it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
@@ -215,15 +215,26 @@ fn update_layer(
 }
 
 fn copy_paths(base: &View, paths: &[Vec<u8>], layer: &Path, first_id: u32) -> io::Result<u64> {
+    let changed: HashSet<_> = paths.iter().map(|path| &path[..]).collect();
     // In this order a folder comes before what is in it, and the root first.
-    let all: std::collections::BTreeSet<_> = paths
+    let all: BTreeSet<_> = paths
         .iter()
         .flat_map(|path| ancestors(path).chain([&path[..]]))
         .chain([&b""[..]])
         .collect();
-    let copy =
-        |path: &[u8]| base.at(path, |node| copy_node(&node, &layer.join(as_path(path)), first_id));
-    all.into_iter().map(|path| Ok(copy(path)?.unwrap_or(0))).sum()
+    let copy = |path: &[u8]| {
+        let target = layer.join(as_path(path));
+        if let Some(bytes) = base.at(path, |node| copy_node(&node, &target, first_id))? {
+            return Ok(bytes);
+        }
+        // Setup's version of a deleted file must go too. A whole folder stays, for what setup put in it.
+        let parent = ancestors(path).next_back().unwrap_or_default();
+        if changed.contains(path) && base.at(parent, |node| Ok(node.kind))? == Some(Kind::Dir) {
+            files::make_whiteout(&target)?;
+        }
+        Ok(0)
+    };
+    all.into_iter().map(copy).sum()
 }
 
 fn copy_node(node: &Node, target: &Path, first_id: u32) -> io::Result<u64> {

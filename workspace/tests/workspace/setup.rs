@@ -238,3 +238,21 @@ fn a_snapshot_in_use_is_not_evicted_and_setup_runs_again_once_it_is() {
     assert!(evict_soon(&world.cache, entry).unwrap());
     assert!(find(&checkout).is_none());
 }
+
+#[test]
+fn a_sessions_newer_files_go_above_what_setup_made_on_its_first_commit() {
+    let world = World::new(&format!("{PROJECT}; echo old >src/old"));
+    let first = set_up(&world, "echo setup | tee src/a.txt src/old src/a.out src/deep/c.out");
+    world.commit("echo newer >src/a.txt; rm -r src/old src/deep docs; ln -s /run docs");
+    let mut later = world.prepare(SRC_ONLY);
+    let newer = later.dir.join("newer");
+    later.checkout.write_changes_since(first.checkout.commit(), &newer, 0, &watch()).unwrap();
+    later.above = vec![newer, first.dir.join("setup")];
+    later.mount();
+    assert_eq!(
+        later.sh("grep -r . src | sort"),
+        "src/a.out:setup\nsrc/a.txt:newer\nsrc/deep/c.out:setup"
+    );
+    assert!(!std::path::Path::new("/run/guide.md").exists());
+    assert_eq!(later.files(), NONE);
+}
