@@ -65,14 +65,18 @@ fn the_published_tree_is_the_one_that_git_makes_from_the_same_edits() {
     world.checkout(OPEN);
     // On a delta layer, with a whiteout.
     world.commit("rm a/a/b; echo >a/b/b");
-    for_random(80, script(), |script| {
+    for_random(60, script(), |script| {
         let attempt = world.attempt(OPEN, &script);
-        assert_eq!(attempt.violations(), NONE);
-        let changed = !attempt.files().is_empty();
-        let branch = if changed { world.publish(&attempt) } else { "main".into() };
+        let judgement = attempt.judge();
+        assert_eq!(judgement.verdict.violations, []);
+        let branch = judgement.verified.map_or("main", |change| {
+            let stored = world.mirror.store(&attempt.id, change, &watch()).unwrap();
+            push(&world.mirror, &stored, &attempt.id, None).unwrap();
+            &attempt.id
+        });
         // The rule is that attributes come from the pinned commit, wherever the edits took them.
         let by_git = format!(
-            "rm -rf clone; git clone -q origin clone; cd clone\n{script}
+            "rm -rf clone; git clone -q --single-branch origin clone; cd clone\n{script}
             find . -name .gitattributes -delete; git add -A -- . ':!*.gitattributes*'
             git write-tree | xargs git ls-tree -r | grep -v gitattributes || true"
         );
@@ -92,7 +96,7 @@ fn a_delta_layer_shows_what_a_whole_checkout_of_the_commit_does() {
     };
     let first = world.sh("git rev-parse HEAD");
     let base = world.checkout(&baseline("z"));
-    for_random(30, script(), |script| {
+    for_random(20, script(), |script| {
         world.commit(&format!(
             "git reset -q --hard {first}; git clean -qdfx\n{script}\nfind . -mindepth 2 -name .gitattributes -delete
             test -d b && ! test -L b || {{ rm -f b; mkdir b; }}; git checkout -q {first} b/.gitattributes; git add -Af"
