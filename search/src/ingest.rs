@@ -37,8 +37,10 @@ struct Traffic {
 }
 
 impl Index {
-    pub(crate) fn enrol(&self, id: &str) -> Result<()> {
-        self.db.prepare_cached("INSERT OR IGNORE INTO attempts (id) VALUES (?)")?.execute([id])?;
+    pub(crate) fn enrol(&self, id: &str, inode: Option<i64>) -> Result<()> {
+        let sql = "INSERT INTO attempts (id, inode) VALUES (?1, ?2)
+            ON CONFLICT (id) DO UPDATE SET inode = ?2 WHERE ?2 IS NOT NULL";
+        self.db.prepare_cached(sql)?.execute(params![id, inode])?;
         Ok(())
     }
 
@@ -73,7 +75,7 @@ impl Index {
             // the start tells that from damage.
             self.forget(id)?;
         }
-        self.enrol(id)?;
+        self.enrol(id, None)?;
         self.read_on(id, size, Progress::default(), AttemptSummary::new(id)).map(drop)
     }
 

@@ -1,7 +1,8 @@
 //! Finds the logs that are new, longer or gone, without looking at the others.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs;
+use std::os::unix::fs::DirEntryExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -21,8 +22,8 @@ impl Index {
     pub fn refresh(&mut self) -> Result<()> {
         let _lock = lock(&self.state_dir)?;
         self.follow_listing()?;
-        let mut watched = self.ids("SELECT id FROM attempts WHERE watched")?;
-        watched.extend(list(&self.state_dir.join("running"))?);
+        let mut watched = self.watched()?;
+        watched.extend(list(&self.state_dir.join("running"))?.into_keys());
         watched.sort();
         watched.dedup();
         for batch in watched.chunks(ATTEMPTS_PER_COMMIT) {
@@ -57,35 +58,41 @@ impl Index {
         if stamp.is_some() && stamp == listed {
             return Ok(());
         }
-        let mut present: HashSet<_> = list(&folder)?.into_iter().collect();
+        let mut present = list(&folder)?;
         let transaction = self.db.unchecked_transaction()?;
-        for id in self.ids("SELECT id FROM attempts")? {
-            if !present.remove(&id) {
-                self.forget(&id)?;
+        let mut gone = Vec::new();
+        let mut statement = self.db.prepare("SELECT id, inode FROM attempts")?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let (id, inode): (String, Option<i64>) = (row.get(0)?, row.get(1)?);
+            match (present.get(&id), inode) {
+                (Some(&now), Some(inode)) if now == inode => drop(present.remove(&id)),
+                (Some(_), None) => {}
+                _ => gone.push(id),
             }
         }
+        gone.iter().try_for_each(|id| self.forget(id))?;
         let mut new = Vec::from_iter(present);
         new.sort();
-        new.iter().try_for_each(|id| self.enrol(id))?;
+        new.iter().try_for_each(|(id, inode)| self.enrol(id, Some(*inode)))?;
         self.db.execute("UPDATE listing SET changed = ?1 WHERE changed IS NOT ?1", [stamp])?;
         Ok(transaction.commit()?)
     }
 
-    fn ids(&self, sql: &str) -> Result<Vec<String>> {
-        Ok(self
-            .db
-            .prepare_cached(sql)?
-            .query_map([], |row| row.get(0))?
-            .collect::<Result<_, _>>()?)
+    fn watched(&self) -> Result<Vec<String>> {
+        let mut statement = self.db.prepare("SELECT id FROM attempts WHERE watched")?;
+        Ok(statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 }
 
-fn list(folder: &Path) -> Result<Vec<String>> {
-    let mut ids = Vec::new();
+/// Each attempt with its inode, which changes when a fleet replaces the folder with another try's.
+fn list(folder: &Path) -> Result<HashMap<String, i64>> {
+    let mut attempts = HashMap::new();
     let entries = if_present(fs::read_dir(folder)).map_err(during("list", folder))?;
     for entry in entries.into_iter().flatten() {
-        let name = entry.map_err(during("list", folder))?.file_name();
-        ids.extend(name.into_string().ok().filter(|name| is_attempt_id(name)));
+        let entry = entry.map_err(during("list", folder))?;
+        let id = entry.file_name().into_string().ok().filter(|name| is_attempt_id(name));
+        attempts.extend(id.map(|id| (id, entry.ino().cast_signed())));
     }
-    Ok(ids)
+    Ok(attempts)
 }

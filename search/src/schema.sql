@@ -12,6 +12,8 @@ INSERT INTO listing VALUES (NULL);
 CREATE TABLE attempts (
     key INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
+    -- Of its folder, once that has been listed.
+    inode INTEGER,
     -- Its log may still grow.
     watched INTEGER NOT NULL DEFAULT 1,
     damage TEXT,
@@ -27,6 +29,7 @@ CREATE TABLE attempts (
     summary TEXT,
     progress TEXT
 );
+CREATE INDEX attempts_listed ON attempts (id, inode);
 CREATE INDEX attempts_watched ON attempts (id) WHERE watched;
 CREATE INDEX attempts_damaged ON attempts (id) WHERE damage IS NOT NULL;
 CREATE INDEX attempts_by_repo ON attempts (repo_id, id, repo, started);

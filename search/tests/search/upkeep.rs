@@ -93,6 +93,17 @@ fn a_quiet_folder_is_listed_again_once_it_changes() {
 }
 
 #[test]
+fn a_folder_that_is_replaced_by_another_try_is_read_afresh() {
+    let state = State::new();
+    state.record("att_1", "shop", vec![denied("wiki.example.com")], Outcome::NoChange);
+    state.index();
+    fs::rename(state.dir("att_1").path(), state.path().join("lost")).unwrap();
+    state.record("att_1", "shop", vec![denied(HOST)], Outcome::NoChange);
+    let hosts = state.index().hosts(&EventFilter::default()).unwrap();
+    assert_eq!(hosts.iter().map(|host| &*host.host).collect::<Vec<_>>(), [HOST]);
+}
+
+#[test]
 fn a_log_that_lost_its_end_and_went_on_is_read_afresh() {
     let state = State::new();
     let mut recorder = state.start("att_1", "shop", "task");
