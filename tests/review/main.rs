@@ -1,0 +1,9 @@
+//! The reviewer's commands and the console, through the real binary.
+
+mod access;
+mod browser;
+mod hindsight;
+mod hostile;
+mod proof;
+mod scene;
+mod searching;
