@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::net::UnixDatagram;
 
 use nix::sched::{CloneFlags, setns, unshare};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 use crate::error::{Result, Step};
 use crate::sys;
@@ -19,7 +20,19 @@ impl Network {
     pub fn new() -> Result<Self> {
         on_own_thread(|| {
             unshare(CloneFlags::CLONE_NEWNET)?;
-            sys::raise_loopback(UnixDatagram::unbound()?.as_fd())?;
+            let socket =
+                |family| socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None);
+            let ipv4 = socket(AddressFamily::INET)?;
+            sys::raise_loopback(ipv4.as_fd())?;
+            // With `AI_ADDRCONFIG`, glibc resolves nothing, not even `localhost`, in a family whose
+            // only address is 127.0.0.1 or ::1. The second step fails on a host without IPv6.
+            sys::add_to_loopback_v4(ipv4.as_fd(), Ipv4Addr::new(127, 0, 0, 2))?;
+            if let Ok(ipv6) = socket(AddressFamily::INET6) {
+                let _ = sys::add_to_loopback_v6(
+                    ipv6.as_fd(),
+                    Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1),
+                );
+            }
             File::open("/proc/thread-self/ns/net").map(Self)
         })
         .step("make a network namespace")

@@ -1,6 +1,7 @@
 //! The system calls that no safe wrapper covers.
 
 use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use linux_raw_sys::loop_device::{
@@ -89,13 +90,40 @@ pub(crate) fn abandon_ext4(directory: BorrowedFd<'_>) -> nix::Result<()> {
 
 /// Brings up the loopback device of the namespace that `socket` was made in.
 pub(crate) fn raise_loopback(socket: BorrowedFd<'_>) -> nix::Result<()> {
-    let mut ifr_name = [0; libc::IFNAMSIZ];
-    (ifr_name[0], ifr_name[1]) = (b'l' as _, b'o' as _);
-    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ };
-    let request = libc::ifreq { ifr_name, ifr_ifru };
-    // SAFETY: the request reads one `ifreq`, which outlives the call.
+    let flags = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ };
+    set_device(socket, libc::SIOCSIFFLAGS, "lo", flags)
+}
+
+/// Gives the loopback device a second IPv4 address.
+pub(crate) fn add_to_loopback_v4(socket: BorrowedFd<'_>, address: Ipv4Addr) -> nix::Result<()> {
+    // As in `sockaddr_in`, the address follows two bytes of port.
+    let sa_data = std::array::from_fn(|at| {
+        address.octets().get(at.wrapping_sub(2)).map_or(0, |byte| *byte as _)
+    });
+    let ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as _, sa_data };
+    set_device(socket, libc::SIOCSIFADDR, "lo:1", libc::__c_anonymous_ifr_ifru { ifru_addr })
+}
+
+fn set_device(
+    socket: BorrowedFd<'_>,
+    request: libc::c_ulong,
+    name: &str,
+    ifr_ifru: libc::__c_anonymous_ifr_ifru,
+) -> nix::Result<()> {
+    let ifr_name = std::array::from_fn(|at| name.as_bytes().get(at).map_or(0, |byte| *byte as _));
+    let argument = libc::ifreq { ifr_name, ifr_ifru };
+    // SAFETY: both requests read one `ifreq`, which outlives the call.
+    let result = unsafe { libc::ioctl(socket.as_raw_fd(), request as _, &raw const argument) };
+    Errno::result(result).map(drop)
+}
+
+/// Gives the loopback device, which is the first of every namespace, a second IPv6 address.
+pub(crate) fn add_to_loopback_v6(socket: BorrowedFd<'_>, address: Ipv6Addr) -> nix::Result<()> {
+    let ifr6_addr = libc::in6_addr { s6_addr: address.octets() };
+    let argument = libc::in6_ifreq { ifr6_addr, ifr6_prefixlen: 128, ifr6_ifindex: 1 };
+    // SAFETY: on an IPv6 socket the request reads one `in6_ifreq`, which outlives the call.
     let result =
-        unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) };
+        unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &raw const argument) };
     Errno::result(result).map(drop)
 }
 

@@ -18,6 +18,9 @@ const OURS: &str = "/run/runnerd";
 /// Runtimes size their thread pools by it.
 const CPUS: &str = "/sys/devices/system/cpu";
 
+/// Configuration inside the host's `/usr`. npm keeps registry tokens there.
+const HOST_SETTINGS: [&str; 2] = ["/usr/etc", "/usr/local/etc"];
+
 /// Refuses a host path that would cover, or lie in, what the sandbox makes itself.
 pub(crate) fn check_place(path: &Path) -> Result<()> {
     let shown = path.display();
@@ -67,6 +70,14 @@ impl RootFs {
         if Path::new(CPUS).exists() {
             root.image.push(Mount::ReadOnly { source: CPUS.into(), at: CPUS.into() });
         }
+        let settings = HOST_SETTINGS.into_iter().map(Path::new).filter(|path| {
+            let is_plain_folder =
+                path.canonicalize().is_ok_and(|real| real == *path && real.is_dir());
+            image.digest.is_none()
+                && is_plain_folder
+                && !shown.iter().any(|shown| shown.starts_with(path))
+        });
+        root.image.extend(settings.map(|at| Mount::Hidden { at: at.into() }));
         root.hide_secrets(runner);
         Ok(root)
     }

@@ -1,0 +1,164 @@
+//! Cancels, crashes and leftovers.
+
+use std::fs;
+use std::path::PathBuf;
+
+use harness::{Host, Running, clean, finish, wait_for};
+use serde_json::Value;
+
+use crate::{OPEN, cgroups_of, descendants, id, is_alive, kill, playing};
+
+/// What a running attempt holds on the host.
+struct Held {
+    processes: Vec<u32>,
+    cgroups: Vec<PathBuf>,
+}
+
+impl Held {
+    fn by(running: &mut Running) -> Self {
+        running.wait_until_it_says("waiting");
+        let cgroups = playing(running.pid(), "__init").into_iter().flat_map(cgroups_of).collect();
+        Self { processes: descendants(running.pid()), cgroups }
+    }
+
+    fn is_given_back(&self, host: &Host) {
+        assert!(!self.processes.iter().any(|pid| is_alive(*pid)));
+        assert!(!self.cgroups.iter().any(|group| group.exists()), "{:?}", self.cgroups);
+        wait_for("the loop devices to go", || (loop_devices(host) == 0).then_some(()));
+    }
+}
+
+fn loop_devices(host: &Host) -> usize {
+    let devices = fs::read_dir("/sys/block").unwrap().flatten();
+    let backing =
+        devices.flat_map(|device| fs::read_to_string(device.path().join("loop/backing_file")));
+    backing.filter(|file| file.starts_with(host.path("").to_str().unwrap())).count()
+}
+
+fn only_attempt(host: &Host) -> Value {
+    let name = host.path("state/attempts").read_dir().unwrap().next().unwrap().unwrap().file_name();
+    host.runnerd(&["receipt", name.to_str().unwrap(), "--json"]).exits(0).json()
+}
+
+#[test]
+fn a_hundred_attempts_leave_nothing_but_their_evidence() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    let look = || {
+        let files = finish(
+            clean("find")
+                .arg(host.path("state"))
+                .args(["-name", "attempts", "-prune", "-o", "-print"]),
+        );
+        (
+            files.exits(0).stdout.lines().count(),
+            fs::read_to_string("/proc/thread-self/mountinfo").unwrap(),
+        )
+    };
+    host.run(&repo, &[], "true").receipt("no_change");
+    let before = look();
+    for turn in 0..99 {
+        host.run(&repo, &[], "echo x >/tmp/x; echo x >new; false").receipt("failed");
+        assert!(loop_devices(&host) < 5, "after {turn}");
+    }
+    let mut last =
+        host.start(&repo, &[], "echo waiting; until [ -e $SHARE/done ]; do sleep 0.02; done");
+    let held = Held::by(&mut last);
+    assert_ne!(loop_devices(&host), 0);
+    host.write("share/done", "");
+    last.wait().receipt("no_change");
+    held.is_given_back(&host);
+    assert_eq!(look(), before);
+}
+
+#[test]
+fn a_cancel_at_any_moment_leaves_a_shown_folder_intact() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    let canary = host.write("share/canary/file", "intact");
+    repo.sh("chmod -R a+rwX ../../share");
+    for turn in 0..15 {
+        let running =
+            host.start(&repo, &["--setup", "rm -rf $SHARE/canary 2>/dev/null; true"], "sleep 170");
+        wait_for("the attempt to begin", || {
+            (host.path("state/attempts").read_dir().ok()?.count() > turn).then_some(())
+        });
+        std::thread::sleep(std::time::Duration::from_millis(turn as u64 * 7));
+        running.signal("INT");
+        assert_eq!(running.wait().receipt("failed")["ended"], "cancelled");
+    }
+    assert_eq!(fs::read_to_string(canary).unwrap(), "intact");
+    assert_eq!(host.path("state/running").read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_forking_child_a_closed_folder_and_a_very_deep_tree_are_all_gone_afterwards() {
+    let host = Host::new();
+    host.configure("limits.pids = 50");
+    let script = "echo work >new; mkdir -m 000 /tmp/closed closed
+        python3 -c 'import os; os.chdir(\"/tmp\"); [(os.mkdir(\"d\"), os.chdir(\"d\")) for _ in range(5000)]'
+        setsid sh -c 'for turn in $(seq 2000); do sleep 0.3 & sleep 0.02; done' >/dev/null 2>&1 &
+        echo waiting; sleep 170";
+    let repo = host.project(OPEN);
+    let mut running = host.start(&repo, &[], script);
+    let held = Held::by(&mut running);
+    running.signal("INT");
+    let receipt = running.wait().receipt("failed");
+    held.is_given_back(&host);
+    assert_eq!((&receipt["ended"], repo.new_branches().len()), (&"cancelled".into(), 0));
+    host.runnerd(&["diff", id(&receipt)]).exits(0).says("+work");
+}
+
+#[test]
+fn when_the_runner_is_killed_its_sandboxes_die_and_the_attempt_shows_interrupted() {
+    let host = Host::new();
+    host.configure(&format!("services.'redis:7'.prefix = {:?}", harness::tool("redis-7")));
+    let repo = host.project(r#"{"policy": {}, "environment": {"services": ["redis:7"]}}"#);
+    let mut running =
+        host.start(&repo, &["--start-service", "redis:7"], "touch new; echo waiting; sleep 170");
+    let held = Held::by(&mut running);
+    running.signal("KILL");
+    running.wait();
+    wait_for("the sandboxes to die", || {
+        (!held.processes.iter().any(|pid| is_alive(*pid))).then_some(())
+    });
+    let receipt = only_attempt(&host);
+    assert_eq!((&receipt["outcome"], &receipt["ended"]), (&"failed".into(), &"interrupted".into()));
+    host.run(&repo, &[], "true").receipt("no_change");
+    held.is_given_back(&host);
+    assert_eq!(repo.new_branches(), [""; 0]);
+}
+
+#[test]
+fn a_killed_broker_or_init_fails_the_attempt_and_publishes_nothing() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    for (role, cause) in [("__broker", "the broker died"), ("__init", "init died")] {
+        let mut running = host.start(&repo, &[], "echo work >new; echo waiting; sleep 170");
+        let held = Held::by(&mut running);
+        kill(playing(running.pid(), role)[0]);
+        let receipt = running.wait().says(cause).receipt("failed");
+        held.is_given_back(&host);
+        assert_eq!((&receipt["ended"], repo.new_branches().len()), (&"interrupted".into(), 0));
+        host.runnerd(&["diff", id(&receipt)]).exits(0).says("+work");
+    }
+}
+
+#[test]
+fn when_the_log_cannot_be_written_egress_stops_and_nothing_is_published() {
+    let host = Host::new();
+    let origin = host.origin(crate::DOCS, |_| sealed::respond(200, "text/plain", ""));
+    let repo = host.project(crate::WITH_DOCS);
+    host.run(&repo, &[], "true").receipt("no_change");
+    let script = "touch new; for turn in $(seq 2000); do curl -s --cacert $CA https://docs.example.test/ || true; done";
+    let run = host.attempt(&repo, &[], script);
+    // A disk so small that the log fills it, in a mount namespace that ends with the command.
+    let wrapper = "mount -t tmpfs -o size=16k small state/attempts; \"$0\" \"$@\" || status=$?
+        grep -c '\"decision\":\"allow\"' state/attempts/*/events.jsonl >logged; exit $status";
+    let mut small = clean("unshare");
+    small.args(["--mount", "sh", "-ec", wrapper]).arg(run.get_program()).args(run.get_args());
+    finish(small.current_dir(host.path(""))).says("No space left").receipt("failed");
+    let logged: usize = fs::read_to_string(host.path("logged")).unwrap().trim().parse().unwrap();
+    assert!((1..=logged).contains(&origin.heard()), "{} of {logged}", origin.heard());
+    assert_eq!(repo.new_branches(), [""; 0]);
+}
