@@ -11,7 +11,7 @@ use super::Attempt;
 use super::agent::Left;
 use super::plan::Plan;
 use crate::cell::Cell;
-use crate::error::{Result, invalid};
+use crate::error::{Result, failed, invalid};
 
 impl Attempt<'_> {
     /// Puts the memory into the agent's empty upper directory, if the policy allows it.
@@ -24,7 +24,10 @@ impl Attempt<'_> {
         if !plan.pinned.policy.memory() {
             return Ok(None);
         }
-        let memory = self.runner.store()?.memory(&plan.pinned.source.origin().id())?;
+        let memory =
+            self.runner.store()?.memory(&plan.pinned.source.origin().id()).map_err(|cause| {
+                failed(format!("{cause}. If it is lost, start afresh with `runnerd memory delete`"))
+            })?;
         let why = match plan.checkout.plant_memory(
             upper.as_fd(),
             cell.ids.base(),
