@@ -93,7 +93,7 @@ impl Live<'_> {
         let mut tail = Tail::new(plan.launch.output_wanted());
         match self.run_phase(&sandbox, command, Some(&workspace), &mut tail)? {
             Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
-                Err(attempt.not_started(&plan.launch.argv[0], &exit, plan.launch.hint()))
+                Err(attempt.not_started(&plan.launch.argv[0], &exit, plan.launch.hint().as_deref()))
             }
             stop => Ok(Left { workspace, memory, stop, output: attempt.masked(&mut tail) }),
         }
@@ -190,7 +190,8 @@ impl Attempt<'_> {
 
     /// The final message, the agent's own trace, and memory.
     pub(super) fn keep_what_the_agent_left(&self, plan: &Plan, left: &Left) -> Result<()> {
-        if let Some(text) = plan.launch.final_message(&left.output, left.workspace.home.as_fd()) {
+        let (home, credentials) = (left.workspace.home.as_fd(), self.journal.credentials());
+        if let Some(text) = plan.launch.final_message(&left.output, home, &credentials) {
             self.journal.append(Event::FinalMessage { text })?;
         }
         if let Some(trace) = plan.launch.trace(left.workspace.merged.as_fd()) {

@@ -134,7 +134,7 @@ impl Config {
             .env
             .iter()
             .try_for_each(|(name, value)| request::check_variable(name, value))?;
-        self.agents.iter().try_for_each(|(name, recipe)| recipe.check(name))
+        self.agents.keys().try_for_each(|name| self.recipe(name)?.check(name))
     }
 
     /// The built-in services and the operator's.
@@ -163,8 +163,7 @@ impl Config {
 
     /// The operator's recipe of that name, or else the built-in one.
     pub(crate) fn recipe(&self, name: &str) -> Result<Recipe> {
-        let mut all = recipes::built_in();
-        all.extend(self.agents.clone());
+        let mut all = recipes::all(&self.agents);
         all.remove(name).ok_or_else(|| {
             let known = all.into_keys().collect::<Vec<_>>().join(", ");
             invalid(format_args!("there is no agent {name:?}; the recipes are {known}"))

@@ -3,7 +3,7 @@
 mod leavings;
 
 use std::collections::BTreeMap;
-use std::path::{Component, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use policy::Policy;
 use serde::Deserialize;
@@ -12,13 +12,16 @@ use self::leavings::FinalMessage;
 use crate::error::{Result, invalid};
 use crate::request::{check_variable, random_hex};
 
+const PROVIDERS: [&str; 2] = ["anthropic", "openai"];
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Recipe {
     command: Vec<Words>,
     /// One of these must be configured. Empty for an agent that needs no gateway.
     providers: Vec<String>,
-    model: Option<String>,
+    /// By provider, for an attempt that names no model.
+    default_model: BTreeMap<String, String>,
     env: BTreeMap<String, String>,
     /// By their paths in the agent's home.
     files: BTreeMap<PathBuf, String>,
@@ -58,49 +61,104 @@ pub(crate) struct Launch {
     recipe: Recipe,
 }
 
-pub(crate) fn built_in() -> BTreeMap<String, Recipe> {
-    toml::from_str(include_str!("built_in.toml")).expect("the built-in recipes parse")
+/// The built-in recipes and the operator's. A table with no command amends the built-in one.
+pub(crate) fn all(operators: &BTreeMap<String, Recipe>) -> BTreeMap<String, Recipe> {
+    let mut all: BTreeMap<String, Recipe> =
+        toml::from_str(include_str!("built_in.toml")).expect("the built-in recipes parse");
+    for (name, recipe) in operators.clone() {
+        match all.get_mut(&name).filter(|_| recipe.command.is_empty()) {
+            Some(built_in) => built_in.amend(recipe),
+            None => drop(all.insert(name, recipe)),
+        }
+    }
+    all
 }
 
 impl Recipe {
+    fn amend(&mut self, more: Self) {
+        if !more.providers.is_empty() {
+            self.providers = more.providers;
+        }
+        self.default_model.extend(more.default_model);
+        self.env.extend(more.env);
+        self.files.extend(more.files);
+        self.scratch_paths.extend(more.scratch_paths);
+        self.final_message = more.final_message.or(self.final_message.take());
+        self.trace = more.trace.or(self.trace.take());
+        self.hint = more.hint.or(self.hint.take());
+    }
+
     pub(crate) fn check(&self, name: &str) -> Result<()> {
-        let wrong = |problem: String| Err(invalid(format!("in [agents.{name:?}]: {problem}")));
+        self.find_mistake().map_err(|mistake| invalid(format!("in [agents.{name:?}]: {mistake}")))
+    }
+
+    fn find_mistake(&self) -> Result<()> {
         if !matches!(self.command.first(), Some(Words::One(_))) {
-            return wrong("command must start with a program".into());
+            return Err(invalid("command must start with a program"));
         }
-        let stays_home = |path: &&PathBuf| {
-            path.file_name().is_some()
-                && path.components().all(|part| matches!(part, Component::Normal(_)))
-        };
-        if let Some(path) = self.files.keys().find(|path| !stays_home(path)) {
-            return wrong(format!(
-                "the file {path:?} must be a path from the agent's home, with no `..`"
-            ));
+        let read = self.final_message.iter().flat_map(FinalMessage::file);
+        let mut paths = self.files.keys().map(PathBuf::as_path).chain(read.map(Path::new));
+        if let Some(path) = paths.find(|path| !stays_inside(path)) {
+            return Err(invalid(format!(
+                "the file {path:?} must be a path from the agent's home, with no `~` or `..`"
+            )));
         }
-        if let Some(other) =
-            self.providers.iter().find(|name| !["anthropic", "openai"].contains(&name.as_str()))
-        {
-            return wrong(format!(
+        if let Some(path) = self.trace.as_ref().filter(|path| !stays_inside(Path::new(path))) {
+            return Err(invalid(format!(
+                "the trace {path:?} must be a path from the workspace, with no `..`"
+            )));
+        }
+        let mut providers = self.providers.iter().chain(self.default_model.keys());
+        if let Some(other) = providers.find(|name| !PROVIDERS.contains(&name.as_str())) {
+            return Err(invalid(format!(
                 "there is no provider {other:?}; write \"anthropic\" or \"openai\""
-            ));
+            )));
         }
+        self.final_message.iter().try_for_each(FinalMessage::check)?;
+        self.default_model.values().try_for_each(|model| check_model(model).map(drop))?;
         self.env.iter().try_for_each(|(name, value)| check_variable(name, value))
     }
 
-    pub(crate) fn launch(self, name: &str, facts: &Facts<'_>) -> Result<Launch> {
-        let provider =
-            self.providers.iter().find(|wanted| facts.providers.contains(&wanted.as_str()));
-        if let (None, Some(wanted)) = (provider, self.providers.first()) {
-            return Err(invalid(format!(
-                "the agent {name} needs a model provider; add a [gateway.{wanted}] table with key_file to the configuration"
-            )));
+    /// The provider and the model. `PROVIDER/MODEL` picks among a recipe's several providers.
+    fn choose<'a>(
+        &'a self,
+        name: &str,
+        facts: &Facts<'a>,
+    ) -> Result<(Option<&'a str>, Option<&'a str>)> {
+        let spoken = self.providers.iter().map(String::as_str);
+        let usable: Vec<_> = spoken.clone().filter(|one| facts.providers.contains(one)).collect();
+        let picked = facts.model.and_then(|model| model.split_once('/'));
+        let picked = picked.filter(|(one, _)| self.providers.len() > 1 && usable.contains(one));
+        match (usable.as_slice(), picked, facts.model) {
+            ([], _, model) if self.providers.is_empty() => Ok((None, model)),
+            ([], ..) => {
+                let tables: Vec<_> = spoken.map(|one| format!("[gateway.{one}]")).collect();
+                Err(invalid(format!(
+                    "the agent {name} needs a model provider; add a {} table with key_file to the \
+                     configuration",
+                    tables.join(" or ")
+                )))
+            }
+            (_, Some((provider, model)), _) => Ok((Some(provider), Some(model))),
+            ([first, ..], _, None) => {
+                Ok((Some(first), self.default_model.get(*first).map(String::as_str)))
+            }
+            ([only], _, model) => Ok((Some(only), model)),
+            ([first, second, ..], _, Some(model)) => Err(invalid(format!(
+                "the agent {name} can use either provider; write the model as {first}/{model} or \
+                 {second}/{model}"
+            ))),
         }
-        let model = facts.model.or(self.model.as_deref()).map(check_model).transpose()?;
+    }
+
+    pub(crate) fn launch(self, name: &str, facts: &Facts<'_>) -> Result<Launch> {
+        let (provider, model) = self.choose(name, facts)?;
+        let model = model.map(check_model).transpose()?;
         let values = Values([
             ("task", Some(facts.task.into())),
             ("task_file", Some(facts.task_file.into())),
             ("model", model.map(Into::into)),
-            ("provider", provider.cloned()),
+            ("provider", provider.map(Into::into)),
             ("gateway", Some(format!("http://{}", broker::GATEWAY_ADDRESS))),
             ("token_cap", facts.token_cap.map(|cap| cap.to_string())),
             ("capped_run_id", facts.token_cap.map(|_| format!("run_{}", random_hex::<16>()))),
@@ -109,7 +167,12 @@ impl Recipe {
         ]);
         let needed = |text: &String| {
             values.fill(text).map_err(|missing| {
-                invalid(format!("the agent {name} needs --{}", missing.replace('_', "-")))
+                let wanted = match missing {
+                    "model" => "--model",
+                    "provider" => "`providers` in its recipe",
+                    _ => "--token-cap",
+                };
+                invalid(format!("the agent {name} needs {wanted}"))
             })
         };
         let mut argv = Vec::new();
@@ -139,6 +202,11 @@ impl Recipe {
             recipe: self.clone(),
         })
     }
+}
+
+fn stays_inside(path: &Path) -> bool {
+    let plain = |part| matches!(part, Component::Normal(name) if name != "~");
+    path.file_name().is_some() && path.components().all(plain)
 }
 
 /// A model's name goes into commands and configuration files as it is.
@@ -182,7 +250,12 @@ impl Launch {
         &self.recipe.scratch_paths
     }
 
-    pub(crate) fn hint(&self) -> Option<&str> {
-        self.recipe.hint.as_deref()
+    /// What to do about a recipe's missing program.
+    pub(crate) fn hint(&self) -> Option<String> {
+        let own = self.recipe.hint.as_ref()?.trim_end_matches('.');
+        Some(format!(
+            "{own}. The sandbox sees a program outside /usr only if its folder and its \
+             interpreter's are in sandbox.read_only, and its bin folder in the PATH of sandbox.env"
+        ))
     }
 }
