@@ -1,0 +1,1 @@
+//! Claims, from a suggestion to an agent that is told of it.
