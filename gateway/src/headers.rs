@@ -18,7 +18,10 @@ const TO_PROVIDER: &[&str] = &[
     "session_id",
     "x-app",
     "x-client-request-id",
-    "x-codex-",
+    // Not the family: `x-codex-exclude` names fields, usage among them, to leave out of the reply.
+    "x-codex-beta-features",
+    "x-codex-turn-",
+    "x-codex-window-id",
     "x-openai-internal-codex-",
     "x-stainless-",
 ];

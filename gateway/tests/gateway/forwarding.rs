@@ -18,6 +18,8 @@ async fn the_token_is_swapped_for_the_key_and_only_listed_headers_cross() {
         .header("anthropic-beta", "a")
         .header("anthropic-beta", "b")
         .header("cookie", "c")
+        .header("x-codex-exclude", "usage")
+        .header("x-codex-turn-state", "s")
         .header("host", "other.example.test")
         .header("openai-organization", "other");
     let reply = rig.send(request.body(simple().to_string().into()).unwrap());
@@ -33,6 +35,7 @@ async fn the_token_is_swapped_for_the_key_and_only_listed_headers_cross() {
         JSON,
         "host: a.example.test",
         &format!("x-api-key: {KEY}"),
+        "x-codex-turn-state: s",
     ];
     assert_eq!(lines, expected);
     asked.reply(200, "set-cookie: s\r\nrequest-id: r", "{}").await;
