@@ -29,7 +29,7 @@ impl Runner {
         }
     }
 
-    /// Looks once for each new commit that an attempt starts from. It never holds an attempt back.
+    /// Looks once for each new commit that an attempt starts from. It never fails an attempt.
     pub(crate) fn suggest_reverts(&self, source: &Source, base: &CommitId, watch: &Watch) {
         let (list, seen) =
             (self.published_list(source), self.published_list(source).with_extension("seen"));
@@ -58,7 +58,13 @@ impl Runner {
         // Retention may have deleted what the claim would be made of.
         let Ok(dir) = self.state().attempt(attempt) else { return Ok(()) };
         let receipt = dir.receipt()?;
-        let cut = |text: &str, length| text.trim().chars().take(length).collect::<String>();
+        // One claim that the store refuses would keep every older revert from being suggested.
+        let cut = |text: &str, length| {
+            let plain = text.trim().chars().filter(|c| !c.is_control() || matches!(c, '\n' | '\t'));
+            plain.take(length).collect::<String>()
+        };
+        let paths = receipt.change.files.iter().map(|file| file.path.clone());
+        let anchors = paths.filter(|path| !path.trim().is_empty() && path.len() <= 500);
         let subject = receipt.task.as_deref().and_then(first_line).unwrap_or("(no task)");
         let draft = Draft {
             kind: Kind::Rejected,
@@ -67,7 +73,7 @@ impl Runner {
                 cut(subject, 500)
             ),
             scope: String::new(),
-            anchors: receipt.change.files.iter().take(32).map(|file| file.path.clone()).collect(),
+            anchors: anchors.take(32).collect(),
             evidence: vec![Evidence {
                 source: store::Source::Quote,
                 text: cut(&format!("{}: {}", revert.commit, revert.message), 600),
