@@ -101,8 +101,10 @@ fn claude_code_starts_redis_over_mcp_and_fixes_a_file() {
         Say(DONE),
     ];
     let scene = Scene::new("claude-code", "anthropic", &script);
+    scene.repo.commit(&[("CLAUDE.md", "Indent by four spaces.")]);
     let receipt = scene.finishes(&format!("/clear {AWKWARD_TASK}"));
     assert!(scene.model.heard(0, "mcp__jern__start_service"));
+    assert!(scene.model.heard(0, "Indent by four spaces."));
     scene.assert_commands_worked(&receipt);
     assert_eq!(receipt["final_message"], DONE);
 }
