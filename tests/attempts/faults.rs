@@ -24,15 +24,8 @@ impl Held {
     fn is_given_back(&self, host: &Host) {
         assert!(!self.processes.iter().any(|pid| is_alive(*pid)));
         assert!(!self.cgroups.iter().any(|group| group.exists()), "{:?}", self.cgroups);
-        wait_for("the loop devices to go", || (loop_devices(host) == 0).then_some(()));
+        wait_for("the loop devices to go", || (host.loop_devices() == 0).then_some(()));
     }
-}
-
-fn loop_devices(host: &Host) -> usize {
-    let devices = fs::read_dir("/sys/block").unwrap().flatten();
-    let backing =
-        devices.flat_map(|device| fs::read_to_string(device.path().join("loop/backing_file")));
-    backing.filter(|file| file.starts_with(host.path("").to_str().unwrap())).count()
 }
 
 fn only_attempt(host: &Host) -> Value {
@@ -59,12 +52,12 @@ fn a_hundred_attempts_leave_nothing_but_their_evidence() {
     let before = look();
     for turn in 0..99 {
         host.run(&repo, &[], "echo x >/tmp/x; echo x >new; false").receipt("failed");
-        assert!(loop_devices(&host) < 5, "after {turn}");
+        assert!(host.loop_devices() < 5, "after {turn}");
     }
     let mut last =
         host.start(&repo, &[], "echo waiting; until [ -e $SHARE/done ]; do sleep 0.02; done");
     let held = Held::by(&mut last);
-    assert_ne!(loop_devices(&host), 0);
+    assert_ne!(host.loop_devices(), 0);
     host.write("share/done", "");
     last.wait().receipt("no_change");
     held.is_given_back(&host);

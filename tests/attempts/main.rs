@@ -15,9 +15,7 @@ mod setup;
 mod sources;
 mod tools;
 
-use std::fs;
-use std::path::PathBuf;
-
+use harness::{cgroups_of, descendants, is_alive, kill, playing};
 use serde_json::Value;
 
 const OPEN: &str = r#"{"policy": {}}"#;
@@ -47,40 +45,6 @@ fn denied(receipt: &Value) -> Vec<String> {
 
 fn id(receipt: &Value) -> &str {
     receipt["attempt"].as_str().unwrap()
-}
-
-/// Every process beneath `pid`.
-fn descendants(pid: u32) -> Vec<u32> {
-    let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let lists: String =
-        threads.flat_map(|thread| fs::read_to_string(thread.path().join("children"))).collect();
-    let children = lists.split_whitespace().map(|child| child.parse().unwrap());
-    children.flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
-}
-
-/// The processes beneath `pid` whose command line holds `word`.
-fn playing(pid: u32, word: &str) -> Vec<u32> {
-    let plays = |child: &u32| {
-        fs::read_to_string(format!("/proc/{child}/cmdline")).is_ok_and(|line| line.contains(word))
-    };
-    descendants(pid).into_iter().filter(plays).collect()
-}
-
-fn is_alive(pid: u32) -> bool {
-    fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
-}
-
-fn kill(pid: u32) {
-    harness::finish(harness::clean("sh").args(["-c", &format!("kill -KILL {pid}")])).exits(0);
-}
-
-/// The folders of the runner's cgroups that a process is in.
-fn cgroups_of(pid: u32) -> Vec<PathBuf> {
-    let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap();
-    let name = groups.split(['/', '\n']).rfind(|name| name.starts_with("runnerd-")).unwrap();
-    let found = harness::finish(harness::clean("find").args(["/sys/fs/cgroup/", "-name", name]));
-    assert_ne!(found.stdout, "");
-    found.stdout.lines().map(Into::into).collect()
 }
 
 /// Every byte of the state directory's logs and receipts, and of an attempt's exported bundle.

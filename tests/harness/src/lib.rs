@@ -2,6 +2,7 @@
 //!
 //! Start each test with [`Host::new`]. Whatever goes wrong in here panics, with what was printed.
 
+mod held;
 mod host;
 mod process;
 mod repo;
@@ -9,14 +10,15 @@ mod repo;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+pub use held::{cgroups_of, descendants, is_alive, kill, playing};
 pub use host::Host;
 pub use process::{Ran, Running, clean, finish};
 pub use repo::Repo;
 
-/// The `runnerd` that cargo built beside the running test.
+/// `$RUNNERD_BINARY`, or else the `runnerd` that cargo built beside the running test.
 pub fn binary() -> PathBuf {
     let test = std::env::current_exe().unwrap();
-    test.ancestors().nth(2).unwrap().join("runnerd")
+    std::env::var_os("RUNNERD_BINARY").map_or(test.ancestors().nth(2).unwrap().join("runnerd"), Into::into)
 }
 
 /// The root of this project's checkout.

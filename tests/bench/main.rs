@@ -1,0 +1,42 @@
+//! runnerd beside its peers, in turns, in the sealed network. `scripts/bench` builds and runs it.
+
+mod load;
+mod memory;
+mod peers;
+mod project;
+mod repository;
+mod services;
+mod start;
+mod tunnels;
+mod turns;
+
+use harness::Host;
+
+const BENCHMARKS: [(&str, fn(&Host)); 7] = [
+    ("start", start::measure),
+    ("repository", repository::measure),
+    ("tunnels", tunnels::measure),
+    ("relay", services::relay),
+    ("postgres", services::postgres),
+    ("memory", memory::measure),
+    ("project", project::measure),
+];
+
+fn main() {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    if load::play_role(&arguments) {
+        return;
+    }
+    let known = BENCHMARKS.map(|(name, _)| name);
+    if let Some(other) = arguments.iter().find(|name| !known.contains(&name.as_str())) {
+        eprintln!("There is no benchmark {other:?}. They are: {}", known.join(", "));
+        std::process::exit(2);
+    }
+    sealed::enter();
+    println!("| Work | runnerd | Beside | Ratio | Goal | Met |\n|---|---|---|---|---|---|");
+    for (name, measure) in BENCHMARKS {
+        if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
+            measure(&Host::in_this_network());
+        }
+    }
+}

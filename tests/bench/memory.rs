@@ -1,0 +1,49 @@
+//! What an idle sandbox costs beside the program in it.
+
+use harness::{Host, Running, descendants, playing, wait_for};
+
+use crate::peers::{Runc, srt};
+use crate::turns::{Goal, row};
+
+const ATTEMPTS: usize = 200;
+/// The peers need far more memory, and share little of it.
+const PEERS: usize = 20;
+
+fn is_sleeper(pid: &u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|name| name == "sleep\n")
+}
+
+/// MiB of PSS for each sandbox, once `count` of them sleep. It ends the sleepers afterwards.
+fn each(roots: &[Running], count: usize) -> f64 {
+    let sleepers = wait_for("every sandbox to idle", || {
+        std::thread::sleep(std::time::Duration::from_millis(500));
+        let sleepers: Vec<_> = roots.iter().flat_map(|root| playing(root.pid(), "sleep")).filter(is_sleeper).collect();
+        (sleepers.len() == count).then_some(sleepers)
+    });
+    let kibibytes = |pid| {
+        let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
+        rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse::<f64>().ok())
+    };
+    let all = roots.iter().flat_map(|root| descendants(root.pid()).into_iter().chain([root.pid()]));
+    let total: f64 = all.filter(|pid| !is_sleeper(pid)).filter_map(kibibytes).sum();
+    sleepers.into_iter().for_each(harness::kill);
+    total / 1024.0 / count as f64
+}
+
+fn of_separate(count: usize, mut command: impl FnMut() -> std::process::Command) -> f64 {
+    let commands: Vec<_> = (0..count).map(|_| command()).collect();
+    let running: Vec<_> = commands.into_iter().map(|mut command| Running::start(&mut command)).collect();
+    let mebibytes = each(&running, count);
+    running.into_iter().for_each(|running| drop(running.wait()));
+    mebibytes
+}
+
+pub(crate) fn measure(host: &Host) {
+    let repo = host.project(r#"{"policy": {}, "environment": {"network_allow": ["docs.example.test"]}}"#);
+    host.run(&repo, &[], "true").receipt("no_change");
+    let runc = Runc::new(host, &["/bin/sleep", "170"]);
+    let (runc, srt) = (of_separate(PEERS, || runc.run()), of_separate(PEERS, || srt(host, "sleep 170")));
+    let separate = of_separate(ATTEMPTS, || host.attempt(&repo, &[], "exec sleep 170"));
+    row("PSS for each of 200 idle `run`s", "MiB", separate, ("runc", runc), Goal::AtMost(3.0));
+    row("PSS for each of 200 idle `run`s", "MiB", separate, ("srt", srt), Goal::None);
+}
