@@ -52,6 +52,14 @@ impl ForgeConfig {
         self.folder = Some(folder);
     }
 
+    /// The programs of the token commands: each a whole path, or a name to look for on `PATH`.
+    pub fn token_programs(&self) -> impl Iterator<Item = PathBuf> {
+        [self.read_mint(), self.write_mint()].into_iter().filter_map(|mint| match mint {
+            Ok(Some(Mint::Command { program, .. })) => Some(program),
+            _ => None,
+        })
+    }
+
     /// `site` is the root of the host that the table is named for.
     pub(crate) fn api(&self, site: &Url) -> Result<Url, String> {
         let default = match (self.kind, site.host_str()) {

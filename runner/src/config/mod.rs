@@ -171,7 +171,7 @@ impl Config {
     }
 
     /// Files that no sandbox may see, even inside a folder that it is shown.
-    pub(crate) fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
         let tokens = self.forges.values().flat_map(|forge| {
             let app = forge.app.as_ref().map(|app| &app.key_file);
             forge.read_token_file.iter().chain(&forge.write_token_file).chain(app)

@@ -77,6 +77,11 @@ impl Gateway {
         self.anthropic.iter_mut().chain(&mut self.openai).flat_map(|table| &mut table.key_file)
     }
 
+    /// Reads and checks every key, as an attempt would.
+    pub fn check_keys(&self) -> Result<()> {
+        self.providers().try_for_each(|name| self.provider(name).map(drop))
+    }
+
     /// Reads the key for each attempt, so that a new one needs no restart.
     pub(crate) fn provider(&self, wanted: &str) -> Result<Option<Keyed>> {
         let Some((name, table, mut provider)) = self.tables().find(|(name, ..)| *name == wanted)

@@ -1,8 +1,10 @@
 //! The command line: every subcommand, and how an error becomes an exit status.
 
 mod demo;
+mod doctor;
 mod image;
 mod init;
+mod manual;
 mod policy;
 mod review;
 mod run;
@@ -36,6 +38,8 @@ enum Command {
     Run(Box<run::Args>),
     /// Run sample attempts on a small repository
     Demo,
+    /// Check this host and its configuration, and probe each promise of confinement
+    Doctor(doctor::Args),
     /// Write a first baseline for a repository
     Init(init::Args),
     /// Check a repository's policy
@@ -48,6 +52,8 @@ enum Command {
     Image(image::Command),
     #[command(flatten)]
     Upkeep(upkeep::Command),
+    #[command(flatten)]
+    Manual(manual::Command),
 }
 
 /// What a subcommand may ask for. Nothing is read until it does.
@@ -72,11 +78,13 @@ pub(crate) fn main() -> ExitCode {
     let done = match command {
         Command::Run(args) => run::main(context, *args),
         Command::Demo => demo::main(context),
+        Command::Doctor(args) => doctor::main(context, args),
         Command::Init(args) => init::main(context, args),
         Command::Policy(command) => policy::main(context, command),
         Command::Review(command) => review::main(context, command),
         Command::Image(command) => image::main(context, command),
         Command::Upkeep(command) => upkeep::main(context, command),
+        Command::Manual(command) => manual::main(command),
     };
     done.unwrap_or_else(report)
 }

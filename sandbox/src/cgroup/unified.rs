@@ -5,6 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 
 use super::discover::OwnGroup;
 use super::{set, soon};
@@ -13,8 +14,16 @@ use crate::error::{Error, Result, Step};
 const CONTROLLERS: &str = "+memory +pids +cpu";
 const LEAF: &str = "runner";
 
-/// A delegated group, else a transient systemd scope, else a top-level group named `runnerd`.
+/// The process moves at most once, however many runners it opens.
 pub(super) fn parent(find: impl Fn() -> Result<OwnGroup>) -> Result<PathBuf> {
+    static SETTLED: Mutex<Option<PathBuf>> = Mutex::new(None);
+    let mut settled = SETTLED.lock().unwrap_or_else(PoisonError::into_inner);
+    let folder = settled.take().map_or_else(|| settle(find), Ok)?;
+    Ok(settled.insert(folder).clone())
+}
+
+/// A delegated group, else a transient systemd scope, else a top-level group named `runnerd`.
+fn settle(find: impl Fn() -> Result<OwnGroup>) -> Result<PathBuf> {
     let own = find()?;
     let has_systemd = Path::new("/run/systemd/system").exists();
     if is_alone_in(&own.folder) && (is_delegated(&own.folder) || !has_systemd) {

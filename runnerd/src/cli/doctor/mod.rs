@@ -1,0 +1,56 @@
+//! `runnerd doctor`: the host, the configuration, a real attempt for each promise, and the services.
+
+mod host;
+mod listeners;
+mod probes;
+mod report;
+mod settings;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use runner::{Cancel, Control, Runner};
+
+use self::report::{Finding, Report, failure};
+use super::Context;
+use super::terminal::cancel_at_signal;
+
+#[derive(clap::Args)]
+#[command(after_help = "Exit status: 0 if the host is fit, 1 if any check failed.")]
+pub(super) struct Args {
+    /// Print the checks as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
+    let (mut report, cancel) = (Report::new(args.json), cancel_at_signal()?);
+    host::check(&mut report);
+    let runner = settings::check(context, &mut report);
+    // A probe on an unfit host would only repeat the failure above.
+    match runner.filter(|_| report.is_fit()) {
+        Some(runner) => {
+            probes::run(context, &runner, &cancel, &mut report);
+            services(&runner, &cancel, &mut report)?;
+        }
+        None => report.add("probes", Finding::Skipped),
+    }
+    report.finish()
+}
+
+/// A built-in service that the operator never asked for may be absent.
+fn services(runner: &Runner, cancel: &Cancel, report: &mut Report) -> Result<()> {
+    let control = Control { cancel: cancel.clone(), ..Control::default() };
+    for (name, _) in runner.config().catalog()?.ports() {
+        let wanted = runner.config().configured_services().any(|other| other == name);
+        let finding = match runner.check_service(name, &control) {
+            Ok(()) => Finding::Ok("installed, and ready to start".into()),
+            Err(error) if wanted => {
+                failure(error, format!("correct or remove [services.{name:?}]"))
+            }
+            Err(_) => Finding::Note(format!("not offered; add [services.{name:?}] to require it")),
+        };
+        report.add(&format!("service {name}"), finding);
+    }
+    Ok(())
+}

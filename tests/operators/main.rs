@@ -1,0 +1,1 @@
+//! What an operator does: install, check, configure and tidy up.
