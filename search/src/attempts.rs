@@ -189,8 +189,8 @@ impl AttemptFilter {
             }
             None => {}
         }
-        if let Some((term, value)) = self.host.as_deref().map(|host| host_term("t.host", host)) {
-            conditions.add(format!("key IN (SELECT attempt FROM traffic t WHERE {term})"), [value]);
+        if let Some((term, values)) = self.host.as_deref().map(host_term) {
+            conditions.add(format!("key IN (SELECT attempt FROM traffic t WHERE {term})"), values);
         }
         if self.with_denials {
             conditions.add("denials > 0", []);

@@ -23,7 +23,7 @@ pub struct EventFilter {
     pub attempt: Option<String>,
     /// A repository's id, or its name as some attempt has it.
     pub repo: Option<String>,
-    /// A name in any letter case, or `*.example.com` for every name below one.
+    /// A name in any letter case, a URL, or `*.example.com` for every name below one.
     pub host: Option<String>,
     pub access: Option<Access>,
     pub phase: Option<Phase>,
@@ -88,17 +88,22 @@ impl Conditions {
 /// The ids that the parameter stands for. Every spelling of a repository finds all its attempts.
 pub(crate) const REPO_IDS: &str = "(WITH asked (name) AS (SELECT ?) SELECT name FROM asked UNION SELECT repo_id FROM attempts, asked WHERE repo = name)";
 
-/// A term over `column` with one parameter, and that parameter.
-pub(crate) fn host_term(column: &str, host: &str) -> (String, Value) {
+/// A term over `t.host`, and its parameters.
+pub(crate) fn host_term(host: &str) -> (String, Vec<Value>) {
     let host = host_key(host.trim());
-    match host.strip_prefix("*.") {
-        Some(parent) => {
-            let length = parent.chars().count() + 1;
-            let names =
-                format!("SELECT DISTINCT host FROM traffic WHERE substr(host, -{length}) = ?");
-            (format!("{column} IN ({names})"), format!(".{parent}").into())
+    if let Some(parent) = host.strip_prefix("*.") {
+        let length = parent.chars().count() + 1;
+        let names = format!("SELECT DISTINCT host FROM traffic WHERE substr(host, -{length}) = ?");
+        return (format!("t.host IN ({names})"), vec![format!(".{parent}").into()]);
+    }
+    // A pasted URL or port must not read as a host never reached. A denied request may have been
+    // spelled just so, and is found too.
+    let rest = host.split_once("://").map_or(&*host, |(_, rest)| rest);
+    match rest.split(['/', ':']).next().map(host_key).filter(|name| *name != host) {
+        Some(name) if name.contains('.') => {
+            ("t.host IN (?, ?)".to_owned(), vec![host.into(), name.into()])
         }
-        None => (format!("{column} = ?"), host.into()),
+        _ => ("t.host = ?".to_owned(), vec![host.into()]),
     }
 }
 
@@ -112,8 +117,8 @@ impl EventFilter {
             format!("t.attempt IN (SELECT key FROM attempts WHERE repo_id IN {REPO_IDS})"),
             self.repo.clone(),
         );
-        if let Some((term, value)) = self.host.as_deref().map(|host| host_term("t.host", host)) {
-            conditions.add(term, [value]);
+        if let Some((term, values)) = self.host.as_deref().map(host_term) {
+            conditions.add(term, values);
         }
         match self.access {
             Some(Access::Allowed) => conditions.add("t.denied = 0", []),

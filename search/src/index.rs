@@ -13,8 +13,9 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result, during, if_present};
 
-/// An index of any other version is emptied and built again.
-const VERSION: u32 = 1;
+/// An index of any other version is emptied and built again. A new schema of evidence counts as
+/// one, since logs that could not be read may be readable then.
+const VERSION: u32 = 1 << 16 | evidence::SCHEMA;
 const FILE: &str = "index.db";
 
 /// One connection to the index of a state directory.

@@ -35,6 +35,9 @@ fn events_are_found_by_host_decision_repository_phase_and_time() {
     let (index, any) = (state.index(), EventFilter::default);
     let check = |filter, expected: &[&str]| assert_eq!(events(&index, &filter), expected);
     check(by_host("Paste.Example.Net"), &["att_1:6", "att_2:2", "att_3:2", "att_3:3"]);
+    for pasted in ["https://paste.example.net/a?b", " paste.example.net.:443 "] {
+        check(by_host(pasted), &["att_1:6", "att_2:2", "att_3:2", "att_3:3"]);
+    }
     check(by_host("example.net"), &[]);
     check(by_host("*.example.net"), &["att_1:6", "att_2:2", "att_3:2", "att_3:3"]);
     check(by_host("*.ample.net"), &[]);
