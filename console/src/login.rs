@@ -77,7 +77,7 @@ fn form(params: &Params, failure: Option<Failure>) -> Response {
             label { "Token" input type="password" name="token" required autofocus autocomplete="off"; }
             button.primary { "Sign in" }
         }
-        p.hint { "On the host, " code { "runnerd console" } " prints a link that needs none." }
+        p.hint { "Or open the link that " code { "runnerd console" } " printed." }
     };
     layout::bare(failure.map_or(StatusCode::OK, |failure| failure.status), "Sign in", body)
 }

@@ -1,5 +1,6 @@
 //! The chained log of what people and callers did.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,20 @@ pub enum Action {
     /// A kind from a later version.
     #[serde(other)]
     Unknown,
+}
+
+impl Action {
+    /// Replaces a repository's id with its name, for showing. `names` is by id.
+    pub fn name_repo(&mut self, names: &BTreeMap<String, String>) {
+        if let Self::MemoryWritten { repo, .. }
+        | Self::MemoryEdited { repo, .. }
+        | Self::MemoryDeleted { repo }
+        | Self::Claim { repo, .. } = self
+            && let Some(name) = names.get(repo)
+        {
+            repo.clone_from(name);
+        }
+    }
 }
 
 words! {

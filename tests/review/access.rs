@@ -131,7 +131,7 @@ fn only_an_admin_changes_anything_and_only_from_the_consoles_own_form() {
 
     post("admin", &["-d", &admin, "-H", "Sec-Fetch-Site: same-origin"], 303);
     assert_eq!(site.claim_status(), Status::Held);
-    site.host.runnerd(&["audit", "--actor", "admin"]).exits(0).says("held claim 1");
+    site.host.runnerd(&["audit", "--actor", "admin"]).exits(0).says("held claim 1 of =1+1");
 
     std::fs::copy(site.host.path("admin"), site.host.path("copied")).unwrap();
     site.ask("copied", "/console", &[], 200);

@@ -80,6 +80,7 @@ fn a_stricter_baseline_shows_all_that_it_would_have_denied() {
         against(&scene, &narrowed, r#"{"policy": {"memory": "allow"}}"#)[0],
         ["path src/generated.txt"]
     );
-    let rejected = scene.run("rejected", &["--ref", "absent"], "true");
+    scene.repo.commit(&[(".jern/baseline.json", "{")]);
+    let rejected = scene.run("rejected", &[], "true");
     scene.host.runnerd(&["policy", "suggest", &rejected]).exits(2).says("loaded no policy");
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod browser;
+mod bulk;
 mod hindsight;
 mod hostile;
 mod proof;

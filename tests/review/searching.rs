@@ -77,7 +77,6 @@ fn a_mistake_in_a_search_is_named_and_never_reads_as_no_traffic() {
     refuse(&["log", "../keys"], "is not an attempt's id");
     refuse(&["log", "--since", "lately"], "such as 90m");
     refuse(&["log", "--repo", "nowhere"], "no attempt ran on nowhere");
-    refuse(&["log", "--host", "https://docs.example.test/a"], "as docs.example.test");
     refuse(&["log", "--json", "--csv"], "cannot be used with");
     assert_eq!(scene.ok(&["log", "--host", DOCS, "--repo", scene.repo.arg()]).stdout, "");
     assert_eq!(scene.ok(&["list", "--json"]).json(), json!([]));

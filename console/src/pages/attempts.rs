@@ -39,7 +39,7 @@ fn page(visit: &Visit) -> Result<Page> {
             (filter_form(PATH, params, fields))
             #attempts data-live {
                 @if !found.items.is_empty() { (table(&found.items)) }
-                @else if params.is_empty() { (empty("No attempt has run here yet. Try `runnerd demo`.")) }
+                @else if params.is_empty() { (empty("No attempt has run here yet. Try: sudo runnerd demo")) }
                 @else { (empty("No attempt matches these filters.")) }
                 (pager(PATH, params, found.next))
             }

@@ -23,11 +23,15 @@ fn page(visit: &Visit) -> Result<Page> {
     let before = params.number("after")?.unwrap_or(u64::MAX);
     let (since, until) = (params.time("since")?, params.time("until")?);
     let words = params.text("q").to_lowercase();
+    // The log must be readable when the store is not, so names are a courtesy.
+    let repos = visit.runner().store().ok().and_then(|store| store.repos().ok());
+    let names = repos.into_iter().flatten().map(|repo| (repo.id, repo.name)).collect();
     let (mut newest, mut fault) = (VecDeque::new(), None);
     // The whole chain is read, since the page vouches for it.
     let mut reader = visit.runner().state().audit()?.read()?;
     for record in reader.by_ref() {
-        let Ok(record) = record.map_err(|error| fault = Some(error)) else { break };
+        let Ok(mut record) = record.map_err(|error| fault = Some(error)) else { break };
+        record.event.action.name_repo(&names);
         let mentions = |word| record.to_line().to_lowercase().contains(word);
         if record.seq < before
             && since.is_none_or(|since| record.time >= since)
@@ -65,7 +69,7 @@ fn page(visit: &Visit) -> Result<Page> {
                         tr {
                             td.num.muted { (record.seq) }
                             td { (time(record.time)) }
-                            td.clip { strong { (line(&record.event.actor)) } }
+                            td.clip { (author(&record.event.actor)) }
                             td.wrap { (record.event.action.summary()) }
                             td { @if !record.attempt.is_empty() { (attempt_link(&record.attempt)) } }
                         }

@@ -76,9 +76,9 @@ fn page(visit: &Visit) -> Result<Page> {
             (pager(PATH, params, Some(start + PAGE_SIZE).filter(|&next| next < hosts.len())))
         }
         p.hint {
-            "First seen: no attempt on this runner reached the host before "
+            "First seen: the first connection to the host from this runner, or with none its first denial, is within "
             @if filter.since.is_some() { "this period" } @else { "the last 24 hours" }
-            " or, if it was only ever denied, asked for it. Large upload: one attempt sent it "
+            ". Large upload: one attempt sent it "
             (size(LARGE_UPLOAD)) " or more."
         }
     };

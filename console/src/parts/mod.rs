@@ -112,6 +112,11 @@ pub(crate) fn attempt_link(id: &str) -> Markup {
     html! { a.mono href=(attempt_url(id)) { (line(id)) } }
 }
 
+/// A person, a token or an attempt.
+pub(crate) fn author(name: &str) -> Markup {
+    if name.starts_with("att_") { attempt_link(name) } else { line(name) }
+}
+
 /// Links to the first page and the next, which keep the filters.
 pub(crate) fn pager(path: &str, params: &Params, next: Option<impl ToString>) -> Markup {
     let paged = params.get("after").is_some();

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::inert::{csv_cell, shorten, terminal_line};
 use super::wording::{self, abbreviate, count};
-use crate::{Decision, Egress, EgressFolded, Event, ModelCall, Record, Started, Verdict};
+use crate::{Decision, Egress, EgressFolded, Event, ModelCall, Record, Rules, Started, Verdict};
 
 /// Each column but the last is the event's key of that name.
 pub const CSV_HEADER: &str = "time,attempt,seq,event,phase,via,host,port,decision,reason,address,connection,count,bytes_up,bytes_down,summary";
@@ -64,11 +64,7 @@ impl Event {
                 )
             }
             Self::Policy(policy) => format!("{} {}", policy.source, abbreviate(&policy.digest)),
-            Self::Rules(stated) => {
-                let rules = stated.rules.iter().filter(|rule| rule.enforced);
-                let rules = rules.map(|rule| format!("{} {}", rule.key, rule.value));
-                rules.collect::<Vec<_>>().join(", ")
-            }
+            Self::Rules(stated) => rules(stated),
             Self::Notice { text } | Self::Question { text } | Self::FinalMessage { text } => {
                 text.clone()
             }
@@ -143,6 +139,12 @@ fn result(ok: bool) -> &'static str {
 fn start(started: &Started) -> String {
     let program = started.agent.clone().unwrap_or_else(|| started.command.join(" "));
     format!("{}{}: {program}", started.repo, after(" for ", started.caller.as_ref()))
+}
+
+fn rules(stated: &Rules) -> String {
+    let mut layers: Vec<_> = stated.rules.iter().map(|rule| rule.source.to_string()).collect();
+    layers.dedup();
+    format!("{} from {}", count(stated.rules.len() as u64, "rule"), layers.join(", "))
 }
 
 fn decision(egress: &Egress) -> String {

@@ -127,8 +127,8 @@ pub(super) fn usage(story: &Story) -> Markup {
                         @if model.failed_calls > 0 { span.warn { ", " (model.failed_calls) " failed" } }
                         @if model.estimated_calls > 0 { ", " (model.estimated_calls) " estimated" }
                     }
-                    .muted { (number(model.input_tokens)) " tokens in, " (number(model.cached_tokens)) " of them cached" }
-                    .muted { (number(model.output_tokens)) " tokens out" }
+                    .muted { (number(model.input_tokens)) " in, " (number(model.cached_tokens)) " cached" }
+                    .muted { (number(model.output_tokens)) " out" }
                     @if let Some(error) = &model.last_error { .warn { (line(error)) } }
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use evidence::{DeniedHost, terminal_line};
+use evidence::{DeniedHost, terminal_line, wording};
 use jiff::Timestamp;
 use maud::{Markup, html};
 use search::{EventFilter, LARGE_UPLOAD, host_key};
@@ -56,23 +56,25 @@ pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
                     tr {
                         td.name { .cell {
                             (name(&host.host))
-                            @if large { (tag(Tone::Warn, "large upload")) }
                             @if host.unreachable > 0 { (tag(Tone::Plain, &format!("{} led nowhere", host.unreachable))) }
                         } }
                         td.lane { (lane(story, &host.host, false)) }
                         td.num { (number(host.connections.saturating_add(host.fetches))) }
-                        td.num.warn[large] { (size(host.bytes_up)) }
+                        td.num.warn[large] { @if large { (tag(Tone::Warn, "large upload")) " " } (size(host.bytes_up)) }
                         td.num { (size(host.bytes_down)) }
                     }
                 }
             }
         } }
         (more(denied.len()))
+        @if story.unended > 0 {
+            p.more { "No end is recorded for " (wording::count(story.unended, "connection")) ". Bytes are counted at the end." }
+        }
         @if network.folded > 0 {
             p.more { (number(network.folded)) " denials came in a flood, and the log holds them as counts." }
         }
     };
-    let across = html! { a.button href=(link("/console/egress", &[("repo", &story.started.repo_id)])) { "All attempts" } };
+    let across = html! { a.button href=(link("/console/egress", &[("repo", &story.started.repo_id)])) { "Across attempts" } };
     Ok(panel("network", "Network", across, body))
 }
 
@@ -100,7 +102,7 @@ fn lane(story: &Story, host: &str, denied: bool) -> Markup {
         svg aria-hidden="true" {
             @if let Some(end) = story.setup_ended { rect.setup width=(at(end)) height="100%" {} }
             line.track x1="0" x2="100%" y1="50%" y2="50%" {}
-            @for &(from, to) in lane.iter().flat_map(|lane| &lane.marks) {
+            @for &(from, to) in lane.into_iter().flatten() {
                 line.mark x1=(at(from)) x2=(at(to)) y1="50%" y2="50%" {}
             }
         }

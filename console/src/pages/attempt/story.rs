@@ -28,18 +28,15 @@ pub(in crate::pages) struct Story {
     /// The last that is known of the setup phase.
     pub(super) setup_ended: Option<Timestamp>,
     pub(super) listed: Vec<Record>,
-    /// By host, and whether it was denied.
-    pub(super) lanes: BTreeMap<(String, bool), Lane>,
+    /// When each host was connected to, or with `true`, denied.
+    pub(super) lanes: BTreeMap<(String, bool), Vec<(Timestamp, Timestamp)>>,
+    /// Connections that are still open, or were when the log was cut short.
+    pub(super) unended: u64,
     pub(super) models: BTreeSet<String>,
     /// Why the log could not be read to its end.
     pub(super) fault: Option<String>,
     open: BTreeMap<u64, (String, Timestamp)>,
     counts: [usize; 3],
-}
-
-#[derive(Default)]
-pub(super) struct Lane {
-    pub(super) marks: Vec<(Timestamp, Timestamp)>,
 }
 
 impl Story {
@@ -63,6 +60,7 @@ impl Story {
                 break;
             }
         }
+        story.unended = story.open.len() as u64;
         for (host, start) in std::mem::take(&mut story.open).into_values() {
             story.mark(&host, false, start, story.last_time);
         }
@@ -117,7 +115,7 @@ impl Story {
     }
 
     fn mark(&mut self, host: &str, denied: bool, start: Timestamp, end: Timestamp) {
-        let marks = &mut self.lanes.entry((host.to_owned(), denied)).or_default().marks;
+        let marks = self.lanes.entry((host.to_owned(), denied)).or_default();
         marks.push((start, end));
         if marks.len() > MAX_MARKS {
             join_closest(marks);

@@ -96,7 +96,7 @@ fn item(visit: &Visit, repo: &Repo, claim: &Claim) -> Markup {
         article.item {
             header {
                 span.tag { (draft.kind) }
-                span.muted { "No. " (number) " · " (line(&claim.author)) " · " (claim.updated.strftime("%Y-%m-%d")) }
+                span.muted { "No. " (number) " · " (author(&claim.author)) " · " (claim.updated.strftime("%Y-%m-%d")) }
                 @if visit.is_admin() {
                     form.actions method="post" action=(url(repo)) {
                         (visit.csrf_field())
@@ -111,7 +111,7 @@ fn item(visit: &Visit, repo: &Repo, claim: &Claim) -> Markup {
             (block(&draft.statement))
             @if !draft.scope.is_empty() { p.muted { "Applies to " (line(&draft.scope)) } }
             @if !draft.anchors.is_empty() { p.chips { @for path in &draft.anchors { code { (line(path)) } } } }
-            @for evidence in &draft.evidence {
+            @for evidence in draft.evidence.iter().filter(|evidence| evidence.text != claim.author) {
                 blockquote {
                     (block(&evidence.text))
                     span.muted { (evidence.source.as_str().replace('_', " ")) ", " (evidence.date.strftime("%Y-%m-%d")) }

@@ -25,12 +25,19 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
     let (mut reader, mut lines) = (runner.state().audit()?.read()?, Lines::new());
+    // The log must be readable when the store is not, so names are a courtesy.
+    let repos = runner.store().ok().and_then(|store| store.repos().ok()).unwrap_or_default();
+    let names = repos.into_iter().map(|repo| (repo.id, repo.name)).collect();
     if args.format.csv {
         lines.text(AUDIT_CSV_HEADER)?;
     }
     while let Some(record) = reader.next() {
-        let record = record?;
-        let wanted = args.attempt.as_ref().is_none_or(|attempt| *attempt == record.attempt)
+        let mut record = record?;
+        record.event.action.name_repo(&names);
+        let wanted = args
+            .attempt
+            .as_ref()
+            .is_none_or(|id| [&record.attempt, &record.event.actor].contains(&id))
             && args.actor.as_ref().is_none_or(|actor| *actor == record.event.actor)
             && args.period.since.is_none_or(|since| record.time >= since)
             && args.period.until.is_none_or(|until| record.time < until);

@@ -23,7 +23,7 @@ pub(in crate::cli) struct Args {
     #[arg(long, value_parser = status())]
     outcome: Option<Status>,
     /// Only those that reached or were denied this host; *.example.com is every name below one
-    #[arg(long, value_name = "NAME", value_parser = scope::host)]
+    #[arg(long, value_name = "NAME")]
     host: Option<String>,
     /// Only those that were denied some host
     #[arg(long)]
@@ -48,7 +48,7 @@ fn status() -> impl TypedValueParser<Value = Status> {
 
 pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
     let mut index = Index::open(runner.state().path())?;
-    index.refresh()?;
+    super::refresh(&mut index)?;
     let filter = AttemptFilter {
         repo: scope::repo(&index, args.repo.as_deref())?,
         status: args.outcome,

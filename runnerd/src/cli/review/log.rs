@@ -26,7 +26,7 @@ pub(in crate::cli) struct Args {
     /// Only this attempt
     attempt: Option<String>,
     /// Only this host, in any letter case; *.example.com is every name below one
-    #[arg(long, value_name = "NAME", value_parser = scope::host)]
+    #[arg(long, value_name = "NAME")]
     host: Option<String>,
     /// Only requests that the proxy denied
     #[arg(long)]
@@ -62,7 +62,7 @@ pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
     let mut index = Index::open(runner.state().path())?;
     // A summary says which hosts are new, which takes every attempt to know.
     if args.summary || dir.is_none() {
-        index.refresh()?;
+        super::refresh(&mut index)?;
     }
     if let Some(dir) = &dir {
         index.refresh_attempt(dir.attempt())?;

@@ -12,10 +12,13 @@ mod web;
 use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
 
 use anyhow::Result;
 use evidence::TerminalFilter;
 use runner::Runner;
+use search::Index;
 
 pub(super) use self::hindsight::{against, suggest};
 use super::terminal::{print, print_receipt};
@@ -74,6 +77,22 @@ fn open(context: &Context) -> Result<Runner> {
     let runner = context.runner()?;
     runner.mark_interrupted()?;
     Ok(runner)
+}
+
+/// The first search after many attempts has them all to read, and says so.
+fn refresh(index: &mut Index) -> search::Result<()> {
+    let (done, waiting) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            if waiting.recv_timeout(Duration::from_secs(2)) == Err(RecvTimeoutError::Timeout)
+                && std::io::stderr().is_terminal()
+            {
+                output::note("Adding new attempts to the search index…");
+            }
+        });
+        let _done = done;
+        index.refresh()
+    })
 }
 
 fn receipt(runner: &Runner, attempt: &str, json: bool, markdown: bool) -> Result<ExitCode> {

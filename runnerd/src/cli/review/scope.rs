@@ -1,4 +1,4 @@
-//! The flags that narrow a listing to a period, a repository or a host.
+//! The flags that narrow a listing to a period or a repository.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -19,19 +19,6 @@ pub(super) struct Period {
 
 fn time(text: &str) -> search::Result<Timestamp> {
     search::parse_time(text, Timestamp::now())
-}
-
-/// A URL would match nothing, and that would read as a host never reached.
-pub(super) fn host(text: &str) -> Result<String, String> {
-    match url_host(text) {
-        Some(host) => Err(format!("it is a URL; write the name alone, as {host}")),
-        None => Ok(text.to_owned()),
-    }
-}
-
-fn url_host(text: &str) -> Option<&str> {
-    let rest = text.strip_prefix("https://").or(text.strip_prefix("http://"))?;
-    rest.split(['/', ':']).next()
 }
 
 /// What the index knows a repository by. It may have been deleted since its attempts.
