@@ -24,6 +24,7 @@ mod upstream;
 mod usage;
 
 pub use ledger::{Cap, Report};
+pub use meter::meter_for_fuzzing;
 pub use server::Gateway;
 pub use settings::{Caps, Feature, Provider, Secret, Settings, SettingsError};
 pub use upstream::Network;

@@ -107,6 +107,21 @@ impl Meter {
     }
 }
 
+/// Input, output and whether they are estimates, as each vendor and framing reads a reply that
+/// arrives `step` bytes at a time.
+#[doc(hidden)]
+pub fn meter_for_fuzzing(reply: &[u8], step: usize) -> Vec<(u64, u64, bool)> {
+    let read = |(vendor, stream)| {
+        let mut meter = Meter::new(vendor, stream, Charge::unanswered(1));
+        reply.chunks(step).for_each(|bytes| meter.feed(bytes));
+        meter.finish();
+        let charge = meter.charge();
+        (charge.input, charge.output, charge.estimated)
+    };
+    let vendors = [Vendor::Anthropic, Vendor::OpenAi].into_iter();
+    vendors.flat_map(|vendor| [(vendor, true), (vendor, false)]).map(read).collect()
+}
+
 fn text_bytes(delta: &Value) -> u64 {
     match delta {
         Value::String(text) => text.len() as u64,

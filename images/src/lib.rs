@@ -21,4 +21,4 @@ pub use image::{Entry, Image};
 pub use oci::{Credentials, Progress, PullOptions, Step};
 pub use services::{Catalog, Command, Password, Service, ServiceTable};
 pub use store::{Store, Stored};
-pub use unpack::Limits;
+pub use unpack::{Limits, unpack_for_fuzzing};

@@ -95,6 +95,13 @@ impl Unpacker {
     }
 }
 
+/// Unpacks bare tar layers into `folder`, within small limits.
+#[doc(hidden)]
+pub fn unpack_for_fuzzing(folder: &Path, layers: &[&[u8]]) -> Result<()> {
+    let mut unpacker = Unpacker::new(folder, Limits { bytes: 1 << 20, entries: 100 })?;
+    layers.iter().try_for_each(|layer| unpacker.apply(*layer))
+}
+
 /// The tar reader would store such a file under another name, with its map as content.
 fn refuse_pax_sparse(entry: &mut tar::Entry<impl Read>) -> io::Result<()> {
     let mut attributes = entry.pax_extensions()?.into_iter().flatten().flatten();
