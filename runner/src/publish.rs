@@ -1,6 +1,8 @@
 //! From a logged intent to a branch and a pull request. Each step is safe to repeat.
 
-use evidence::{Action, AttemptDir, Event, Outcome, Publication, PullRequest, Receipt, Recorder};
+use evidence::{
+    Action, AttemptDir, Event, Outcome, Publication, Publishing, PullRequest, Receipt, Recorder,
+};
 use forge::{Proposal, WriteToken};
 use workspace::{Branch, CommitId, CommitText, Origin, User, Watch};
 
@@ -20,50 +22,58 @@ pub(crate) struct Publisher<'a> {
 }
 
 impl Publisher<'_> {
-    /// Does what the receipt's `publishing` says.
+    /// Does what the receipt's `publishing` says, and logs each step as soon as it is true.
     pub(crate) fn publish(&self) -> Result<()> {
         let receipt = self.journal.recorder().receipt().clone();
-        let id = &receipt.attempt;
-        let intent =
-            receipt.publishing.as_ref().ok_or_else(|| failed("no commit has passed the gate"))?;
-        let stored = self.source.mirror.stored(id, self.watch)?;
-        let stored = stored.filter(|stored| stored.id().as_str() == intent.commit);
-        let stored = stored.ok_or_else(|| {
-            failed(format!("commit {} is not in this host's cache", intent.commit))
-        })?;
-        let expected = intent.expected.as_deref().map(str::parse::<CommitId>).transpose()?;
-
+        let (id, intent) = (&receipt.attempt, intent_of(&receipt)?);
         let (access, token) = self.source.write_access().map_err(failed)?;
         token
             .iter()
             .try_for_each(|token| self.journal.guard("the forge's write token", token.expose()))?;
         if receipt.publication.is_none() {
-            let branch = intent.branch.parse()?;
-            self.source
-                .mirror
-                .push(&stored, &branch, expected.as_ref(), &access, self.watch)
+            let (mirror, commit) = (&self.source.mirror, &intent.commit);
+            let stored =
+                mirror.stored(id, self.watch)?.filter(|stored| stored.id().as_str() == commit);
+            let stored = stored
+                .ok_or_else(|| failed(format!("commit {commit} is not in this host's cache")))?;
+            let expected = intent.expected.as_deref().map(str::parse::<CommitId>).transpose()?;
+            mirror
+                .push(&stored, &intent.branch.parse()?, expected.as_ref(), &access, self.watch)
                 .map_err(failed)?;
             self.runner.remember_published(self.source, id, stored.id());
+            self.record(intent, None);
         }
-
         // The branch exists now, and nothing that follows may make the outcome say otherwise.
-        let pull_request = token.and_then(|token| {
-            let note = |error| {
-                self.journal.notice(format!(
-                    "No pull request was opened: {error}. Try again with `runnerd publish {id}`."
-                ))
-            };
-            self.propose(&token, &intent.branch, &receipt).map_err(note).ok().flatten()
-        });
-        let publication = Publication {
-            branch: intent.branch.clone(),
-            commit: intent.commit.clone(),
-            pull_request,
-        };
-        if let Err(error) = self.journal.append(publication) {
-            tracing::error!(attempt = id, %error, "the push succeeded and could not be logged");
+        match token.map_or(Ok(None), |token| self.propose(&token, &intent.branch, &receipt)) {
+            Ok(None) => {}
+            Ok(pull_request) => self.record(intent, pull_request),
+            Err(error) => drop(self.journal.notice(format!(
+                "No pull request was opened: {error}. Try again with `runnerd publish {id}`."
+            ))),
         }
         Ok(())
+    }
+
+    /// Logs a push that had gone through unseen. It takes no write token to tell.
+    fn look(&self) -> Result<()> {
+        let receipt = self.journal.recorder().receipt().clone();
+        let (intent, source) = (intent_of(&receipt)?, self.source);
+        let found =
+            source.origin().branch_value(&intent.branch.parse()?, &source.access, self.watch)?;
+        if let (Some(commit), None) =
+            (found.filter(|found| found.as_str() == intent.commit), &receipt.publication)
+        {
+            self.runner.remember_published(source, &receipt.attempt, &commit);
+            self.record(intent, None);
+        }
+        Ok(())
+    }
+
+    fn record(&self, intent: &Publishing, pull_request: Option<PullRequest>) {
+        let Publishing { branch, commit, .. } = intent.clone();
+        if let Err(error) = self.journal.append(Publication { branch, commit, pull_request }) {
+            tracing::error!(commit = intent.commit, %error, "a push succeeded and could not be logged");
+        }
     }
 
     fn propose(
@@ -80,6 +90,10 @@ impl Publisher<'_> {
             forge.open_or_update(token, &Proposal { branch, base, title: &title, body: &body })?;
         Ok(Some(PullRequest { number: pull.number, url: pull.url }))
     }
+}
+
+fn intent_of(receipt: &Receipt) -> Result<&Publishing> {
+    receipt.publishing.as_ref().ok_or_else(|| failed("no commit has passed the gate"))
 }
 
 impl Source {
@@ -122,13 +136,13 @@ impl Runner {
     /// Tries a failed push, or a missing pull request, again. `actor` is for the audit log.
     pub fn publish_again(&self, id: &str, actor: &str, user: Option<User>) -> Result<Receipt> {
         let dir = self.state().attempt(id)?;
-        let recorder = Recorder::reopen(&dir, &self.state().keys()?)?;
+        let mut recorder = Recorder::reopen(&dir, &self.state().keys()?)?;
         let receipt = recorder.receipt();
-        if receipt.publishing.is_none() {
+        let Some(intent) = receipt.publishing.clone() else {
             return Err(invalid(format!(
                 "attempt {id} has no change that passed the gate, so there is nothing to publish"
             )));
-        }
+        };
         let on_forge = self.forges().find(receipt.repo.as_deref().unwrap_or_default())?.is_some();
         let done = receipt
             .publication
@@ -139,6 +153,10 @@ impl Runner {
         }
         self.state().audit()?.append(actor, Some(id), Action::PublishRetried)?;
         self.state().mark_unfinished(id)?;
+        // The old signature must stop covering the log, or a crash would leave it saying `failed`.
+        recorder.append(intent)?;
+        recorder.sync()?;
+        self.state().sync_marks()?;
         Ok(self.finish_push(&dir, recorder, user))
     }
 
@@ -150,7 +168,8 @@ impl Runner {
         user: Option<User>,
     ) -> Receipt {
         let journal = Journal::new(recorder);
-        let push = || {
+        let mut seen = false;
+        let mut push = || {
             let Some(Event::Started(started)) =
                 dir.events()?.next().transpose()?.map(|record| record.event)
             else {
@@ -159,17 +178,26 @@ impl Runner {
             let source = self.source(&Origin::parse(&started.repo)?, user)?;
             let (rev, title) =
                 (started.rev.as_deref(), started.task.as_deref().and_then(first_line));
-            Publisher {
+            let publisher = Publisher {
                 runner: self,
                 source: &source,
                 journal: &journal,
                 rev,
                 title,
                 watch: &Watch::default(),
-            }
-            .publish()
+            };
+            publisher.look()?;
+            seen = true;
+            publisher.publish()
         };
-        let error = push().err().map(|error| error.to_string());
+        let error = push().err().map(|error| match seen {
+            true => error.to_string(),
+            false => format!(
+                "the branch could not be read, so an earlier push may have gone through ({error}); \
+                 settle it with `runnerd publish {}`",
+                dir.attempt()
+            ),
+        });
         let mut recorder = journal.recorder();
         let published = error.is_none() || recorder.receipt().publication.is_some();
         self.finish(

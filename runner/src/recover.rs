@@ -49,8 +49,8 @@ impl Runner {
                     Err(evidence::Error::Live(_)) => return Ok(false),
                     opened => opened?,
                 };
-                let Receipt { partial, publishing, publication, .. } = recorder.receipt();
-                if *partial && publishing.is_some() && publication.is_none() {
+                let Receipt { partial, publishing, .. } = recorder.receipt();
+                if *partial && publishing.is_some() {
                     if may_push {
                         self.finish_push(dir, recorder, None);
                     }

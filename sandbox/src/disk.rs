@@ -25,6 +25,8 @@ use crate::sys;
 pub struct Disk {
     root: OwnedFd,
     device: PathBuf,
+    /// On the same file system as the image.
+    template: File,
 }
 
 impl Disk {
@@ -40,7 +42,7 @@ impl Disk {
                 openat(mount, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
             })
             .step("mount the ext4 scratch disk")?;
-        Ok(Self { root, device })
+        Ok(Self { root, device, template })
     }
 
     /// Where this process, and no other, finds `folder` of the disk.
@@ -52,6 +54,17 @@ impl Disk {
     pub fn is_full(&self) -> bool {
         rustix::fs::fstatvfs(&self.root)
             .is_ok_and(|free| free.f_bavail * free.f_frsize < 1 << 20 || free.f_favail == 0)
+    }
+
+    /// Bytes written to it.
+    pub fn used(&self) -> u64 {
+        rustix::fs::fstatvfs(&self.root)
+            .map_or(0, |disk| (disk.f_blocks - disk.f_bfree) * disk.f_frsize)
+    }
+
+    /// Bytes left on the file system that holds its image.
+    pub fn free_beneath(&self) -> u64 {
+        rustix::fs::fstatvfs(&self.template).map_or(0, |host| host.f_bavail * host.f_frsize)
     }
 
     pub(crate) fn device(&self) -> &Path {

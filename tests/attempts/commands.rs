@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 
 use harness::{Host, clean, finish};
 
@@ -60,7 +61,7 @@ fn bad_input_gets_a_receipt_that_names_the_cause_and_leaves_nothing() {
         (&["--timeout", "0s"], "45m"),
         (&["--token-cap", "-1"], "whole number"),
         (&["--env", "NAME"], "NAME=VALUE"),
-        (&["--secret", "KEY=/absent"], "/absent"),
+        (&["--secret", "KEY=typed-in-place"], "--secret KEY=FILE: No such file"),
         (&["--secret", &short], "at least 8"),
         (&["--read-only", "/"], "clashes"),
         (&["--cache-key", "README.md"], "setup"),
@@ -107,6 +108,24 @@ fn output_cannot_steer_the_terminal() {
     let host = Host::new();
     let ran = host.run(&host.project(OPEN), &[], r"printf 'a\033]0;title\007b\033[2Jc\n'");
     assert_eq!(ran.stderr, "a\\u{1b}]0;title\\u{7}bc\n");
+}
+
+#[test]
+fn a_reader_who_stalls_and_a_hang_up_under_nohup_change_nothing() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    let run = host.attempt(
+        &repo,
+        &[],
+        "head -c 1M /dev/zero; until [ -e $SHARE/hung-up ]; do sleep 0.02; done; touch new",
+    );
+    let mut nohup = clean("nohup");
+    nohup.arg(run.get_program()).args(run.get_args()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let child = nohup.spawn().unwrap();
+    harness::wait_for("the agent", || harness::playing(child.id(), "__init").pop());
+    repo.sh(&format!("kill -HUP {}; touch ../../share/hung-up", child.id()));
+    harness::wait_for("the branch", || repo.new_branches().pop());
+    assert!(child.wait_with_output().unwrap().status.success());
 }
 
 #[test]

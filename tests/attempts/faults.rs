@@ -155,3 +155,44 @@ fn when_the_log_cannot_be_written_egress_stops_and_nothing_is_published() {
     assert!((1..=logged).contains(&origin.heard()), "{} of {logged}", origin.heard());
     assert_eq!(repo.new_branches(), [""; 0]);
 }
+
+#[test]
+fn an_attempt_that_would_fill_the_state_disk_is_stopped_before_it_hurts_another() {
+    let host = Host::new();
+    host.configure("limits.min_free_disk = '200MiB'");
+    let repo = host.project(OPEN);
+    host.run(&repo, &[], "true").receipt("no_change");
+    let script = format!(
+        "mount -t tmpfs -o size=256m small state/disks
+         run() {{ {} --config config.toml run --json --repo {} -- sh -ec \"$1\"; }}
+         run 'echo work >new; until [ -e $SHARE/over ]; do sleep 0.1; done' >modest.json &
+         run 'for turn in $(seq 100); do head -c 8M /dev/zero >>/tmp/big; sync -d /tmp/big; sleep 0.1; done' || status=$?
+         touch share/over; wait $!; exit $status",
+        harness::binary().display(),
+        repo.arg()
+    );
+    let greedy =
+        finish(clean("unshare").args(["--mount", "sh", "-ec", &script]).current_dir(host.path("")));
+    greedy.says("the state directory's disk has").receipt("failed");
+    assert_eq!(repo.new_branches().len(), 1);
+}
+
+#[test]
+fn a_runner_killed_between_the_push_and_its_record_is_found_to_have_published() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    let receipt = host.run(&repo, &[], "touch new").receipt("published");
+    // As the crash would leave it: the log ends at the intent, and the stored commit is of no use.
+    let folder = host.path("state/attempts").join(id(&receipt));
+    repo.sh(&format!(
+        "cd {}; sed -i '/\"event\":\"publishing\"/q' events.jsonl; rm receipt*; touch ../../running/{}; rm -r ../../cache",
+        folder.display(),
+        id(&receipt)
+    ));
+    host.runnerd(&["gc"]).exits(0);
+    let recovered = only_attempt(&host);
+    assert_eq!(
+        (&recovered["outcome"], &recovered["publication"]),
+        (&"published".into(), &receipt["publication"])
+    );
+}

@@ -186,3 +186,25 @@ fn a_killed_service_is_on_the_receipt_and_can_be_started_again() {
     kill(playing(running.pid(), "redis-server")[0]);
     running.wait().says("redis:7 stopped by itself").receipt("no_change");
 }
+
+#[test]
+fn a_slow_start_hides_neither_the_agents_exit_nor_its_timeout() {
+    let host = Host::new();
+    host.configure(
+        "[services.'slow:1']\nport = 8080\nprefix = '/usr'\nprograms = ['python3']\nversion = ['echo', '1']
+         version_contains = '1'\nstart = ['sh', '-c', 'sleep 4; python3 -m http.server 8080']\nready = ['true']",
+    );
+    let repo = host.project(&declaring(r#"["slow:1"]"#));
+    let run = |rest| {
+        host.run(
+            &repo,
+            &["--timeout", "2s"],
+            &format!("touch early; attempt start-service slow:1 & {rest}"),
+        )
+    };
+    assert_eq!(run("sleep 0.5; exit 5").receipt("failed")["exit_code"], 5);
+    assert_eq!(
+        crate::files(&run("sleep 3.5; touch late; wait").receipt("published")),
+        ["added early 0"]
+    );
+}

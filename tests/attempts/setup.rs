@@ -116,6 +116,15 @@ fn a_failed_setup_fails_the_attempt_and_shows_the_end_of_its_output() {
 }
 
 #[test]
+fn the_end_of_the_output_holds_no_part_of_a_secret() {
+    let host = Host::new();
+    let secret = format!("TOKEN={}", host.write("token", "hunter2-live-value"));
+    let setup = "printf %s $TOKEN; head -c 65519 /dev/zero | tr '\\0' x; false";
+    let ran = host.run(&host.project(OPEN), &["--secret", &secret, "--setup", setup], "true");
+    assert!(!ran.receipt("failed").to_string().contains("live-value"));
+}
+
+#[test]
 fn a_snapshot_serves_only_what_it_was_made_for() {
     let host = Host::new();
     let repo = host.project(OPEN);
@@ -130,6 +139,8 @@ fn a_snapshot_serves_only_what_it_was_made_for() {
     assert!(restores(&repo, &[], "[ ! -e .git/from-setup ]"));
     assert!(!restores(&host.project(OPEN), &[], "true"), "another repository");
     assert!(!restores(&repo, &["--env", "A=b"], "true"), "other variables");
+    let secret = format!("TOKEN={}", host.write("token", "hunter2-live-value"));
+    assert!(!restores(&repo, &["--secret", &secret], "true"), "a secret");
     repo.commit(&[("src/main.txt", "newer\n")]);
     assert!(restores(&repo, &[], "grep -q newer src/main.txt"));
 

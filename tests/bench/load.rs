@@ -14,7 +14,8 @@ const SERVER_THREADS: usize = 8;
 /// Copies this program to where sandboxes see it, with a hello beside it. Returns its path.
 pub(crate) fn install(host: &Host) -> String {
     let mut hello = Vec::new();
-    let mut client = rustls::ClientConnection::new(host.ca.client_config(), ORIGIN.try_into().unwrap()).unwrap();
+    let mut client =
+        rustls::ClientConnection::new(host.ca.client_config(), ORIGIN.try_into().unwrap()).unwrap();
     client.write_tls(&mut hello).unwrap();
     let program = host.write("share/bin/load", "");
     host.write("share/bin/load.hello", hello);
@@ -27,8 +28,10 @@ pub(crate) fn play_role(arguments: &[String]) -> bool {
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["serve", address] => serve(&TcpListener::bind(address).unwrap()),
         ["pull", way, address, numbers @ ..] => {
-            let [bytes, connections, clients] = std::array::from_fn(|index| numbers[index].parse::<u64>().unwrap());
-            let hello = std::fs::read(std::env::current_exe().unwrap().with_extension("hello")).unwrap();
+            let [bytes, connections, clients] =
+                std::array::from_fn(|index| numbers[index].parse::<u64>().unwrap());
+            let hello =
+                std::fs::read(std::env::current_exe().unwrap().with_extension("hello")).unwrap();
             let request = [&hello[..], &bytes.to_be_bytes()].concat();
             let client = || {
                 let mut buffer = vec![0; BUFFER];
@@ -66,12 +69,17 @@ fn pull(address: &str, by_proxy: bool, request: &[u8], buffer: &mut [u8]) -> u64
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_nodelay(true).unwrap();
     if by_proxy {
-        stream.write_all(format!("CONNECT {ORIGIN}:443 HTTP/1.1\r\nHost: {ORIGIN}:443\r\n\r\n").as_bytes()).unwrap();
+        stream
+            .write_all(
+                format!("CONNECT {ORIGIN}:443 HTTP/1.1\r\nHost: {ORIGIN}:443\r\n\r\n").as_bytes(),
+            )
+            .unwrap();
         let length = stream.read(buffer).unwrap();
         assert!(buffer.starts_with(b"HTTP/1.1 200") && buffer[..length].ends_with(b"\r\n\r\n"));
     }
     stream.write_all(request).unwrap();
-    std::iter::from_fn(|| Some(stream.read(buffer).unwrap() as u64).filter(|length| *length > 0)).sum()
+    std::iter::from_fn(|| Some(stream.read(buffer).unwrap() as u64).filter(|length| *length > 0))
+        .sum()
 }
 
 /// Starts a server, and returns once it listens.
@@ -83,5 +91,9 @@ pub(crate) fn start(command: &mut std::process::Command, address: &str) -> harne
 
 /// Seconds that this program takes to `pull` on the host.
 pub(crate) fn on_host(program: &str, arguments: &str) -> f64 {
-    crate::turns::figures(&harness::finish(harness::clean(program).arg("pull").args(arguments.split(' '))).exits(0).stdout)[0]
+    crate::turns::figures(
+        &harness::finish(harness::clean(program).arg("pull").args(arguments.split(' ')))
+            .exits(0)
+            .stdout,
+    )[0]
 }

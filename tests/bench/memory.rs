@@ -17,12 +17,15 @@ fn is_sleeper(pid: &u32) -> bool {
 fn each(roots: &[Running], count: usize) -> f64 {
     let sleepers = wait_for("every sandbox to idle", || {
         std::thread::sleep(std::time::Duration::from_millis(500));
-        let sleepers: Vec<_> = roots.iter().flat_map(|root| playing(root.pid(), "sleep")).filter(is_sleeper).collect();
+        let sleepers: Vec<_> =
+            roots.iter().flat_map(|root| playing(root.pid(), "sleep")).filter(is_sleeper).collect();
         (sleepers.len() == count).then_some(sleepers)
     });
     let kibibytes = |pid| {
         let rollup = std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).ok()?;
-        rollup.lines().find_map(|line| line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse::<f64>().ok())
+        rollup.lines().find_map(|line| {
+            line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse::<f64>().ok()
+        })
     };
     let all = roots.iter().flat_map(|root| descendants(root.pid()).into_iter().chain([root.pid()]));
     let total: f64 = all.filter(|pid| !is_sleeper(pid)).filter_map(kibibytes).sum();
@@ -32,17 +35,20 @@ fn each(roots: &[Running], count: usize) -> f64 {
 
 fn of_separate(count: usize, mut command: impl FnMut() -> std::process::Command) -> f64 {
     let commands: Vec<_> = (0..count).map(|_| command()).collect();
-    let running: Vec<_> = commands.into_iter().map(|mut command| Running::start(&mut command)).collect();
+    let running: Vec<_> =
+        commands.into_iter().map(|mut command| Running::start(&mut command)).collect();
     let mebibytes = each(&running, count);
     running.into_iter().for_each(|running| drop(running.wait()));
     mebibytes
 }
 
 pub(crate) fn measure(host: &Host) {
-    let repo = host.project(r#"{"policy": {}, "environment": {"network_allow": ["docs.example.test"]}}"#);
+    let repo =
+        host.project(r#"{"policy": {}, "environment": {"network_allow": ["docs.example.test"]}}"#);
     host.run(&repo, &[], "true").receipt("no_change");
     let runc = Runc::new(host, &["/bin/sleep", "170"]);
-    let (runc, srt) = (of_separate(PEERS, || runc.run()), of_separate(PEERS, || srt(host, "sleep 170")));
+    let (runc, srt) =
+        (of_separate(PEERS, || runc.run()), of_separate(PEERS, || srt(host, "sleep 170")));
     let separate = of_separate(ATTEMPTS, || host.attempt(&repo, &[], "exec sleep 170"));
     row("PSS for each of 200 idle `run`s", "MiB", separate, ("runc", runc), Goal::AtMost(3.0));
     row("PSS for each of 200 idle `run`s", "MiB", separate, ("srt", srt), Goal::None);

@@ -11,10 +11,17 @@ const STATUS: &str = r#"for turn in 1 2; do
 
 fn repository(host: &Host, files: usize) -> Repo {
     let repo = host.project(r#"{"policy": {"edits_within": ["src/"]}}"#);
-    let file = |number| (format!("src/{}/{}.txt", number / 100, number % 100), format!("line of file {number}\n").repeat(20));
+    let file = |number| {
+        (
+            format!("src/{}/{}.txt", number / 100, number % 100),
+            format!("line of file {number}\n").repeat(20),
+        )
+    };
     let files: Vec<_> = (0..files).map(file).collect();
     repo.sh("git config gc.auto 0");
-    repo.commit(&files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>());
+    repo.commit(
+        &files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect::<Vec<_>>(),
+    );
     repo.sh("git gc -q");
     repo
 }
@@ -28,8 +35,15 @@ pub(crate) fn measure(host: &Host) {
     let (small, large) = (repository(host, 50), repository(host, 50_000));
     host.run(&large, &[], "true").receipt("no_change");
     settle(host);
-    let [in_large, in_small] = medians(21, || [&large, &small].map(|repo| time(&mut host.attempt(repo, &[], EDIT))));
-    row("Three files published, of 50,000", "ms", in_large, ("of 50", in_small), Goal::RatioAtMost(1.5));
+    let [in_large, in_small] =
+        medians(21, || [&large, &small].map(|repo| time(&mut host.attempt(repo, &[], EDIT))));
+    row(
+        "Three files published, of 50,000",
+        "ms",
+        in_large,
+        ("of 50", in_small),
+        Goal::RatioAtMost(1.5),
+    );
 
     let mut turn = 0;
     let [next, clone, first, later, on_host] = medians(7, || {
@@ -40,9 +54,21 @@ pub(crate) fn measure(host: &Host) {
         let inside = figures(&host.run(&large, &[], STATUS).exits(0).stderr);
         let on_host = figures(&large.sh(STATUS))[1];
         let copy = host.path(&format!("clone-{turn}"));
-        [next, time(clean("git").args(["clone", "-q", "--local", large.arg()]).arg(copy)), inside[0], inside[1], on_host]
+        [
+            next,
+            time(clean("git").args(["clone", "-q", "--local", large.arg()]).arg(copy)),
+            inside[0],
+            inside[1],
+            on_host,
+        ]
     });
-    row("First attempt on the next commit", "ms", next, ("`git clone --local`", clone), Goal::RatioAtMost(0.1));
+    row(
+        "First attempt on the next commit",
+        "ms",
+        next,
+        ("`git clone --local`", clone),
+        Goal::RatioAtMost(0.1),
+    );
     row("First `git status` inside", "ms", first, ("on the host", on_host), Goal::RatioAtMost(3.0));
     row("A later `git status`", "ms", later, ("on the host", on_host), Goal::RatioAtMost(2.0));
 }

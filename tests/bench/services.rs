@@ -12,7 +12,9 @@ const SOCAT: &str = "127.0.0.1:7001";
 const CONNECTIONS: u32 = 2000;
 
 fn declaring(service: &str) -> String {
-    format!(r#"{{"policy": {{"allow": ["mcp__jern__start_service"]}}, "environment": {{"services": ["{service}"]}}}}"#)
+    format!(
+        r#"{{"policy": {{"allow": ["mcp__jern__start_service"]}}, "environment": {{"services": ["{service}"]}}}}"#
+    )
 }
 
 pub(crate) fn relay(host: &Host) {
@@ -23,12 +25,24 @@ pub(crate) fn relay(host: &Host) {
     ));
     let repo = host.project(&declaring("load:1"));
     let _server = load::start(clean(&program).args(["serve", SERVER]), SERVER);
-    let socat = ["-b262144", "TCP-LISTEN:7001,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=128", "TCP:127.0.0.1:7000,nodelay"];
+    let socat = [
+        "-b262144",
+        "TCP-LISTEN:7001,bind=127.0.0.1,fork,reuseaddr,nodelay,backlog=128",
+        "TCP:127.0.0.1:7000,nodelay",
+    ];
     let _socat = load::start(clean("socat").args(socat), SOCAT);
     let rates = |work: &str, amount: f64| {
         medians(5, || {
-            let ours = host.run(&repo, &["--start-service", "load:1"], &format!("{program} pull direct {SERVER} {work}"));
-            [figures(&ours.exits(0).stderr)[0], load::on_host(&program, &format!("direct {SOCAT} {work}"))].map(|seconds| amount / seconds)
+            let ours = host.run(
+                &repo,
+                &["--start-service", "load:1"],
+                &format!("{program} pull direct {SERVER} {work}"),
+            );
+            [
+                figures(&ours.exits(0).stderr)[0],
+                load::on_host(&program, &format!("direct {SOCAT} {work}")),
+            ]
+            .map(|seconds| amount / seconds)
         })
     };
     let [ours, socat] = rates(&format!("{} 1 1", 4u64 << 30), 4096.0);
@@ -39,7 +53,9 @@ pub(crate) fn relay(host: &Host) {
 
 /// Prints the milliseconds that a script takes.
 fn timed(script: &str) -> String {
-    format!("start=$(date +%s%N); {{ {script}; }} >/dev/null; echo $(( ($(date +%s%N) - start) / 1000 ))e-3")
+    format!(
+        "start=$(date +%s%N); {{ {script}; }} >/dev/null; echo $(( ($(date +%s%N) - start) / 1000 ))e-3"
+    )
 }
 
 pub(crate) fn postgres(host: &Host) {
@@ -51,12 +67,22 @@ pub(crate) fn postgres(host: &Host) {
         "initdb -A trust; postgres -h 127.0.0.1 -k \"$PWD\" 2>/dev/null &
          until psql -h 127.0.0.1 -c 'select 1' postgres 2>/dev/null; do sleep 0.005; done",
     );
-    let fresh = format!("PATH={}/bin:$PATH; export PGDATA=data; {fresh}; pg_ctl -s stop; rm -r data", prefix.display());
+    let fresh = format!(
+        "PATH={}/bin:$PATH; export PGDATA=data; {fresh}; pg_ctl -s stop; rm -r data",
+        prefix.display()
+    );
     std::fs::create_dir(host.path("fresh")).unwrap();
     std::os::unix::fs::chown(host.path("fresh"), Some(NOBODY), None).unwrap();
     let [ours, fresh] = medians(11, || {
-        let ours = host.run(&repo, &[], &timed("attempt start-service postgres:16")).exits(0).stderr;
-        let fresh = finish(clean("sh").args(["-ec", &fresh]).current_dir(host.path("fresh")).uid(NOBODY).gid(NOBODY));
+        let ours =
+            host.run(&repo, &[], &timed("attempt start-service postgres:16")).exits(0).stderr;
+        let fresh = finish(
+            clean("sh")
+                .args(["-ec", &fresh])
+                .current_dir(host.path("fresh"))
+                .uid(NOBODY)
+                .gid(NOBODY),
+        );
         [ours, fresh.exits(0).stdout].map(|text| figures(&text)[0])
     });
     row("PostgreSQL ready", "ms", ours, ("`initdb` and start", fresh), Goal::RatioAtMost(0.15));

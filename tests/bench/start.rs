@@ -9,8 +9,13 @@ pub(crate) fn measure(host: &Host) {
     let repo = host.project(r#"{"policy": {"edits_within": ["src/"]}, "environment": {"network_allow": ["docs.example.test"]}}"#);
     let runc = Runc::new(host, &["/bin/true"]);
     let [ours, runc, srt, bubblewrap] = medians(41, || {
-        [host.command(&["run", "--repo", repo.arg(), "--", "/bin/true"]), runc.run(), srt(host, "/bin/true"), bubblewrap(&["/bin/true"])]
-            .map(|mut command| time(&mut command))
+        [
+            host.command(&["run", "--repo", repo.arg(), "--", "/bin/true"]),
+            runc.run(),
+            srt(host, "/bin/true"),
+            bubblewrap(&["/bin/true"]),
+        ]
+        .map(|mut command| time(&mut command))
     });
     let work = "A warm no-op attempt";
     row(work, "ms", ours, ("runc", runc), Goal::RatioAtMost(1.0));

@@ -34,11 +34,15 @@ pub(crate) fn measure(host: &Host) {
     let program = load::install(host);
     host.names.set_ttl(300);
     host.names.set(ORIGIN, [sealed::address(1)]);
-    let (_server, squid) = (load::start(clean(&program).args(["serve", SERVER]), SERVER), squid(host));
-    let repo = host.project(&format!(r#"{{"policy": {{}}, "environment": {{"network_allow": ["{ORIGIN}"]}}}}"#));
+    let (_server, squid) =
+        (load::start(clean(&program).args(["serve", SERVER]), SERVER), squid(host));
+    let repo = host.project(&format!(
+        r#"{{"policy": {{}}, "environment": {{"network_allow": ["{ORIGIN}"]}}}}"#
+    ));
     // Seconds, and the CPU seconds of the broker and of the runner that writes the log.
     let ours = |work: &str| {
-        let script = format!("{program} pull proxy ${{HTTPS_PROXY#*//}} {work}; echo finished; sleep 100");
+        let script =
+            format!("{program} pull proxy ${{HTTPS_PROXY#*//}} {work}; echo finished; sleep 100");
         let mut running = host.start(&repo, &[], &script);
         let seconds = figures(&running.wait_until_it_says("finished").stderr)[0];
         let used = cpu(running.pid()) + cpu(playing(running.pid(), "__broker")[0]);
@@ -55,14 +59,21 @@ pub(crate) fn measure(host: &Host) {
         let bare = speed(load::on_host(&program, &format!("direct {SERVER} {stream}")));
         [speed(seconds), used / GIB, squid_speed, (cpu(squid.pid()) - before) / GIB, bare]
     });
-    row("One tunnel's throughput", "MiB/s", our_speed, ("squid", squid_speed), Goal::RatioAtLeast(1.7));
+    row(
+        "One tunnel's throughput",
+        "MiB/s",
+        our_speed,
+        ("squid", squid_speed),
+        Goal::RatioAtLeast(1.7),
+    );
     row("One tunnel's throughput", "MiB/s", our_speed, ("no proxy", bare), Goal::None);
     row("Proxy CPU for each GiB", "s", our_cpu, ("squid", squid_cpu), Goal::RatioAtMost(0.35));
 
     for (clients, work) in [(1, "New tunnels, one at a time"), (8, "New tunnels, 8 at a time")] {
         let short = format!("100 {TUNNELS} {clients}");
         let [ours, squid] = medians(5, || {
-            [ours(&short).0, load::on_host(&program, &format!("proxy {SQUID} {short}"))].map(|seconds| f64::from(TUNNELS) / seconds)
+            [ours(&short).0, load::on_host(&program, &format!("proxy {SQUID} {short}"))]
+                .map(|seconds| f64::from(TUNNELS) / seconds)
         });
         row(work, "/s", ours, ("squid with its log", squid), Goal::RatioAtLeast(1.3));
     }

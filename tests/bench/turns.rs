@@ -4,7 +4,10 @@ use std::process::Command;
 use std::time::Instant;
 
 /// The median of each of a round's figures. One more round comes first, to warm the caches.
-pub(crate) fn medians<const N: usize>(rounds: usize, mut round: impl FnMut() -> [f64; N]) -> [f64; N] {
+pub(crate) fn medians<const N: usize>(
+    rounds: usize,
+    mut round: impl FnMut() -> [f64; N],
+) -> [f64; N] {
     round();
     let all: Vec<_> = (0..rounds).map(|_| round()).collect();
     std::array::from_fn(|figure| {
@@ -37,7 +40,9 @@ pub(crate) enum Goal {
 }
 
 pub(crate) fn row(work: &str, unit: &str, ours: f64, (peer, theirs): (&str, f64), goal: Goal) {
-    let show = |value: f64| format!("{value:.*} {unit}", [100.0, 10.0].iter().filter(|step| value < **step).count());
+    let show = |value: f64| {
+        format!("{value:.*} {unit}", [100.0, 10.0].iter().filter(|step| value < **step).count())
+    };
     let ratio = ours / theirs;
     let (goal, met) = match goal {
         Goal::None => (String::new(), None),
@@ -46,5 +51,9 @@ pub(crate) fn row(work: &str, unit: &str, ours: f64, (peer, theirs): (&str, f64)
         Goal::AtMost(bound) => (format!("≤ {bound} {unit}"), Some(ours <= bound)),
     };
     let met = met.map_or("", |met| if met { "yes" } else { "no" });
-    println!("| {work} | {} | {peer}: {} | {ratio:.2} | {goal} | {met} |", show(ours), show(theirs));
+    println!(
+        "| {work} | {} | {peer}: {} | {ratio:.2} | {goal} | {met} |",
+        show(ours),
+        show(theirs)
+    );
 }

@@ -90,12 +90,12 @@ impl Live<'_> {
             directory: REPO.into(),
             unlocked: false,
         };
-        let mut tail = Tail::new(plan.launch.output_wanted());
+        let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());
         match self.run_phase(&sandbox, command, Some(&workspace), &mut tail)? {
             Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
                 Err(attempt.not_started(&plan.launch.argv[0], &exit, plan.launch.hint().as_deref()))
             }
-            stop => Ok(Left { workspace, memory, stop, output: attempt.masked(&mut tail) }),
+            stop => Ok(Left { workspace, memory, stop, output: tail.into_text() }),
         }
     }
 }

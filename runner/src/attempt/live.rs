@@ -1,6 +1,5 @@
 //! The time in which an attempt has processes: running one phase, and stopping them all.
 
-use std::io::{PipeReader, Read};
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -8,7 +7,6 @@ use std::time::{Duration, Instant};
 use broker::protocol::{Call, ToBroker};
 use evidence::Phase;
 use gateway::Cap;
-use rustix::event::{PollFd, PollFlags, poll};
 use sandbox::{Command, Exit, Sandbox};
 
 use super::Attempt;
@@ -28,7 +26,8 @@ const BROKER_PATIENCE: Duration = Duration::from_secs(60);
 
 /// What wakes the attempt's thread.
 pub(super) enum Signal {
-    Exited(Phase, Result<Exit>),
+    /// Every process of that phase is dead.
+    Ended(Phase, Stop),
     Call(u64, Box<Call>),
     CapReached(Cap),
     AgentPhaseBegun,
@@ -89,6 +88,7 @@ impl<'a> Live<'a> {
         tail: &mut Tail,
     ) -> Result<Stop> {
         let (attempt, sender) = (self.attempt, self.sender.clone());
+        let (disk, deadline) = (&self.cell.disk, self.deadline);
         attempt.control.cancel.check()?;
         attempt.control.report("");
         let phase = workspace.map_or(Phase::Setup, |_| Phase::Agent);
@@ -100,9 +100,9 @@ impl<'a> Live<'a> {
                 Err(error) => drop(sender.send(Signal::Fault(error))),
             };
             let wait = || {
-                let exit = sandbox.wait(None).ok().flatten().map(|(_, exit)| exit);
-                let exit = exit.ok_or_else(|| failed("the sandbox's init died"));
-                let _ = sender.send(Signal::Exited(phase, exit));
+                let stop = attempt.watch(sandbox, disk, deadline);
+                sandbox.kill();
+                let _ = sender.send(Signal::Ended(phase, stop));
             };
             let thread = std::thread::Builder::new;
             let stop =
@@ -122,16 +122,16 @@ impl<'a> Live<'a> {
 
     /// Answers tool calls, one at a time, until the phase ends.
     fn attend(&mut self, phase: Phase, workspace: Option<&Workspace>) -> Stop {
+        let mut grace_ends: Option<Instant> = None;
         loop {
             if self.attempt.control.cancel.is_cancelled() {
                 return Stop::Cancelled;
             }
-            let left = self.deadline.checked_duration_since(Instant::now());
+            let left = grace_ends
+                .map_or(Some(Duration::MAX), |end| end.checked_duration_since(Instant::now()));
             match left.and_then(|left| self.signals.recv_timeout(left).ok()) {
                 None => return Stop::OutOfTime,
-                Some(Signal::Exited(of, exit)) if of == phase => {
-                    return exit.map_or_else(Stop::Fault, Stop::Exited);
-                }
+                Some(Signal::Ended(of, stop)) if of == phase => return stop,
                 Some(Signal::Call(id, call)) => match self.serve(id, &call, workspace) {
                     Ok(None) => {}
                     Ok(Some(stop)) => return stop,
@@ -139,13 +139,13 @@ impl<'a> Live<'a> {
                 },
                 Some(Signal::CapReached(cap)) => {
                     self.cap = Some(cap);
-                    self.deadline = self.deadline.min(Instant::now() + CAP_GRACE);
+                    grace_ends.get_or_insert(Instant::now() + CAP_GRACE);
                 }
                 Some(Signal::Fault(error)) => return Stop::Fault(error),
                 Some(Signal::BrokerStopped) => {
                     return Stop::Fault(failed("the broker stopped unasked"));
                 }
-                Some(Signal::Exited(..) | Signal::AgentPhaseBegun | Signal::Cancel) => {}
+                Some(Signal::Ended(..) | Signal::AgentPhaseBegun | Signal::Cancel) => {}
             }
         }
     }
@@ -178,37 +178,5 @@ impl<'a> Live<'a> {
             }
         }
         Err(failed("the broker did not answer, so the log may lack how its connections ended"))
-    }
-}
-
-impl Attempt<'_> {
-    /// Copies output to the evidence until `over` closes. It does not wait for the pipe's own end,
-    /// which a descriptor sent to the broker could put off.
-    fn pump(&self, mut output: PipeReader, over: &PipeReader, tail: &mut Tail) -> Result<()> {
-        let mut show = |kept: Vec<u8>, raw: &[u8]| {
-            tail.push(raw);
-            self.control.output.iter().filter(|_| !kept.is_empty()).for_each(|show| show(&kept));
-        };
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let mut ready = [PollFd::new(&output, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut ready, None)).map_err(failed)?;
-            let waiting = !ready[0].revents().is_empty();
-            match if waiting { output.read(&mut buffer).to("read the output")? } else { 0 } {
-                0 => break,
-                length => {
-                    let kept = self.journal.recorder().write_output(&buffer[..length])?;
-                    show(kept, &buffer[..length]);
-                }
-            }
-        }
-        let kept = self.journal.recorder().flush_output()?;
-        show(kept, &[]);
-        Ok(())
-    }
-
-    /// The tail with credentials masked, before any line of one can be cut off.
-    pub(super) fn masked(&self, tail: &mut Tail) -> String {
-        self.journal.credentials().mask_text(&tail.text()).into_owned()
     }
 }

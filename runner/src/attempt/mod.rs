@@ -7,6 +7,7 @@ mod live;
 mod memory;
 mod pin;
 mod plan;
+mod sentry;
 mod setup;
 mod tools;
 

@@ -73,8 +73,13 @@ impl Live<'_> {
         if request.cache_keys.is_empty() {
             return Ok(None);
         }
-        // Variables such as PATH and LD_PRELOAD decide what the command means.
-        let shaping = (&self.attempt.runner.config().sandbox.env, &request.env, &request.read_only);
+        // Variables such as PATH decide what the command means, and a secret what it may fetch.
+        let shaping = (
+            &self.attempt.runner.config().sandbox.env,
+            &request.env,
+            &request.secrets,
+            &request.read_only,
+        );
         let inputs =
             [image.digest.as_deref().unwrap_or(&image.name), command, &format!("{shaping:?}")];
         let paths: Vec<_> =
@@ -106,13 +111,13 @@ impl Live<'_> {
             directory: REPO.into(),
             unlocked: true,
         };
-        let mut tail = Tail::new(64 << 10);
+        let mut tail = Tail::new(64 << 10, attempt.journal.credentials());
         let stop = self.run_phase(&sandbox, command, None, &mut tail)?;
         if let Stop::Exited(Exit::Status(status)) = stop {
             event.exit_code = Some(status);
         }
         if let Some(error) = self.setup_error(stop) {
-            event.output_tail = Some(last_lines(&attempt.masked(&mut tail), 20));
+            event.output_tail = Some(last_lines(&tail.into_text(), 20));
             attempt.note_limits(cell)?;
             return Err(error);
         }

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use evidence::Credentials;
 use images::{Password, Service};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandbox::{Exit, Jail, Job, Layer, Mount, Network, Overlay, Sandbox};
@@ -58,7 +59,7 @@ impl<'a> Booth<'a> {
         Ok(Self { sandbox, cell, deadline: Instant::now() + PATIENCE, control })
     }
 
-    fn spawn(&self, command: images::Command) -> Result<Running> {
+    fn spawn(&self, command: images::Command, secrets: Credentials) -> Result<Running> {
         let (job, mut pipe) = self.sandbox.run(sandbox::Command {
             argv: command.argv.into_iter().map(Into::into).collect(),
             env: command.env,
@@ -66,7 +67,7 @@ impl<'a> Booth<'a> {
             unlocked: false,
         })?;
         let drain = move || {
-            let mut tail = Tail::new(4096);
+            let mut tail = Tail::new(4096, secrets);
             let _ = io::copy(&mut pipe, &mut tail);
             tail
         };
@@ -92,7 +93,8 @@ impl<'a> Booth<'a> {
 
     /// Runs one command and then ends the sandbox. Returns the end of what it printed.
     pub(super) fn run_once(&self, command: images::Command) -> Result<String> {
-        let (program, running) = (command.argv[0].clone(), self.spawn(command)?);
+        let (program, running) =
+            (command.argv[0].clone(), self.spawn(command, Credentials::default())?);
         let (_, exit) = self.wait_for_any()?;
         let said = self.last_words(running);
         match exit {
@@ -103,12 +105,14 @@ impl<'a> Booth<'a> {
 
     fn last_words(&self, running: Running) -> String {
         self.sandbox.kill();
-        running.output.join().map(|mut tail| last_lines(&tail.text(), 10)).unwrap_or_default()
+        running.output.join().map(|tail| last_lines(&tail.into_text(), 10)).unwrap_or_default()
     }
 
     /// A server may accept connections before it accepts logins, so only `ready` counts.
     fn serve(&self, service: &Service, password: &Password) -> Result<()> {
-        let server = self.spawn(service.start(password))?;
+        let mut secrets = Credentials::default();
+        secrets.add("the password", password.expose())?;
+        let server = self.spawn(service.start(password), secrets)?;
         let address = (Ipv4Addr::LOCALHOST, service.port());
         let exit = loop {
             if let Some((_, exit)) = self.wait(Duration::from_millis(2))? {
@@ -117,7 +121,7 @@ impl<'a> Booth<'a> {
             if self.cell.network.bind(|| TcpStream::connect(address)).is_err() {
                 continue;
             }
-            self.spawn(service.ready(password))?;
+            self.spawn(service.ready(password), Credentials::default())?;
             match self.wait_for_any()? {
                 (job, exit) if job == server.job => break exit,
                 (_, Exit::Status(0)) => return Ok(()),

@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use evidence::{Outcome, Receipt};
 
 use super::sample::Sample;
-use super::terminal::{Screen, cancel_at_signal, print, print_receipt};
+use super::screen::Screen;
+use super::terminal::{cancel_at_signal, print, print_receipt};
 use super::{Context, DONE};
 
 const BASELINE: &str = r#"{
@@ -73,7 +74,7 @@ pub(super) fn main(context: &Context) -> Result<ExitCode> {
     for (index, scene) in SCENES.iter().enumerate() {
         print(format!("\n{}. {}\n\n$ {}\n", index + 1, scene.title, scene.script))?;
         let receipt = runner
-            .run(&sample.job(scene.task, scene.script), &Screen::new().control(cancel.clone()));
+            .run(&sample.job(scene.task, scene.script), &Screen::new()?.control(cancel.clone()));
         print("\n")?;
         print_receipt(&receipt, false)?;
         ensure!(

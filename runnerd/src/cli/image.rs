@@ -57,7 +57,8 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
             add(|report| store.import(&path, &name, report))?;
         }
         Command::Pull { reference, name, username, password_file, plain_http } => {
-            let password = password_file.as_deref().map(read_secret).transpose()?;
+            let password =
+                password_file.map(|file| read_secret("--password-file", &file)).transpose()?;
             let credentials = username
                 .zip(password)
                 .map(|(username, password)| Credentials { username, password });

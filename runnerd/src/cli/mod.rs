@@ -9,6 +9,7 @@ mod policy;
 mod review;
 mod run;
 mod sample;
+mod screen;
 mod terminal;
 mod upkeep;
 
@@ -130,14 +131,13 @@ fn invoking_user() -> Option<User> {
 }
 
 /// A secret as a file holds it, less a byte order mark and its last line end.
-fn read_secret(path: &std::path::Path) -> runner::Result<String> {
+/// The error names `option` and not the path, which may be the secret typed in its place.
+fn read_secret(option: &str, path: &std::path::Path) -> runner::Result<String> {
     use io::Read;
     let mut text = String::new();
     std::fs::File::open(path)
         .and_then(|file| file.take(1 << 20).read_to_string(&mut text))
-        .map_err(|cause| {
-            bad_input(format!("cannot read the secret in {}: {cause}", path.display()))
-        })?;
+        .map_err(|cause| bad_input(format!("cannot read the file given to {option}: {cause}")))?;
     let text = text.strip_prefix('\u{feff}').unwrap_or(&text);
     Ok(text.strip_suffix("\r\n").or(text.strip_suffix('\n')).unwrap_or(text).into())
 }

@@ -43,7 +43,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Suggest { attempt } => review::suggest(context, &attempt),
         Command::Check(args) => check(context, &args).or_else(|error| {
             if args.json {
-                print_json(&json!({ "error": format!("{error:#}") }))?;
+                let _ = print_json(&json!({ "error": format!("{error:#}") }));
             }
             Err(error)
         }),

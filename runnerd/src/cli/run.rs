@@ -8,7 +8,8 @@ use evidence::{Outcome, Receipt};
 use runner::config::parse_duration;
 use runner::{Job, Request, Result};
 
-use super::terminal::{Screen, cancel_at_signal, print_receipt};
+use super::screen::Screen;
+use super::terminal::{cancel_at_signal, print_receipt};
 use super::{Context, actor, bad_input, invoking_user, read_secret};
 
 #[derive(clap::Args)]
@@ -85,7 +86,10 @@ pub(super) struct Options {
 
 impl Options {
     pub(super) fn into_request(self) -> Result<Request> {
-        let secret = |(name, file): (String, String)| Ok((name, read_secret(Path::new(&file))?));
+        let secret = |(name, file): (String, String)| {
+            read_secret(&format!("--secret {name}=FILE"), Path::new(&file))
+                .map(|value| (name, value))
+        };
         let number = |text: String| {
             text.parse()
                 .map_err(|_| bad_input(format!("--token-cap {text:?} is not a whole number")))
@@ -152,12 +156,14 @@ fn attempt(context: &Context, args: Args) -> Result<Receipt> {
     request.read_only = args.read_only.iter().map(|path| place(path)).collect::<Result<_>>()?;
     request.check()?;
     workspace::Origin::parse(&request.repo)?;
-    let cancel = cancel_at_signal().map_err(|cause| runner::Error::Failed(cause.to_string()))?;
+    let no_thread = |cause| runner::Error::Failed(format!("cannot start a thread: {cause}"));
+    let (cancel, screen) =
+        (cancel_at_signal().map_err(no_thread)?, Screen::new().map_err(no_thread)?);
     let runner = context.runner()?;
     runner.cgroups()?;
     runner.recover()?;
     let job = Job { caller: Some(actor()), user: invoking_user(), ..Job::new(request) };
-    let receipt = runner.run(&job, &Screen::new().control(cancel));
+    let receipt = runner.run(&job, &screen.control(cancel));
     // A request that named no commit concerns no repository, and leaves nothing behind.
     if receipt.outcome == Some(Outcome::Rejected) && receipt.base_commit.is_none() {
         let _ = runner.state().remove(&runner.state().attempt_dir(&job.id)?);

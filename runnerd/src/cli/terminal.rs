@@ -1,13 +1,10 @@
 //! Printing: results on standard output, and all else on standard error.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
 
 use anyhow::Result;
 use evidence::{Receipt, TerminalFilter};
-use indicatif::ProgressBar;
-use runner::{Cancel, Control};
+use runner::Cancel;
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
@@ -61,8 +58,8 @@ pub(super) fn warnings() -> tracing::subscriber::DefaultGuard {
 /// Cancels at Ctrl-C. A second one exits at once, and leaves the rest to recovery.
 pub(super) fn cancel_at_signal() -> io::Result<Cancel> {
     let cancel = Cancel::default();
-    let (mut signals, handle) =
-        (signal_hook::iterator::Signals::new([SIGINT, SIGTERM, SIGHUP])?, cancel.clone());
+    let caught = [SIGINT, SIGTERM].into_iter().chain((!ignores_hang_ups()).then_some(SIGHUP));
+    let (mut signals, handle) = (signal_hook::iterator::Signals::new(caught)?, cancel.clone());
     std::thread::Builder::new().spawn(move || {
         for signal in &mut signals {
             if signal == SIGINT && handle.is_cancelled() {
@@ -74,63 +71,11 @@ pub(super) fn cancel_at_signal() -> io::Result<Cancel> {
     Ok(cancel)
 }
 
-/// An attempt's output and slow steps, on standard error. Dropping it leaves the line clean.
-pub(super) struct Screen(Arc<Mutex<Shown>>);
-
-struct Shown {
-    filter: TerminalFilter,
-    spinner: Option<ProgressBar>,
-    mid_line: bool,
-}
-
-impl Screen {
-    pub(super) fn new() -> Self {
-        let filter = TerminalFilter::for_output(has_colours(&io::stderr()));
-        Self(Arc::new(Mutex::new(Shown { filter, spinner: None, mid_line: false })))
-    }
-
-    pub(super) fn control(&self, cancel: Cancel) -> Control {
-        let (output, progress) = (self.0.clone(), self.0.clone());
-        Control {
-            cancel,
-            output: Some(Box::new(move |bytes| {
-                let mut shown = output.lock().unwrap_or_else(PoisonError::into_inner);
-                let text = shown.filter.push(bytes);
-                shown.write(&text);
-            })),
-            progress: Some(Arc::new(move |step| {
-                progress.lock().unwrap_or_else(PoisonError::into_inner).step(step)
-            })),
-            before_push: None,
-        }
-    }
-}
-
-impl Shown {
-    /// An attempt goes on when nobody reads its output.
-    fn write(&mut self, text: &str) {
-        self.step("");
-        let _ = io::stderr().write_all(text.as_bytes());
-        self.mid_line = if text.is_empty() { self.mid_line } else { !text.ends_with('\n') };
-    }
-
-    fn step(&mut self, step: &str) {
-        if step.is_empty() || !io::stderr().is_terminal() {
-            return self.spinner.take().iter().for_each(ProgressBar::finish_and_clear);
-        }
-        if self.mid_line {
-            self.write("\n");
-        }
-        let spinner = self.spinner.get_or_insert_with(ProgressBar::new_spinner);
-        spinner.set_message(evidence::terminal_line(step));
-        spinner.enable_steady_tick(Duration::from_millis(100));
-    }
-}
-
-impl Drop for Screen {
-    fn drop(&mut self) {
-        let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let (mid_line, rest) = (shown.mid_line, shown.filter.finish());
-        shown.write(&(rest + if mid_line { "\n" } else { "" }));
-    }
+/// As under `nohup`.
+fn ignores_hang_ups() -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let ignored = status
+        .lines()
+        .find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    ignored.is_some_and(|mask| mask >> (SIGHUP - 1) & 1 == 1)
 }

@@ -93,6 +93,7 @@ impl Cgroups {
 
     /// Removes the groups whose runner is dead.
     pub fn sweep(&self) {
+        let mut dead = Vec::new();
         for parent in self.0.all() {
             let Ok(guard) = File::open(parent) else { continue };
             let Ok(entries) = guard.lock().and_then(|()| fs::read_dir(parent)) else { continue };
@@ -101,10 +102,12 @@ impl Cgroups {
                 if ours && File::open(entry.path()).is_ok_and(|group| group.try_lock().is_ok()) {
                     // On v1 a frozen process outlives even SIGKILL.
                     let _ = write(&entry.path(), "freezer.state", "THAWED");
-                    remove(&entry.path());
+                    dead.push(entry.path());
                 }
             }
         }
+        // Only now, with every hierarchy thawed and no parent locked. Names are never used again.
+        dead.iter().for_each(|group| remove(group));
     }
 }
 
