@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use async_nats::ServerAddr;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use evidence::DataKey;
@@ -12,6 +13,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::error::{Error, Result, invalid};
+use crate::records::is_word;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -74,8 +76,58 @@ impl FleetConfig {
         }
     }
 
+    /// Reads no file, and dials nothing.
+    pub fn check(&self) -> Result<()> {
+        let mistakes = [
+            (
+                self.servers.is_empty(),
+                "fleet.servers is empty; list them like nats://nats.example.com:4222",
+            ),
+            (!(1..=5).contains(&self.replicas), "fleet.replicas must be from 1 to 5"),
+            (self.max_tries == 0, "fleet.max_tries must be at least 1"),
+            (
+                !is_word(&self.name) || self.name.len() > 32,
+                "fleet.name takes 1 to 32 letters, digits, - or _",
+            ),
+            (
+                self.user.is_some() != self.password_file.is_some(),
+                "fleet.user and fleet.password_file go together",
+            ),
+            (
+                self.tls_cert.is_some() != self.tls_key.is_some(),
+                "fleet.tls_cert and fleet.tls_key go together",
+            ),
+        ];
+        match mistakes.into_iter().find(|(made, _)| *made) {
+            Some((_, message)) => invalid(message),
+            None => self.server_addresses().map(drop),
+        }
+    }
+
+    /// Files that no sandbox may see.
+    pub fn secret_files(&self) -> impl Iterator<Item = &PathBuf> {
+        [&self.credentials_file, &self.password_file, &self.tls_key]
+            .into_iter()
+            .flatten()
+            .chain([&self.key_file])
+    }
+
+    /// An error does not quote the address, which may hold a password.
+    pub(crate) fn server_addresses(&self) -> Result<Vec<ServerAddr>> {
+        let parse = |(n, text): (u32, &String)| match text.parse::<ServerAddr>() {
+            Ok(address) if !address.has_user_pass() => Ok(address),
+            Ok(_) => invalid(format!(
+                "server {n} of fleet.servers has a user; set fleet.user and fleet.password_file"
+            )),
+            Err(_) => invalid(format!(
+                "server {n} of fleet.servers is not like nats://HOST:4222 or tls://HOST:4222"
+            )),
+        };
+        (1..).zip(&self.servers).map(parse).collect()
+    }
+
     /// The key that stands in for the host's own data key.
-    pub fn data_key(&self) -> Result<DataKey> {
+    pub(crate) fn data_key(&self) -> Result<DataKey> {
         let text = read_text("fleet.key_file", &self.key_file)?;
         match BASE64_STANDARD.decode(text.trim()).ok().and_then(|key| key.try_into().ok()) {
             Some(key) => Ok(DataKey::from_bytes(&key)),

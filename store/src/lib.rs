@@ -12,7 +12,9 @@ mod backend;
 mod claims;
 mod config;
 mod error;
+mod fleet;
 mod memory;
+mod moving;
 mod queue;
 mod records;
 mod repos;
@@ -25,7 +27,9 @@ mod words;
 pub use claims::{Claim, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
 pub use config::{FleetConfig, Labels};
 pub use error::{Error, Result};
+pub use fleet::{FleetStatus, HostReport, HostState};
 pub use memory::{Memory, MemoryInfo};
+pub use moving::Moved;
 pub use queue::{
     Accepted, Attempt, AttemptResult, Cancelled, Depth, Idempotency, Intent, Lease, NewAttempt,
     State, Taken, Tokens,

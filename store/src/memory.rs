@@ -59,6 +59,12 @@ impl Memory {
         serde_json_canonicalizer::to_string(&self.0).expect("a map of strings is valid JSON")
     }
 
+    /// Both documents' keys, with the value of `over` where both have one.
+    pub(crate) fn beneath(mut self, over: &Self) -> Self {
+        self.0.extend(over.0.clone());
+        self
+    }
+
     /// Applies the difference from `given` to `left`. Where two writers set one key the later wins,
     /// but a key that somebody else has changed is not deleted.
     fn merged(&self, given: &Self, left: &Self) -> Self {

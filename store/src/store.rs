@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use evidence::{Action, AuditLog, DataKey};
 
-use crate::backend::{Backend, Sqlite};
+use crate::backend::{Backend, Nats, Sqlite};
 use crate::records::random_word;
 use crate::{FleetConfig, Result};
+
+const FILE: &str = "runnerd.db";
 
 /// Clones are cheap and share one connection.
 #[derive(Clone)]
@@ -26,8 +28,25 @@ pub struct Store {
 impl Store {
     /// One host's store: `runnerd.db` in the state directory, which is created if it is absent.
     pub fn open(state_dir: &Path, key: DataKey, audit: AuditLog) -> Result<Self> {
-        let backend = Arc::new(Sqlite::open(&state_dir.join("runnerd.db"))?);
+        let backend = Arc::new(Sqlite::open(&state_dir.join(FILE))?);
         Ok(Self::new(backend, key, None, audit))
+    }
+
+    /// Whether [`Self::open`] has ever been called on this state directory.
+    pub fn exists(state_dir: &Path) -> bool {
+        state_dir.join(FILE).exists()
+    }
+
+    /// A fleet's store. It connects, and makes what is missing there, on first use.
+    pub fn join(config: &FleetConfig, audit: AuditLog) -> Result<Self> {
+        config.check()?;
+        let key = config.data_key()?;
+        Ok(Self::new(
+            Arc::new(Nats::new(config.clone(), key.clone())),
+            key,
+            Some(config.clone()),
+            audit,
+        ))
     }
 
     fn new(
@@ -55,6 +74,10 @@ impl Store {
     /// Absent on a single host.
     pub fn fleet(&self) -> Option<&FleetConfig> {
         self.fleet.as_deref()
+    }
+
+    pub fn key(&self) -> &DataKey {
+        &self.key
     }
 
     /// This host's name.

@@ -43,7 +43,7 @@ pub fn cover(path: &str, file: &Path) {
     mount(Some(file), path, NONE, MsFlags::MS_BIND, NONE).expect("cover the file");
 }
 
-fn ip(args: &[&str]) {
+pub(crate) fn ip(args: &[&str]) {
     let status = Command::new("ip").args(args).status().expect("run `ip` (install iproute2)");
     assert!(status.success(), "ip {args:?}: {status}");
 }

@@ -6,6 +6,7 @@ mod output;
 mod recorder;
 mod recovery;
 mod statement;
+mod transfer;
 mod verify;
 
 use sha2::{Digest, Sha256};
@@ -13,6 +14,7 @@ use sha2::{Digest, Sha256};
 pub use dir::{AttemptDir, AttemptState};
 pub use recorder::Recorder;
 pub use statement::{GateVerdict, Predicate, Statement, Subject, SubjectDigest};
+pub use transfer::Files;
 pub use verify::{Verified, VerifyError, verify};
 
 const EVENTS: &str = "events.jsonl";

@@ -3,10 +3,12 @@
 //! Nothing here is atomic across two keys. The code above orders its writes so that a crash between
 //! any two leaves a state that the next reader completes.
 
+mod nats;
 mod sqlite;
 
 use std::time::Duration;
 
+pub(crate) use nats::Nats;
 pub(crate) use sqlite::Sqlite;
 
 use crate::words::words;

@@ -79,7 +79,9 @@ impl Sqlite {
 fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
     let db = Connection::open(path)?;
     db.busy_timeout(BUSY_TIMEOUT)?;
-    db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+    db.execute_batch(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST",
+    )?;
     let version = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
     Ok((db, version))
 }

@@ -142,6 +142,28 @@ impl Store {
         self.audit_claim(author, ClaimChange::Deleted, repo_id, id)
     }
 
+    /// Adds another store's claims as they are, but for their ids, and skips those that it has.
+    pub(crate) fn adopt_claims(
+        &self,
+        repo: &Repo,
+        newest_first: &[Claim],
+        author: &str,
+    ) -> Result<()> {
+        self.remember(repo)?;
+        let added = self.with_ledger(&repo.id, |ledger| {
+            let mut added = Vec::new();
+            for claim in newest_first.iter().rev().map(|claim| Claim { id: 0, ..claim.clone() }) {
+                if ledger.twin(&claim).is_none() {
+                    added.push(ledger.add(&claim)?.id);
+                }
+            }
+            if ledger.ids(None).len() > MAX_CLAIMS { full() } else { Ok(added) }
+        })?;
+        added
+            .into_iter()
+            .try_for_each(|id| self.audit_claim(author, ClaimChange::Added, &repo.id, id))
+    }
+
     pub(crate) fn has_claims(&self, repo_id: &str) -> Result<bool> {
         self.with_ledger(repo_id, |ledger| Ok(!ledger.ids(None).is_empty()))
     }

@@ -91,6 +91,7 @@ pub struct Tokens {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AttemptResult {
     pub outcome: Outcome,
+    pub error: Option<String>,
     pub tokens: Tokens,
     pub files_edited: u64,
     pub lines_changed: u64,
@@ -206,6 +207,7 @@ impl AttemptResult {
     pub fn new(outcome: Outcome) -> Self {
         Self {
             outcome,
+            error: None,
             tokens: Tokens::default(),
             files_edited: 0,
             lines_changed: 0,

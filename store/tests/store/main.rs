@@ -8,11 +8,15 @@ macro_rules! both {
         mod sqlite {
             $(#[test] fn $test() { super::$test(&crate::place::Place::sqlite()) })*
         }
+        mod nats {
+            $(#[test] fn $test() { super::$test(&crate::place::Place::nats()) })*
+        }
     };
 }
 
 mod claims;
 mod files;
+mod fleet;
 mod memory;
 mod queue;
 mod sessions;

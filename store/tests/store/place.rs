@@ -5,20 +5,45 @@ use std::time::Duration;
 
 use evidence::{AuditLog, DataKey, Outcome};
 use runnerd_store::{
-    Accepted, AttemptResult, Idempotency, Labels, NewAttempt, Repo, Result, Store, Taken,
+    Accepted, AttemptResult, FleetConfig, Idempotency, Labels, NewAttempt, Repo, Result, Store,
+    Taken,
 };
+use sealed::Nats;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 pub(crate) const SECRET: &str = "a-secret-in-the-request";
 
 pub(crate) struct Place {
+    /// Absent for SQLite.
+    nats: Option<Nats>,
     folder: TempDir,
 }
 
 impl Place {
     pub(crate) fn sqlite() -> Self {
-        Self { folder: TempDir::new().unwrap() }
+        Self { nats: None, folder: TempDir::new().unwrap() }
+    }
+
+    pub(crate) fn nats() -> Self {
+        sealed::enter();
+        let folder = TempDir::new().unwrap();
+        std::fs::write(folder.path().join("fleet.key"), format!("{}=\r\n", "A".repeat(43)))
+            .unwrap();
+        Self { nats: Some(Nats::start(folder.path(), 1, "")), folder }
+    }
+
+    pub(crate) fn fleet(&self) -> Option<FleetConfig> {
+        let (servers, key_file) = (self.nats.as_ref()?.urls("nats"), self.path().join("fleet.key"));
+        Some(FleetConfig { servers, key_file, replicas: 1, ..FleetConfig::default() })
+    }
+
+    /// A store whose leases run out soon after it falls silent.
+    pub(crate) fn open_to_die(&self) -> Store {
+        let brief = |fleet| {
+            Store::join(&FleetConfig { lease: Duration::from_secs(1), ..fleet }, self.audit_log())
+        };
+        self.fleet().map_or_else(|| self.open(), |fleet| brief(fleet).unwrap())
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -27,7 +52,12 @@ impl Place {
 
     /// Opens it as another process would.
     pub(crate) fn open(&self) -> Store {
-        Store::open(self.path(), DataKey::from_bytes(&[7; 32]), self.audit_log()).unwrap()
+        match self.fleet() {
+            Some(fleet) => Store::join(&fleet, self.audit_log()).unwrap(),
+            None => {
+                Store::open(self.path(), DataKey::from_bytes(&[7; 32]), self.audit_log()).unwrap()
+            }
+        }
     }
 
     pub(crate) fn audit_log(&self) -> AuditLog {

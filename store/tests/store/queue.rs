@@ -90,7 +90,7 @@ fn intent(commit: &str) -> Intent {
 }
 
 fn a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off(place: &Place) {
-    let old = place.open();
+    let old = place.open_to_die();
     enqueue(&old, "att_1").unwrap();
     let lost = take(&old);
     let new = place.open();
@@ -105,7 +105,7 @@ fn a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off(place: &Pla
 }
 
 fn an_intent_is_taken_once_and_outlives_its_holder(place: &Place) {
-    let old = place.open();
+    let old = place.open_to_die();
     enqueue(&old, "att_1").unwrap();
     let lost = take(&old);
     old.intend(&lost.lease, &intent("old")).unwrap();

@@ -1,0 +1,168 @@
+//! The connection, and the few JetStream requests that everything is made of.
+
+use std::time::{Duration, Instant};
+
+use async_nats::connection::State;
+use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::response::Response;
+use async_nats::jetstream::{self, ErrorCode};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use super::Place;
+use crate::{Error, Result};
+
+pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Long enough for a stream to elect a new leader.
+const PATIENCE: Duration = Duration::from_secs(15);
+const PAUSE: Duration = Duration::from_millis(200);
+
+pub(super) struct Link {
+    pub(super) client: async_nats::Client,
+    pub(super) jetstream: jetstream::Context,
+    /// Present until the link is dropped.
+    pub(super) runtime: Option<Runtime>,
+}
+
+pub(super) type Answer<T> = Result<T, Trouble>;
+
+pub(super) struct Trouble {
+    pub(super) code: Option<ErrorCode>,
+    pub(super) cause: String,
+    pub(super) may_pass: bool,
+}
+
+impl Trouble {
+    pub(super) fn passing(cause: impl ToString) -> Self {
+        Self { code: None, cause: cause.to_string(), may_pass: true }
+    }
+
+    pub(super) fn lasting(cause: impl ToString) -> Self {
+        Self { may_pass: false, ..Self::passing(cause) }
+    }
+}
+
+impl Link {
+    /// Blocks, and tries again through a reconnection or an election.
+    pub(super) fn persist<T>(
+        &self,
+        action: &str,
+        mut work: impl AsyncFnMut(&Self) -> Answer<T>,
+    ) -> Result<T> {
+        let runtime = self.runtime.as_ref().expect("only a drop takes the runtime");
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            // Without a connection the client would hold the request, and send it much later.
+            let answer = match self.client.connection_state() {
+                State::Connected => runtime.block_on(work(self)),
+                _ => Err(Trouble::passing("no server of fleet.servers is connected")),
+            };
+            match answer {
+                Ok(value) => return Ok(value),
+                Err(trouble) if trouble.may_pass && Instant::now() < deadline => {
+                    std::thread::sleep(PAUSE)
+                }
+                Err(Trouble { cause, .. }) => {
+                    return Err(Error::Unavailable { action: action.into(), cause });
+                }
+            }
+        }
+    }
+
+    pub(super) async fn api(&self, route: &str, ask: Value) -> Answer<Value> {
+        match self.jetstream.request(route.to_owned(), &ask).await.map_err(Trouble::passing)? {
+            Response::Ok(answer) => Ok(answer),
+            Response::Err { error } => {
+                let may_pass = error.code() == 503;
+                Err(Trouble { code: Some(error.error_code()), cause: error.to_string(), may_pass })
+            }
+        }
+    }
+
+    /// A key's latest message and its sequence number.
+    pub(super) async fn last(&self, place: &Place, key: &str) -> Answer<Option<(Vec<u8>, u64)>> {
+        self.message(place, json!({ "last_by_subj": format!("{}.{key}", place.subject) })).await
+    }
+
+    /// The first message after a sequence number whose key matches `filter`.
+    pub(super) async fn next(
+        &self,
+        place: &Place,
+        filter: &str,
+        after: u64,
+    ) -> Answer<Option<(Vec<u8>, u64)>> {
+        self.message(
+            place,
+            json!({ "seq": after + 1, "next_by_subj": format!("{}.{filter}", place.subject) }),
+        )
+        .await
+    }
+
+    async fn message(&self, place: &Place, ask: Value) -> Answer<Option<(Vec<u8>, u64)>> {
+        let answer = match self.api(&format!("STREAM.MSG.GET.{}", place.stream), ask).await {
+            Err(Trouble { code: Some(ErrorCode::NO_MESSAGE_FOUND), .. }) => return Ok(None),
+            answer => answer?,
+        };
+        let message = &answer["message"];
+        let bytes = BASE64_STANDARD.decode(message["data"].as_str().unwrap_or_default());
+        let sequence =
+            message["seq"].as_u64().ok_or_else(|| Trouble::lasting("a message has no number"))?;
+        Ok(Some((bytes.map_err(Trouble::lasting)?, sequence)))
+    }
+
+    /// Whether the key was at `expected`, or had no message for `None`.
+    pub(super) async fn write(
+        &self,
+        place: &Place,
+        key: &str,
+        value: &[u8],
+        expected: Option<u64>,
+    ) -> Answer<bool> {
+        let message = PublishMessage::build().payload(value.to_vec().into());
+        let message = message.expected_last_subject_sequence(expected.unwrap_or(0));
+        let sent = self.jetstream.send_publish(format!("{}.{key}", place.subject), message).await;
+        match async { sent?.await }.await {
+            Ok(_) => Ok(true),
+            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
+            Err(error) => Err(Trouble::passing(error)),
+        }
+    }
+
+    /// A message that is gone already is no error.
+    pub(super) async fn delete(&self, place: &Place, sequence: u64) -> Answer<()> {
+        let route = format!("STREAM.MSG.DELETE.{}", place.stream);
+        match self.api(&route, json!({ "seq": sequence, "no_erase": true })).await {
+            Err(Trouble { code: Some(ErrorCode::SEQUENCE_NOT_FOUND), .. }) => Ok(()),
+            // The code is the same for a missing message and for a failed disk.
+            Err(trouble @ Trouble { code: Some(ErrorCode::STREAM_MESSAGE_DELETE_FAILED), .. }) => {
+                self.message(place, json!({ "seq": sequence }))
+                    .await?
+                    .map_or(Ok(()), |_| Err(trouble))
+            }
+            answer => answer.map(drop),
+        }
+    }
+
+    pub(super) async fn delete_last(&self, place: &Place, key: &str) -> Answer<()> {
+        match self.last(place, key).await? {
+            Some((_, sequence)) => self.delete(place, sequence).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Answers a delivery. If the answer is lost, the ticket is delivered again, which is harmless.
+    pub(super) async fn tell(&self, handle: &str, answer: String) -> Answer<()> {
+        self.client.publish(handle.to_owned(), answer.into()).await.map_err(Trouble::passing)?;
+        self.client.flush().await.map_err(Trouble::passing)
+    }
+}
+
+impl Drop for Link {
+    /// A plain drop would panic inside another runtime.
+    fn drop(&mut self) {
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}

@@ -1,0 +1,141 @@
+//! What hosts tell each other: who they are, their attempts' events, and their evidence.
+
+use std::time::Duration;
+
+use evidence::Files;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Table;
+use crate::error::{Result, storage};
+use crate::records::{decode, encode, hashed, random_word};
+use crate::{Attempt, Depth, Labels, State, Store};
+
+/// How long a host that is gone stays in the status. Its keys stay for ever.
+const SHOWN_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// What a host says of itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostReport {
+    pub name: String,
+    pub version: String,
+    pub labels: Labels,
+    pub slots: u32,
+    pub running: u32,
+    pub state: HostState,
+    pub seen: Timestamp,
+    /// Its signing keys, present and retired, as PEM.
+    pub public_keys: String,
+}
+
+crate::words::words! {
+    /// `silent` is a host that has not been heard for a lease, and did not say that it would stop.
+    HostState {
+        Active = "active",
+        Draining = "draining",
+        Stopped = "stopped",
+        Silent = "silent",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FleetStatus {
+    /// By name.
+    pub hosts: Vec<HostReport>,
+    pub depth: Depth,
+}
+
+impl Store {
+    /// `id` tells hosts apart, since their names need not.
+    pub fn report_host(&self, id: &str, report: &HostReport) -> Result<()> {
+        self.update(Table::Hosts, &hashed(id), |stored| {
+            *stored = Some(report.clone());
+            Ok(())
+        })
+    }
+
+    pub fn fleet_status(&self) -> Result<FleetStatus> {
+        let (mut hosts, now) = (self.hosts()?, Timestamp::now());
+        hosts.retain(|host| host.seen + SHOWN_FOR > now);
+        for host in hosts.iter_mut().filter(|host| host.state != HostState::Stopped) {
+            if self.fleet().is_some_and(|fleet| host.seen + fleet.lease < now) {
+                host.state = HostState::Silent;
+            }
+        }
+        Ok(FleetStatus { hosts, depth: self.depth()? })
+    }
+
+    /// The keys of every host that has ever joined, as `verify` takes them.
+    pub fn fleet_keys(&self) -> Result<String> {
+        Ok(self.hosts()?.into_iter().map(|host| host.public_keys).collect())
+    }
+
+    fn hosts(&self) -> Result<Vec<HostReport>> {
+        let mut hosts = Vec::new();
+        for key in self.all_keys(Table::Hosts)? {
+            hosts.extend(self.get::<HostReport>(Table::Hosts, &key)?);
+        }
+        hosts.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(hosts)
+    }
+
+    /// Shares the next lines of a running try's log, counted from 0, until the attempt finishes.
+    pub fn share_events(&self, attempt: &Attempt, piece: u64, lines: &str) -> Result<()> {
+        self.put(Table::Events, &piece_key(attempt, piece), &lines, None).map(drop)
+    }
+
+    pub fn shared_events(&self, attempt: &Attempt, piece: u64) -> Result<Option<String>> {
+        self.get(Table::Events, &piece_key(attempt, piece))
+    }
+
+    /// Encrypts files into a new blob, and returns its name.
+    pub fn put_files(&self, attempt: &str, files: &Files) -> Result<String> {
+        let name = format!("{attempt}-{}", random_word());
+        let sizes: Vec<_> = files.iter().map(|(name, bytes)| (name, bytes.len())).collect();
+        let mut packed = encode(&sizes)?;
+        packed.push(b'\n');
+        files.values().for_each(|bytes| packed.extend(bytes));
+        self.backend.put_blob(&name, &self.key.seal(&name, &packed)?)?;
+        Ok(name)
+    }
+
+    pub fn files(&self, name: &str) -> Result<Files> {
+        let unreadable = |cause| storage(format!("read the object {name}"), cause);
+        let packed = self
+            .key
+            .open(name, &self.backend.blob(name)?.ok_or_else(|| unreadable("it is gone"))?)?;
+        let mut parts = packed.splitn(2, |&byte| byte == b'\n');
+        let sizes: Vec<(String, usize)> = decode(name, parts.next().unwrap_or_default())?;
+        let mut rest = parts.next().unwrap_or_default();
+        let file = |(name, size)| {
+            Ok((
+                name,
+                rest.split_off(..size).ok_or_else(|| unreadable("it is cut short"))?.to_vec(),
+            ))
+        };
+        sizes.into_iter().map(file).collect()
+    }
+
+    /// For a blob that no record came to name.
+    pub fn delete_files(&self, name: &str) -> Result<()> {
+        self.backend.delete_blob(name)
+    }
+
+    /// Removes what a host that came back wrote for attempts that others have finished.
+    pub fn sweep(&self) -> Result<()> {
+        for table in [Table::Running, Table::Events] {
+            for key in self.all_keys(table)? {
+                let attempt =
+                    self.get::<Attempt>(Table::Attempts, key.split('.').next().unwrap_or(&key))?;
+                if attempt.is_none_or(|attempt| attempt.state == State::Finished) {
+                    self.backend.delete(table, &key, None)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn piece_key(attempt: &Attempt, piece: u64) -> String {
+    format!("{}.{}.{piece}", attempt.id, attempt.tries)
+}

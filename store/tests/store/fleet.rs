@@ -1,0 +1,97 @@
+//! What only a fleet needs of its store.
+
+use std::time::Duration;
+
+use evidence::Files;
+use runnerd_store::{FleetConfig, Labels, NewAttempt, Store, Tokens};
+use serde_json::json;
+
+use crate::place::{Place, enqueue, finish, nothing_to_take, take};
+
+both!(files_and_the_largest_request_come_back_whole_and_rest_encrypted);
+
+fn labels(names: &[&str]) -> Labels {
+    names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>().try_into().unwrap()
+}
+
+fn enqueue_with(store: &Store, id: &str, labels: &Labels, request: &serde_json::Value) {
+    store
+        .enqueue(&NewAttempt {
+            id,
+            caller: "plane",
+            repo: "app",
+            labels,
+            request,
+            idempotency: None,
+            max_queued: 9,
+        })
+        .unwrap();
+}
+
+fn files_and_the_largest_request_come_back_whole_and_rest_encrypted(place: &Place) {
+    let store = place.open();
+    let files = Files::from([
+        ("empty".into(), Vec::new()),
+        ("output.log".into(), b"printed words\n".repeat(30_000)),
+    ]);
+    let name = store.put_files("att_1", &files).unwrap();
+    assert_eq!(place.open().files(&name).unwrap(), files);
+    let request = json!("x".repeat(512 << 10));
+    enqueue_with(&store, "att_1", &labels(&[]), &request);
+    assert_eq!(take(&store).request, request);
+    assert!(!place.holds("printed words") && !place.holds("xxxxxxxxxxxxxxxx"));
+    store.delete_files(&name).unwrap();
+    assert!(store.files(&name).unwrap_err().to_string().contains("it is gone"));
+}
+
+#[test]
+fn a_host_takes_only_what_its_labels_cover() {
+    let place = Place::nats();
+    enqueue_with(&place.open(), "att_1", &labels(&["gpu", "arm64"]), &json!({}));
+    let take =
+        |offered: &[&str]| place.open().take(&labels(offered), Duration::from_millis(600)).unwrap();
+    assert!(take(&[]).is_none() && take(&["gpu"]).is_none());
+    assert_eq!(take(&["arm64", "big", "gpu"]).unwrap().attempt.id, "att_1");
+}
+
+#[test]
+fn a_renewed_lease_holds_and_a_lost_try_is_counted_with_what_it_spent() {
+    let place = Place::nats();
+    let (old, new) = (place.open_to_die(), place.open());
+    enqueue(&old, "att_1").unwrap();
+    new.depth().unwrap();
+    let (held, spent) = (take(&old), Tokens { input: 7, output: 2 });
+    for _ in 0..10 {
+        old.renew(&held.lease, spent).unwrap();
+        assert!(nothing_to_take(&new));
+    }
+    let taken = take(&new);
+    assert_eq!(
+        (taken.attempt.tries, taken.attempt.lost_by.len(), taken.attempt.lost_tokens),
+        (2, 1, spent)
+    );
+    finish(&new, &taken);
+}
+
+#[test]
+fn a_host_with_another_key_or_too_many_replicas_is_told_so() {
+    let place = Place::nats();
+    let join = |fleet: FleetConfig| {
+        Store::join(&fleet, place.audit_log())
+            .and_then(|store| store.depth())
+            .map_err(|error| error.to_string())
+    };
+    let fleet = place.fleet().unwrap();
+    assert!(
+        join(FleetConfig { replicas: 3, ..fleet.clone() })
+            .unwrap_err()
+            .contains("fleet.replicas = 3")
+    );
+    join(fleet.clone()).unwrap();
+    for (key, message) in
+        [("B".repeat(42) + "A=", "not this fleet's key"), ("short".into(), "32 bytes in base64")]
+    {
+        std::fs::write(&fleet.key_file, key).unwrap();
+        assert!(join(fleet.clone()).unwrap_err().contains(message));
+    }
+}

@@ -1,0 +1,69 @@
+//! A further network namespace, whose one link leads to the sealed network that made it.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+
+use nix::sched::{CloneFlags, setns, unshare};
+
+use crate::RANGE;
+use crate::network::ip;
+
+/// It reaches [`RANGE`] and nothing else, and ends with its last process once this is dropped.
+pub struct Island {
+    namespace: File,
+    link: String,
+}
+
+impl Island {
+    /// Call [`crate::enter`] first. Each island of a test has its own `number`, below 60.
+    pub fn new(number: u8) -> Self {
+        let made = std::thread::spawn(|| {
+            unshare(CloneFlags::CLONE_NEWNET).expect("make a network namespace");
+            File::open("/proc/thread-self/ns/net").expect("open the namespace")
+        });
+        let island = Self { namespace: made.join().unwrap(), link: format!("island{number}") };
+        let [near, far] = [1, 2].map(|end| format!("198.51.100.{}", 4 * number + end));
+        let namespace = format!("/proc/{}/fd/{}", std::process::id(), island.namespace.as_raw_fd());
+        ip(&[
+            "link",
+            "add",
+            &island.link,
+            "type",
+            "veth",
+            "peer",
+            "name",
+            "uplink",
+            "netns",
+            &namespace,
+        ]);
+        ip(&["address", "add", &format!("{near}/30"), "dev", &island.link]);
+        island.mend();
+        island.run(|| {
+            ip(&["link", "set", "lo", "up"]);
+            ip(&["address", "add", &format!("{far}/30"), "dev", "uplink"]);
+            ip(&["link", "set", "uplink", "up"]);
+            ip(&["route", "add", RANGE, "via", &near]);
+        });
+        island
+    }
+
+    /// Runs `work` on the island. The threads and processes that it starts stay there.
+    pub fn run<T: Send>(&self, work: impl FnOnce() -> T + Send) -> T {
+        std::thread::scope(|scope| {
+            let visit = scope.spawn(|| {
+                setns(&self.namespace, CloneFlags::CLONE_NEWNET).expect("enter the namespace");
+                work()
+            });
+            visit.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
+    }
+
+    /// Packets vanish, and neither end is told.
+    pub fn cut(&self) {
+        ip(&["link", "set", &self.link, "down"]);
+    }
+
+    pub fn mend(&self) {
+        ip(&["link", "set", &self.link, "up"]);
+    }
+}
