@@ -1,1 +1,23 @@
-//! The control-plane API and the workers behind it.
+//! `runnerd serve`: the control plane's HTTP API, and the workers that run what it accepts.
+//!
+//! The API only writes to the store, and the workers only take from it, so one host and a fleet run
+//! the same code. Requests are served by a small async runtime; all that blocks runs on threads.
+//!
+//! It trusts the configuration and the store. It trusts a caller as far as their role, with the
+//! repositories of `api.repos` and no other path of this host.
+
+mod api;
+mod client;
+mod host;
+mod listen;
+mod metrics;
+mod outbox;
+mod serve;
+mod submission;
+mod upkeep;
+mod work;
+
+pub use api::FleetView;
+pub use client::Client;
+pub use serve::{move_to_fleet, serve};
+pub use submission::Submission;

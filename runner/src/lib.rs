@@ -12,6 +12,7 @@ pub mod config;
 mod control;
 mod documents;
 mod error;
+mod fleet;
 mod gc;
 mod journal;
 mod publish;

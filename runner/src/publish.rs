@@ -136,6 +136,7 @@ impl Runner {
     /// Tries a failed push, or a missing pull request, again. `actor` is for the audit log.
     pub fn publish_again(&self, id: &str, actor: &str, user: Option<User>) -> Result<Receipt> {
         let dir = self.state().attempt(id)?;
+        self.check_released(id)?;
         let mut recorder = Recorder::reopen(&dir, &self.state().keys()?)?;
         let receipt = recorder.receipt();
         let Some(intent) = receipt.publishing.clone() else {
@@ -149,15 +150,16 @@ impl Runner {
             .as_ref()
             .is_some_and(|done| done.pull_request.is_some() || !on_forge);
         if done && !receipt.partial {
-            return Ok(receipt.clone());
+            return self.amend(receipt.clone());
         }
         self.state().audit()?.append(actor, Some(id), Action::PublishRetried)?;
+        self.fetch_commit(receipt)?;
         self.state().mark_unfinished(id)?;
         // The old signature must stop covering the log, or a crash would leave it saying `failed`.
         recorder.append(intent)?;
         recorder.sync()?;
         self.state().sync_marks()?;
-        Ok(self.finish_push(&dir, recorder, user))
+        self.amend(self.finish_push(&dir, recorder, user))
     }
 
     /// Repeats the push that a reopened attempt intended, and reports what is true afterwards.

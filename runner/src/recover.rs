@@ -43,6 +43,12 @@ impl Runner {
         match dir.state()? {
             AttemptState::Live => return Ok(false),
             AttemptState::Absent | AttemptState::Finished => {}
+            // Only the holder of its lease may push or sign for an attempt of the fleet.
+            AttemptState::Interrupted if self.state().in_fleet(dir.attempt())?.is_some() => {
+                if may_push {
+                    self.state().set_aside(dir.attempt())?;
+                }
+            }
             AttemptState::Interrupted => {
                 let mut recorder = match Recorder::reopen(dir, &self.state().keys()?) {
                     // Another process is recovering it.

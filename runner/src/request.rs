@@ -58,6 +58,8 @@ pub struct Job {
     /// Above 1 when a host was lost and the attempt runs again.
     pub try_number: u32,
     pub session: Option<SessionTurn>,
+    /// For the receipt, such as which host lost an earlier try.
+    pub notices: Vec<String>,
 }
 
 /// What an attempt inherits from its session. The request must name the session's branch.
@@ -87,7 +89,15 @@ pub struct SessionPin {
 impl Job {
     /// A first try under a new id, in no session.
     pub fn new(request: Request) -> Self {
-        Self { id: new_id("att"), request, caller: None, user: None, try_number: 1, session: None }
+        Self {
+            id: new_id("att"),
+            request,
+            caller: None,
+            user: None,
+            try_number: 1,
+            session: None,
+            notices: Vec::new(),
+        }
     }
 
     pub(crate) fn branch(&self) -> Result<Branch> {

@@ -24,7 +24,7 @@ impl Runner {
     pub fn open(config: Config) -> Result<Self> {
         Ok(Self {
             forges: Forges::new(&config.forges, &config.network())?,
-            state: State::open(&config.state_dir)?,
+            state: State::open(&config.state_dir)?.join(config.fleet.as_ref())?,
             binary: Binary::find()?,
             config,
             cgroups: OnceLock::new(),
@@ -45,7 +45,7 @@ impl Runner {
     }
 
     pub fn store(&self) -> Result<&Store> {
-        if let Some(store) = self.store.get() {
+        if let Some(store) = self.state.fleet().or(self.store.get()) {
             return Ok(store);
         }
         let key = self.state.keys()?.data_key().clone();

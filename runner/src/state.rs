@@ -6,6 +6,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use evidence::{AttemptDir, AuditLog, Keys};
+use store::{FleetConfig, Store};
 
 use crate::error::{Context, Result, invalid};
 
@@ -13,8 +14,8 @@ use crate::error::{Context, Result, invalid};
 const VERSION: &str = "1";
 
 /// A state directory, which any number of threads and processes may use at once.
-#[derive(Clone, Debug)]
-pub struct State(PathBuf);
+#[derive(Clone)]
+pub struct State(PathBuf, Option<Store>);
 
 impl State {
     /// Opens the directory, and makes it, for root alone, if need be.
@@ -41,7 +42,17 @@ impl State {
             Err(error) if error.kind() == ErrorKind::NotFound => create(path).map_err(unusable)?,
             Err(error) => return Err(unusable(error)),
         }
-        path.canonicalize().map(Self).map_err(unusable)
+        path.canonicalize().map(|path| Self(path, None)).map_err(unusable)
+    }
+
+    /// From now on the data key is the fleet's, and so are the attempts that can be read.
+    pub(crate) fn join(self, fleet: Option<&FleetConfig>) -> Result<Self> {
+        let fleet = fleet.map(|fleet| Ok::<_, crate::Error>(Store::join(fleet, self.audit()?)?));
+        Ok(Self(self.0.clone(), fleet.transpose()?))
+    }
+
+    pub(crate) fn fleet(&self) -> Option<&Store> {
+        self.1.as_ref()
     }
 
     pub fn path(&self) -> &Path {
@@ -50,6 +61,13 @@ impl State {
 
     /// Opened anew at each call, to see a rotation.
     pub fn keys(&self) -> Result<Keys> {
+        Ok(self
+            .fleet()
+            .into_iter()
+            .fold(self.own_keys()?, |keys, fleet| keys.with_data_key(fleet.key().clone())))
+    }
+
+    pub(crate) fn own_keys(&self) -> Result<Keys> {
         Ok(Keys::open(&self.0.join("keys"))?)
     }
 
@@ -76,9 +94,15 @@ impl State {
         Ok(AttemptDir::new(self.0.join("attempts").join(id), id))
     }
 
-    /// The evidence of an attempt that exists.
+    /// The evidence of an attempt that exists, here or in the fleet.
     pub fn attempt(&self, id: &str) -> Result<AttemptDir> {
         let dir = self.attempt_dir(id)?;
+        match self.fetch(&dir) {
+            Err(error) if dir.path().exists() => {
+                tracing::warn!(%error, "this host's copy may be out of date")
+            }
+            fetched => fetched?,
+        }
         match dir.path().exists() {
             true => Ok(dir),
             false => Err(invalid(format!("there is no attempt {id}; `runnerd list` shows them"))),

@@ -127,7 +127,7 @@ impl FleetConfig {
     }
 
     /// The key that stands in for the host's own data key.
-    pub(crate) fn data_key(&self) -> Result<DataKey> {
+    pub fn data_key(&self) -> Result<DataKey> {
         let text = read_text("fleet.key_file", &self.key_file)?;
         match BASE64_STANDARD.decode(text.trim()).ok().and_then(|key| key.try_into().ok()) {
             Some(key) => Ok(DataKey::from_bytes(&key)),

@@ -132,6 +132,9 @@ impl Runner {
             try_number: job.try_number,
             ..Started::default()
         })?;
+        for text in job.notices.iter().cloned() {
+            recorder.append(Event::Notice { text })?;
+        }
         Ok(recorder)
     }
 

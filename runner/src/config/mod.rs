@@ -128,6 +128,7 @@ impl Config {
         self.limits.check()?;
         self.gateway.check()?;
         self.api.check()?;
+        self.fleet.iter().try_for_each(store::FleetConfig::check)?;
         self.catalog()?;
         self.sandbox.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;
         self.sandbox
@@ -177,6 +178,11 @@ impl Config {
             forge.read_token_file.iter().chain(&forge.write_token_file).chain(app)
         });
         let webhook = self.webhook.iter().map(|webhook| &webhook.secret_file);
-        self.gateway.key_files().chain(tokens).chain(webhook).chain(&self.api.tls_key)
+        self.gateway
+            .key_files()
+            .chain(tokens)
+            .chain(webhook)
+            .chain(&self.api.tls_key)
+            .chain(self.fleet.iter().flat_map(store::FleetConfig::secret_files))
     }
 }

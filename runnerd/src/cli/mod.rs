@@ -1,9 +1,11 @@
 //! The command line: every subcommand, and how an error becomes an exit status.
 
+mod daemon;
 mod demo;
 mod doctor;
 mod image;
 mod init;
+mod knowledge;
 mod manual;
 mod policy;
 mod review;
@@ -48,6 +50,10 @@ enum Command {
     Policy(policy::Command),
     #[command(flatten)]
     Review(review::Command),
+    #[command(flatten)]
+    Daemon(daemon::Command),
+    #[command(flatten)]
+    Knowledge(knowledge::Command),
     /// Manage the images that attempts can run on
     #[command(subcommand)]
     Image(image::Command),
@@ -83,6 +89,8 @@ pub(crate) fn main() -> ExitCode {
         Command::Init(args) => init::main(context, args),
         Command::Policy(command) => policy::main(context, command),
         Command::Review(command) => review::main(context, command),
+        Command::Daemon(command) => daemon::main(context, command),
+        Command::Knowledge(command) => knowledge::main(context, command),
         Command::Image(command) => image::main(context, command),
         Command::Upkeep(command) => upkeep::main(context, command),
         Command::Manual(command) => manual::main(command),

@@ -39,7 +39,7 @@ pub(super) struct Options {
     rev: Option<String>,
     /// What to do; its first line is the commit's subject
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
-    task: Option<String>,
+    pub(super) task: Option<String>,
     /// The branch to create [default: runnerd/ATTEMPT]
     #[arg(long, value_name = "NAME")]
     branch: Option<String>,

@@ -1,0 +1,269 @@
+//! `runnerd memory` and `runnerd claims`.
+
+use std::io::{IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context as _, Result};
+use evidence::terminal_line;
+use store::{Claim, Draft, Evidence, Kind, Memory, Repo, Source, Status};
+use workspace::Origin;
+
+use super::terminal::{inert, print, print_json};
+use super::{Context, DONE, actor, bad_input};
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Show, edit or delete what agents remember of a repository
+    Memory {
+        #[command(flatten)]
+        of: Of,
+        #[command(subcommand)]
+        command: MemoryCommand,
+    },
+    /// Manage what people hold to be true of a repository
+    Claims {
+        #[command(flatten)]
+        of: Of,
+        #[command(subcommand)]
+        command: ClaimsCommand,
+    },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Of {
+    /// The repository
+    #[arg(long, value_name = "PATH|URL", default_value = ".", global = true)]
+    repo: String,
+    /// Print JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum MemoryCommand {
+    /// Print the memory, a JSON object of strings
+    Show,
+    /// Replace the memory with a file's content, or edit it in $VISUAL or $EDITOR
+    Edit {
+        /// `-` is standard input, which is the default when that is not a terminal
+        #[arg(long)]
+        file: Option<PathBuf>,
+    },
+    /// Delete the memory
+    Delete,
+}
+
+#[derive(clap::Subcommand)]
+pub(super) enum ClaimsCommand {
+    /// List claims, newest first
+    List {
+        /// suggested, held or retired
+        #[arg(long)]
+        status: Option<Status>,
+    },
+    /// Add a claim, which is held at once
+    #[command(mut_arg("kind", |kind| kind.required(true)), mut_arg("statement", |statement| statement.required(true)))]
+    Add(Text),
+    /// Hold a claim, so that agents are shown it
+    Hold { id: i64 },
+    /// Change a claim; anchors replace the old ones, and evidence adds to the old
+    Edit {
+        id: i64,
+        #[command(flatten)]
+        text: Text,
+    },
+    /// Keep a claim, and stop showing it to agents
+    Retire { id: i64 },
+    /// Delete a claim
+    Delete { id: i64 },
+}
+
+#[derive(clap::Args)]
+pub(super) struct Text {
+    /// invariant, rejected, decision, preference or fact
+    #[arg(long)]
+    kind: Option<Kind>,
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    statement: Option<String>,
+    /// Where it applies, in words
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    scope: Option<String>,
+    /// A file or folder that it is about; an empty one leaves none
+    #[arg(long, value_name = "PATH")]
+    anchor: Vec<String>,
+    /// Evidence: somebody's words
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    quote: Vec<String>,
+    /// Evidence: a pull request
+    #[arg(long, value_name = "URL")]
+    pull_request: Vec<String>,
+    /// Evidence: a session
+    #[arg(long, value_name = "ID")]
+    session: Vec<String>,
+}
+
+pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
+    let (Command::Memory { of, .. } | Command::Claims { of, .. }) = &command;
+    let (origin, json) = (Origin::parse(&of.repo)?, of.json);
+    let (runner, repo) = (context.runner()?, Repo { id: origin.id(), name: origin.name() });
+    match command {
+        Command::Memory { command, .. } => memory(&runner, &repo, command, json)?,
+        Command::Claims { command, .. } => claims(runner.store()?, &repo, command, json)?,
+    }
+    DONE
+}
+
+fn memory(runner: &runner::Runner, repo: &Repo, command: MemoryCommand, json: bool) -> Result<()> {
+    let store = runner.store()?;
+    let (changed, said) = match command {
+        MemoryCommand::Show => {
+            let text = serde_json::to_string_pretty(&store.memory(&repo.id)?)? + "\n";
+            // Anywhere but on a terminal, it must stay the document that `edit` takes.
+            return Ok(print(if std::io::stdout().is_terminal() { inert(&text) } else { text })?);
+        }
+        MemoryCommand::Edit { file } => {
+            let given = store.memory(&repo.id)?;
+            let save = |bytes: &[u8]| {
+                Ok(store
+                    .edit_memory(repo, &given, &Memory::parse(bytes, |_| false)?, &actor())?
+                    .is_some())
+            };
+            let changed =
+                match file.or_else(|| (!std::io::stdin().is_terminal()).then(|| "-".into())) {
+                    Some(file) => save(&read(&file)?)?,
+                    None => edit(runner.state().path(), &given, save)?,
+                };
+            (
+                changed,
+                if changed { "Stored the memory of" } else { "Nothing changed in the memory of" },
+            )
+        }
+        MemoryCommand::Delete => {
+            let changed = store.delete_memory(&repo.id, &actor())?;
+            (changed, if changed { "Deleted the memory of" } else { "Nothing was stored for" })
+        }
+    };
+    match json {
+        true => print_json(&serde_json::json!({ "repo": repo.name, "changed": changed })),
+        false => Ok(print(format!("{said} {}.\n", terminal_line(&repo.name)))?),
+    }
+}
+
+/// Reads one byte past the limit, which is enough to refuse the file.
+fn read(file: &Path) -> runner::Result<Vec<u8>> {
+    let (mut bytes, limit) = (Vec::new(), Memory::MAX_BYTES as u64 + 1);
+    let read = match file.to_str() {
+        Some("-") => std::io::stdin().take(limit).read_to_end(&mut bytes),
+        _ => std::fs::File::open(file).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    read.map(|_| bytes)
+        .map_err(|cause| bad_input(format!("cannot read {}: {cause}", file.display())))
+}
+
+/// An edit that cannot be stored stays on disk, where only root can read it.
+fn edit(folder: &Path, given: &Memory, save: impl Fn(&[u8]) -> Result<bool>) -> Result<bool> {
+    let mut file =
+        tempfile::Builder::new().prefix("memory-").suffix(".json").tempfile_in(folder)?;
+    writeln!(file, "{}", serde_json::to_string_pretty(given)?)?;
+    let named = ["VISUAL", "EDITOR"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
+    let editor = named.unwrap_or_else(|| "vi".into());
+    // Through the shell, as git does, since an editor's command often has arguments.
+    let status = std::process::Command::new("sh")
+        .args(["-c", &format!("{editor} \"$1\""), "sh"])
+        .arg(file.path())
+        .status()?;
+    anyhow::ensure!(
+        status.success(),
+        "the editor ({editor}) ended with {status}; nothing was stored"
+    );
+    save(&read(file.path())?).or_else(|error| {
+        let (_, kept) = file.keep()?;
+        Err(error)
+            .context(format!("nothing was stored; mend {} and pass it with --file", kept.display()))
+    })
+}
+
+fn claims(store: &store::Store, repo: &Repo, command: ClaimsCommand, json: bool) -> Result<()> {
+    let author = &actor();
+    let claim = match command {
+        ClaimsCommand::List { status } => {
+            return match store.claims(&repo.id, status)? {
+                claims if json => print_json(&claims),
+                claims if claims.is_empty() => {
+                    Ok(print(format!("No claims for {}.\n", terminal_line(&repo.name)))?)
+                }
+                claims => Ok(print(claims.iter().map(describe).collect::<Vec<_>>().join("\n"))?),
+            };
+        }
+        ClaimsCommand::Add(text) => {
+            let (statement, scope, anchors, evidence) = Default::default();
+            store.add_claim(
+                repo,
+                &text.over(Draft { kind: Kind::Fact, statement, scope, anchors, evidence }),
+                author,
+            )?
+        }
+        ClaimsCommand::Edit { id, text } => store.edit_claim(
+            &repo.id,
+            id,
+            &text.over(store.claim(&repo.id, id)?.content),
+            author,
+        )?,
+        ClaimsCommand::Hold { id } => store.hold_claim(&repo.id, id, author)?,
+        ClaimsCommand::Retire { id } => store.retire_claim(&repo.id, id, author)?,
+        ClaimsCommand::Delete { id } => {
+            store.delete_claim(&repo.id, id, author)?;
+            return if json {
+                print_json(&serde_json::json!({ "deleted": id }))
+            } else {
+                Ok(print(format!("Deleted claim {id}.\n"))?)
+            };
+        }
+    };
+    if json { print_json(&claim) } else { Ok(print(describe(&claim))?) }
+}
+
+impl Text {
+    fn over(self, mut draft: Draft) -> Draft {
+        if !self.anchor.is_empty() {
+            draft.anchors = self.anchor.into_iter().filter(|anchor| !anchor.is_empty()).collect();
+        }
+        let date = jiff::Timestamp::now();
+        for (source, texts) in [
+            (Source::Quote, self.quote),
+            (Source::PullRequest, self.pull_request),
+            (Source::Session, self.session),
+        ] {
+            draft.evidence.extend(texts.into_iter().map(|text| Evidence { source, text, date }));
+        }
+        Draft {
+            kind: self.kind.unwrap_or(draft.kind),
+            statement: self.statement.unwrap_or(draft.statement),
+            scope: self.scope.unwrap_or(draft.scope),
+            ..draft
+        }
+    }
+}
+
+/// One line for each part, so that no claim can pose as another.
+fn describe(claim: &Claim) -> String {
+    let Claim { id, status, content, author, created, .. } = claim;
+    let mut lines = vec![
+        format!("{id}  {status} {}, by {author} on {}", content.kind, created.strftime("%F")),
+        format!("   {}", content.statement),
+    ];
+    let parts = [("scope", content.scope.clone()), ("anchors", content.anchors.join(", "))];
+    lines.extend(
+        parts
+            .iter()
+            .filter(|(_, text)| !text.is_empty())
+            .map(|(name, text)| format!("   {name}: {text}")),
+    );
+    lines.extend(content.evidence.iter().map(|Evidence { source, text, date }| {
+        format!("   {source}, {}: {text}", date.strftime("%F"))
+    }));
+    lines.iter().map(|line| terminal_line(line) + "\n").collect()
+}
