@@ -54,3 +54,31 @@ fn a_file_saved_on_windows_means_the_same() {
     let saved = format!("\u{feff}{}", uncommented().replace('\n', "\r\n"));
     assert_eq!(describe(&saved), describe(&uncommented()));
 }
+
+#[test]
+fn a_mistake_is_named_with_the_form_to_write() {
+    let host = Host::new();
+    for (wrong, words, right) in [
+        ("limits.memory = '1,5GiB'", "like \"512MiB\"", "limits.memory = '1.5 gib'"),
+        ("limits.memory = 4096", "at least \"16MiB\"", "limits.memory = 4294967296"),
+        ("limits.output = -1", "is not a size", "limits.output = 0"),
+        ("limits.timeout = 60", "like 90s", "limits.timeout = '60m'"),
+        ("retention.evidence_age = '6m'", "\"6months\"", "retention.evidence_age = '6months'"),
+        ("egress.allow_ranges = ['10.0.0.1']", "/32", "egress.allow_ranges = ['10.0.0.1/32']"),
+        ("limits.pids\u{a0}= 64", "U+00A0", "limits.pids = 64"),
+        ("commit.name = “A runner”", "U+201C", "commit.name = 'A “runner”'"),
+    ] {
+        let error = load(&host, wrong).map(drop).unwrap_err();
+        assert!(error.contains(words) && error.contains("other.toml"), "{error}");
+        load(&host, right).unwrap();
+    }
+}
+
+#[test]
+fn an_error_quotes_its_line_but_no_password() {
+    let host = Host::new();
+    for url in ["https://runner:hunter2@proxy.example.test", "runner:hunter2@proxy.example.test"] {
+        let error = load(&host, format!("egress.upstream_proxy = '{url}'")).map(drop).unwrap_err();
+        assert!(error.contains("*@proxy.example.test") && !error.contains("hunter2"), "{error}");
+    }
+}

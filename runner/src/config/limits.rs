@@ -12,10 +12,13 @@ use crate::error::{Result, invalid};
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    #[serde(deserialize_with = "size")]
     pub memory: ByteSize,
     pub pids: u32,
     pub cpus: f64,
+    #[serde(deserialize_with = "size")]
     pub disk: ByteSize,
+    #[serde(deserialize_with = "size")]
     pub output: ByteSize,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
@@ -26,6 +29,7 @@ pub struct Limits {
     /// Waiting, in the daemon.
     pub queue: u32,
     /// The daemon accepts no attempt while the state directory has less.
+    #[serde(deserialize_with = "size")]
     pub min_free_disk: ByteSize,
 }
 
@@ -69,9 +73,11 @@ impl Limits {
 #[serde(default, deny_unknown_fields)]
 pub struct Retention {
     /// Checkouts, snapshots and images together.
+    #[serde(deserialize_with = "size")]
     pub cache_size: ByteSize,
-    #[serde(deserialize_with = "some_duration")]
+    #[serde(deserialize_with = "age")]
     pub evidence_age: Option<Duration>,
+    #[serde(deserialize_with = "some_size")]
     pub evidence_size: Option<ByteSize>,
 }
 
@@ -92,10 +98,37 @@ pub fn parse_duration(text: &str) -> Result<Duration> {
     }
 }
 
-fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
-    parse_duration(&String::deserialize(input)?).map_err(Error::custom)
+/// A number is read too, so that the message can say that it lacks a unit.
+fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
+    Ok(match toml::Value::deserialize(input)? {
+        toml::Value::String(text) => text,
+        toml::Value::Integer(number) => number.to_string(),
+        other => return Err(Error::custom(format!("expected a text, not a {}", other.type_str()))),
+    })
 }
 
-fn some_duration<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
-    duration(input).map(Some)
+fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    parse_duration(&text(input)?).map_err(Error::custom)
+}
+
+/// Whoever writes "6m" here may mean months, and would lose all evidence.
+fn age<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Duration>, D::Error> {
+    let text = text(input)?;
+    match text.trim().strip_suffix(['m', 'M']).and_then(|count| count.trim().parse::<f64>().ok()) {
+        Some(count) => Err(Error::custom(format!(
+            "{text:?} could mean two things; write \"{count}months\" or \"{count}minutes\""
+        ))),
+        None => parse_duration(&text).map(Some).map_err(Error::custom),
+    }
+}
+
+fn size<'de, D: Deserializer<'de>>(input: D) -> Result<ByteSize, D::Error> {
+    let text = text(input)?;
+    text.parse().map_err(|_| {
+        Error::custom(format!("{text:?} is not a size; write it like \"512MiB\" or \"1.5GB\""))
+    })
+}
+
+fn some_size<'de, D: Deserializer<'de>>(input: D) -> Result<Option<ByteSize>, D::Error> {
+    size(input).map(Some)
 }

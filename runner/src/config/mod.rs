@@ -4,6 +4,7 @@ mod api;
 mod egress;
 mod limits;
 mod models;
+mod syntax;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -98,7 +99,8 @@ impl Config {
         }
         let parse = || {
             let text = std::fs::read_to_string(path).map_err(invalid)?;
-            let mut config: Self = toml::from_str(&text).map_err(invalid)?;
+            let mut config: Self =
+                toml::from_str(&text).map_err(|error| invalid(syntax::explain(&error)))?;
             config.folder = std::path::absolute(path).map_err(invalid)?;
             config.folder.pop();
             config.resolve_paths();
