@@ -203,4 +203,31 @@ db.commit()";
     assert_has(&ran.receipt("failed")["error"], "runnerd memory delete");
     assert!(!ran.to_string().contains("blue makefile"), "{ran}");
     assert_eq!(given(&host, first.arg()), first_note());
+    host.runnerd(&["memory", "delete", "--repo", second.arg()]).exits(0);
+    assert_eq!(given(&host, second.arg()), json!({}));
+}
+
+#[test]
+fn a_person_reads_edits_and_deletes_what_agents_are_given() {
+    let host = Host::new();
+    let repo = remembering(&host);
+    let memory =
+        |words: &[&str]| host.runnerd(&[&["memory"], words, &["--repo", repo.arg()]].concat());
+    assert_eq!(memory(&["show"]).exits(0).json(), first_note());
+
+    let wait = "echo waiting; until test -e $SHARE/go; do sleep 0.05; done";
+    let mut running = host.start(&repo, &[], &format!("{}; {wait}", note("agent", "too")));
+    running.wait_until_it_says("waiting");
+    memory(&["edit", "--file", &host.write("edited", r#"{"build": "use the red one"}"#)]).exits(0);
+    host.write("share/go", "");
+    let attempt = running.wait().receipt("no_change")["attempt"].take();
+    assert_eq!(given(&host, repo.arg()), json!({ "agent": "too", "build": "use the red one" }));
+
+    memory(&["delete"]).exits(0);
+    assert_eq!(given(&host, repo.arg()), json!({}));
+    let events = audit(&host, "memory");
+    let kinds: Vec<_> = events.iter().map(|event| &event["event"]).collect();
+    assert_eq!(kinds, ["memory_written", "memory_edited", "memory_written", "memory_deleted"]);
+    assert_eq!(events[2]["actor"], attempt);
+    [1, 3].into_iter().for_each(|n| assert_has(&events[n]["actor"], "root"));
 }
