@@ -19,5 +19,6 @@ mod work;
 
 pub use api::FleetView;
 pub use client::Client;
+pub use listen::check_certificate;
 pub use serve::{move_to_fleet, serve};
 pub use submission::Submission;

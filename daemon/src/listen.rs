@@ -218,6 +218,11 @@ fn users(api: &Api) -> Result<HashMap<u32, Caller>> {
     Ok(users)
 }
 
+/// Whether the daemon could serve with these as `api.tls_cert` and `api.tls_key`.
+pub fn check_certificate(certificate: &Path, key: &Path) -> Result<()> {
+    tls(certificate, key).map(drop)
+}
+
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is our one provider")]
 fn tls(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let wrong = |setting: &str, path: &Path, cause: String| {

@@ -50,12 +50,14 @@ fn furnished() -> Host {
     write_with_mode(&host, "share/model.key", "dummy-model-key\n", 0o600);
     write_with_mode(&host, "read.token", "dummy-read-token\n", 0o644);
     write_with_mode(&host, "hook.secret", &"c2VjcmV0".repeat(6), 0o600);
+    write_with_mode(&host, "fleet.key", &format!("{}=\n", "A".repeat(43)), 0o600);
     write_with_mode(&host, "mint", "#!/bin/sh\ntouch minted\n", 0o755);
     host.configure(
         "profile = 'profile.json'
          api = { listen = '127.0.0.1:8443', tls_cert = 'api.pem', tls_key = 'api.key' }
          gateway.anthropic = { base_url = 'https://models.example.test', key_file = 'share/model.key' }
          webhook = { url = 'https://control.example.test/', secret_file = 'hook.secret' }
+         fleet.servers = ['nats://nats.example.test:4222']
          [forges.'git.example.test']
          kind = 'gitea'
          read_token_file = 'read.token'
@@ -130,6 +132,7 @@ fn each_bad_file_of_the_configuration_is_named_with_its_fix() {
     host.write("profile.json", r#"{"policy": {"edit_within": ["src/"]}}"#);
     host.write("api.key", host.ca.issue_pem(&["runner.example.test"]).1);
     host.write("hook.secret", "short");
+    host.write("fleet.key", "short");
     fs::remove_file(host.path("share/model.key")).unwrap();
     write_with_mode(&host, "mint", "#!/bin/sh\n", 0o644);
     host.configure("sandbox.read_only = ['absent']\nlimits.min_free_disk = '1000PB'");
@@ -143,6 +146,7 @@ fn each_bad_file_of_the_configuration_is_named_with_its_fix() {
             ("forge", "git.example.test"),
             ("webhook", "openssl rand"),
             ("API certificate", "api.tls_key"),
+            ("fleet key", "another host"),
             ("disk space", "runnerd gc"),
         ],
     );

@@ -22,6 +22,12 @@ install
 dpkg --verify runnerd
 runnerd doctor
 runnerd run --repo "$2" --task 'Add a line' -- sh -c 'attempt check && echo four >>src/main.txt'
+printf 'api.repos = ["%s"]\n' "$2" >>/etc/runnerd/config.toml
+$(sed -n 's/^ExecStart=//p' /lib/systemd/system/runnerd.service) >daemon.log 2>&1 &
+trap "kill $! 2>/dev/null || true" EXIT
+for _ in $(seq 600); do [ -S /run/runnerd.sock ] || sleep 0.1; done
+runnerd submit --wait --repo "$2" -- true
+runnerd drain; wait $!; trap - EXIT
 echo "account: $(getent passwd runnerd-git | cut -d : -f 6-) $(stat -c '%U %a' /var/lib/runnerd-git)"
 echo "enabled: $(readlink /etc/systemd/system/multi-user.target.wants/runnerd.service)"
 echo "bash: $(bash -c '. /usr/share/bash-completion/completions/runnerd; COMP_WORDS=(runnerd doc) COMP_CWORD=1

@@ -9,9 +9,8 @@ use std::path::{Path, PathBuf};
 use bytesize::ByteSize;
 use forge::{ForgeConfig, Forges, Webhook};
 use runner::{Config, Documents, Runner, State};
+use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::sign::CertifiedKey;
 
 use super::report::{Finding, Report, failure};
 use crate::cli::Context;
@@ -23,7 +22,7 @@ pub(super) fn check(context: &Context, report: &mut Report) -> Option<Runner> {
         Forges::new(&config.forges, &config.network())?;
         Ok(config)
     });
-    let config = match loaded {
+    let mut config = match loaded {
         Ok(config) => config,
         Err(error) => {
             report.add("configuration", failure(error, format!("correct {}", file.display())));
@@ -33,6 +32,8 @@ pub(super) fn check(context: &Context, report: &mut Report) -> Option<Runner> {
     let absent = if file.exists() { "" } else { " is absent, so every default applies" };
     report.add("configuration", Finding::Ok(format!("{}{absent}", file.display())));
     named_files(&config, report);
+    // What follows is about this host alone.
+    config.fleet = None;
 
     let fix = "as root, set state_dir to a writable folder on ext4, XFS or Btrfs";
     let runner = Runner::open(config).and_then(|runner| keys(runner.state()).map(|()| runner));
@@ -83,7 +84,8 @@ fn named_files(config: &Config, report: &mut Report) {
     }
     if let Some((chain, key)) = config.api.tls_cert.as_deref().zip(config.api.tls_key.as_deref()) {
         let fix = "set api.tls_cert to a PEM chain, server first, and api.tls_key to its PEM key";
-        report.add("API certificate", finding(identity(chain, key), chain.display(), fix));
+        let checked = daemon::check_certificate(chain, key);
+        report.add("API certificate", finding(checked, chain.display(), fix));
     }
     if let Some(fleet) = &config.fleet {
         let fix = "copy the fleet's key from another host";
@@ -106,7 +108,7 @@ fn secret(path: &Path) -> Finding {
 }
 
 fn token_sources(forge: &ForgeConfig) -> Result<(), String> {
-    forge.app.iter().try_for_each(|app| private_key(&app.key_file).map(drop))?;
+    forge.app.iter().try_for_each(|app| private_key(&app.key_file))?;
     let is_runnable = |path: PathBuf| {
         path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
     };
@@ -121,25 +123,11 @@ fn token_sources(forge: &ForgeConfig) -> Result<(), String> {
     }
 }
 
-fn pem(path: &Path) -> Result<String, String> {
+fn private_key(path: &Path) -> Result<(), String> {
     let text = fs::read_to_string(path).map_err(|cause| format!("{}: {cause}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
-    PrivateKeyDer::from_pem_slice(pem(path)?.as_bytes())
+    PrivateKeyDer::from_pem_slice(text.trim_start_matches('\u{feff}').as_bytes())
+        .map(drop)
         .map_err(|cause| format!("{} holds no PEM key: {cause}", path.display()))
-}
-
-fn identity(chain: &Path, key: &Path) -> Result<CertifiedKey, String> {
-    let certificates = CertificateDer::pem_slice_iter(pem(chain)?.as_bytes())
-        .collect::<Result<_, _>>()
-        .map_err(|cause| format!("{}: {cause}", chain.display()))?;
-    #[allow(deprecated, reason = "ring has no post-quantum key exchange, but is our one provider")]
-    let provider = rustls::crypto::ring::default_provider();
-    CertifiedKey::from_der(certificates, private_key(key)?, &provider).map_err(|cause| {
-        format!("{} and {} do not make a pair: {cause}", chain.display(), key.display())
-    })
 }
 
 fn disk_space(runner: &Runner) -> Finding {
