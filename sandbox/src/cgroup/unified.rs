@@ -3,15 +3,16 @@
 //! Under v2 a group with processes in it cannot, so the runner steps down into a leaf of its own.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 use super::discover::OwnGroup;
-use super::{set, soon};
+use super::{set, soon, write};
 use crate::error::{Error, Result, Step};
 
-const CONTROLLERS: &str = "+memory +pids +cpu";
+const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
 const LEAF: &str = "runner";
 
 /// The process moves at most once, however many runners it opens.
@@ -26,7 +27,11 @@ pub(super) fn parent(find: impl Fn() -> Result<OwnGroup>) -> Result<PathBuf> {
 fn settle(find: impl Fn() -> Result<OwnGroup>) -> Result<PathBuf> {
     let own = find()?;
     let has_systemd = Path::new("/run/systemd/system").exists();
-    if is_alone_in(&own.folder) && (is_delegated(&own.folder) || !has_systemd) {
+    let is_ours = match has_systemd {
+        true => is_delegated(&own.folder),
+        false => missing_controller(&own.folder).is_none(),
+    };
+    if is_ours && is_alone_in(&own.folder) {
         return step_down(own.folder);
     }
     if has_systemd {
@@ -38,10 +43,33 @@ fn settle(find: impl Fn() -> Result<OwnGroup>) -> Result<PathBuf> {
         };
     }
     let folder = own.top.join("runnerd");
-    set(&own.top, "cgroup.subtree_control", CONTROLLERS)?;
+    hand_out(&own.top)?;
     fs::create_dir_all(&folder).step(format_args!("make {}", folder.display()))?;
-    set(&folder, "cgroup.subtree_control", CONTROLLERS)?;
-    Ok(folder)
+    hand_out(&folder).map(|()| folder)
+}
+
+fn missing_controller(group: &Path) -> Option<&'static str> {
+    let offered = fs::read_to_string(group.join("cgroup.controllers")).unwrap_or_default();
+    CONTROLLERS.into_iter().find(|wanted| !offered.split_whitespace().any(|name| name == *wanted))
+}
+
+/// The kernel's own words for the two usual failures are "no such file" and "busy".
+fn hand_out(group: &Path) -> Result<()> {
+    let shown = group.display();
+    if let Some(name) = missing_controller(group) {
+        return Err(Error(format!(
+            "the cgroup {shown} lacks the {name} controller, and limits need it; delegate it to \
+             that group, or boot with cgroup_enable={name}"
+        )));
+    }
+    let all = CONTROLLERS.map(|name| format!("+{name}")).join(" ");
+    match write(group, "cgroup.subtree_control", &all) {
+        Err(cause) if cause.kind() == ErrorKind::ResourceBusy => Err(Error(format!(
+            "the cgroup {shown} cannot hand out controllers while other processes are in it; move \
+             them to a group beneath it, or start runnerd as the container's only process"
+        ))),
+        done => done.step(format_args!("hand out the controllers of {shown}")),
+    }
 }
 
 fn is_alone_in(group: &Path) -> bool {
@@ -59,8 +87,7 @@ fn step_down(group: PathBuf) -> Result<PathBuf> {
     let leaf = group.join(LEAF);
     fs::create_dir_all(&leaf).step(format_args!("make {}", leaf.display()))?;
     set(&leaf, "cgroup.procs", 0)?;
-    set(&group, "cgroup.subtree_control", CONTROLLERS)?;
-    Ok(group)
+    hand_out(&group).map(|()| group)
 }
 
 /// Asks systemd for a delegated scope around this process. It goes away with the process.
