@@ -94,6 +94,7 @@ impl Console {
             )
             .route("/console/audit", get(audit::list))
             .route("/console/fleet", get(fleet::show))
+            .route("/console/fleet/attempts", get(fleet::dispatched))
             .route("/console/{*rest}", get(pages::not_found))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
             .layer(map_response(assets::harden))

@@ -69,7 +69,17 @@ fn pages() -> Vec<String> {
     let (attempt, repo) = (format!("/attempts/{ATTEMPT}"), format!("/repos/{REPO_ID}"));
     let files =
         ["change.patch", "output.log", "receipt.json"].map(|name| format!("{attempt}/{name}"));
-    let paths = ["", "/egress", "/events", "/repos", "/audit", "/fleet", &attempt, &repo];
+    let paths = [
+        "",
+        "/egress",
+        "/events",
+        "/repos",
+        "/audit",
+        "/fleet",
+        "/fleet/attempts",
+        &attempt,
+        &repo,
+    ];
     paths
         .iter()
         .copied()

@@ -24,9 +24,10 @@ PAGES = {
     "claim": f"{HOSTILE_REPO}/claims?claim=1",
     "audit": "/audit",
     "fleet": "/fleet",
+    "dispatched": "/fleet/attempts",
     "login": "/login",
 }
-WITHOUT_HOSTILE_TEXT = {"published", "refused", "fleet", "login"}
+WITHOUT_HOSTILE_TEXT = {"published", "refused", "login"}
 expect.set_options(timeout=60_000)
 
 

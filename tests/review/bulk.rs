@@ -1,14 +1,14 @@
 //! The console with more than fits on a page.
 
 use evidence::*;
-use harness::{Ran, Running, clean, finish};
+use harness::{Host, Ran, Running, clean, finish};
 
 use crate::hostile;
 use crate::scene::*;
 
 /// Starts `runnerd console --read-only`, and gets a page of it by its path.
-fn console(scene: &Scene) -> impl Fn(&str) -> Ran {
-    let mut console = Running::start(&mut scene.host.command(&["console", "--read-only"]));
+pub(crate) fn console(host: &Host) -> impl Fn(&str) -> Ran {
+    let mut console = Running::start(&mut host.command(&["console", "--read-only"]));
     let link = console.wait_until_it_says("Ctrl-C").stdout;
     move |path| {
         let _kept_alive = &console;
@@ -23,7 +23,8 @@ fn a_large_change_is_shown_in_part_and_says_what_is_left_out() {
     let scene = Scene::new();
     let script = r#"seq 1500 > src/a.txt; head -c 900 /dev/urandom > src/b.bin; printf '\0' >> src/b.bin
         printf '%3000s\ndiff --git a/forged b/forged\n' x > 'src/c d.txt'; rm src/main.txt; seq 20000"#;
-    let page = console(&scene)(&format!("/console/attempts/{}", scene.run("refused", &[], script)));
+    let page =
+        console(&scene.host)(&format!("/console/attempts/{}", scene.run("refused", &[], script)));
     page.says("501 more lines not shown").says("1001 more bytes").says("<bdi>binary</bdi>");
     page.says("<bdi>src/c d.txt</bdi>").says("deleted file mode").says("the last ").says("20000\n");
     assert_eq!(page.stdout.matches("<summary>").count(), 4);
@@ -59,7 +60,7 @@ fn floods_hide_no_rare_denial_and_every_list_can_be_paged_to_its_end() {
     request("rare.example.test".into(), None, Decision::Deny { reason: Reason::PrivateAddress });
     flood.finish(Outcome::NoChange, None).unwrap();
 
-    let get = console(&scene);
+    let get = console(&scene.host);
     let page = get("/console/attempts/att_flood");
     page.says("Denied: resolves to no public address").says("more, which the receipt lists");
     page.says("came in a flood").says("No end is recorded for 600 connections");

@@ -4,7 +4,7 @@ use evidence::*;
 use harness::Host;
 use policy::{Rule, Source, Violation};
 use runner::{Config, Runner};
-use store::{Draft, Kind, Memory, Repo};
+use store::{Draft, HostReport, HostState, Kind, Labels, Memory, NewAttempt, Repo};
 
 pub(crate) const ATTEMPT: &str = "att_hostile";
 pub(crate) const REPO_ID: &str = "0123456789abcdef0123456789abcdef";
@@ -50,6 +50,32 @@ pub(crate) fn plant(host: &Host) {
         evidence: vec![store::Evidence { source, text: "javascript:alert(1)".into(), date }],
     };
     store.suggest_claim(&repo, &draft, MARKUP, |_| false).unwrap();
+    plant_fleet(store);
+}
+
+fn plant_fleet(store: &store::Store) {
+    let labels = Labels::try_from(vec!["arm64".to_owned()]).unwrap();
+    for (name, state, running) in [
+        ("runner-1", HostState::Active, 6),
+        ("runner-2", HostState::Draining, 1),
+        (MARKUP, HostState::Stopped, 0),
+    ] {
+        let report = HostReport {
+            name: name.into(),
+            version: "0.1.0".into(),
+            labels: labels.clone(),
+            slots: 8,
+            running,
+            state,
+            seen: jiff::Timestamp::now(),
+            public_keys: String::new(),
+        };
+        store.report_host(name, &report).unwrap();
+    }
+    let (id, caller, repo, request) = ("att_queued", MARKUP, MARKUP, &serde_json::json!({}));
+    let (labels, idempotency) = (&Labels::default(), None);
+    let attempt = NewAttempt { id, caller, repo, labels, request, idempotency, max_queued: 1 };
+    store.enqueue(&attempt).unwrap();
 }
 
 fn opening() -> Vec<Event> {

@@ -3,6 +3,7 @@
 mod access;
 mod browser;
 mod bulk;
+mod fleet;
 mod hindsight;
 mod hostile;
 mod proof;

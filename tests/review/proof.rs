@@ -41,12 +41,12 @@ fn a_bundle_and_its_commit_verify_without_root_state_or_configuration() {
         .repo
         .sh(&format!("git clone -q -b {branch} . ../../clone; chown -R {NOBODY} ../../clone"));
     fs::remove_dir_all(scene.host.path("state")).unwrap();
-    fs::copy(binary(), scene.host.path("runnerd")).unwrap();
+    // A copy made by this process could still be open in another thread's child, and then not run.
+    finish(clean("cp").arg(binary()).arg(scene.host.path("runnerd"))).exits(0);
     let check = |rev: &str| {
-        // Through `env`, so that no other thread's child still holds the copy open for writing.
-        let mut command = clean("env");
+        let mut command = clean(scene.host.path("runnerd"));
         command.uid(NOBODY).gid(NOBODY).current_dir(scene.host.path(""));
-        command.args(["RUNNERD_CONFIG=absent.toml", "./runnerd", "verify", "bundle"]);
+        command.env("RUNNERD_CONFIG", "absent.toml").args(["verify", "bundle"]);
         finish(command.args(["--key", "runner.pem", "--repo", "clone", "--commit", rev]))
     };
     let commit = scene.repo.sh(&format!("git rev-parse {branch}"));

@@ -46,7 +46,7 @@ pub enum VerifyError {
     #[error("{ENVELOPE} is not an envelope as runnerd writes it: {0}")]
     Envelope(String),
     #[error(
-        "{ENVELOPE} names key {0}, which is not among the given keys; get them with `runnerd key` on the host that ran the attempt"
+        "{ENVELOPE} names key {0}, which is not among the given keys; get them with `runnerd key` on the host that ran the attempt, or `runnerd fleet keys`"
     )]
     UnknownKey(String),
     #[error("the signature in {ENVELOPE} does not match its statement")]

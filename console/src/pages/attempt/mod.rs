@@ -55,13 +55,14 @@ pub(crate) async fn download(visit: Visit, Path((id, name)): Path<(String, Strin
 }
 
 fn find(visit: &Visit, id: &str) -> Result<AttemptDir> {
-    let dir = visit.runner().state().attempt(id).ok().filter(|dir| dir.events().is_ok());
-    dir.ok_or_else(|| {
-        Failure::not_found(format!(
-            "This host has no evidence of {id}. It may be queued, have run on another host, or have \
-             been removed."
-        ))
-    })
+    match visit.runner().state().attempt(id) {
+        Ok(dir) if dir.events().is_ok() => Ok(dir),
+        Ok(_) | Err(runner::Error::Invalid(_)) => Err(Failure::not_found(format!(
+            "There is no evidence of {id} here. It may be queued, be running on another host, or \
+             have been removed."
+        ))),
+        Err(error) => Err(error.into()),
+    }
 }
 
 fn page(visit: &Visit, dir: &AttemptDir) -> Result<Page> {
@@ -70,7 +71,11 @@ fn page(visit: &Visit, dir: &AttemptDir) -> Result<Page> {
     let (receipt, keys) = (&story.receipt, visit.runner().state().keys()?);
     let title = Some(story.started.title(MAX_TITLE_CHARS)).filter(|title| !title.trim().is_empty());
     let title = title.unwrap_or_else(|| dir.attempt().to_owned());
-    let proof = proof(dir, &story, keys.data_key(), &PublicKeys::from_pem(&keys.public_pem()?)?);
+    let mut signers = keys.public_pem()?;
+    if visit.runner().config().fleet.is_some() {
+        signers += &visit.runner().store()?.fleet_keys()?;
+    }
+    let proof = proof(dir, &story, keys.data_key(), &PublicKeys::from_pem(&signers)?);
     let body = html! {
         #attempt data-live[running] {
             nav.crumbs { a href="/console" { "Attempts" } span.mono { (dir.attempt()) } }

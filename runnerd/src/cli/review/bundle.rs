@@ -38,11 +38,13 @@ pub(in crate::cli) struct Verify {
 
 pub(super) fn export(runner: &Runner, attempt: &str, to: &Path) -> Result<ExitCode> {
     let (dir, keys) = (runner.state().attempt(attempt)?, runner.state().keys()?);
-    let checked = dir.verify(keys.data_key(), &PublicKeys::from_pem(&keys.public_pem()?)?);
-    match checked {
+    let mut signers = keys.public_pem()?;
+    if runner.config().fleet.is_some() {
+        signers += &runner.store()?.fleet_keys()?;
+    }
+    match dir.verify(keys.data_key(), &PublicKeys::from_pem(&signers)?) {
+        Ok(_) => {}
         Err(VerifyError::Unreadable(error)) => return Err(error.into()),
-        // Another host of a fleet signed it.
-        Ok(_) | Err(VerifyError::UnknownKey(_)) => {}
         Err(error) => {
             let place = dir.path().display();
             return Err(error).context(format!("the evidence in {place} does not verify"));
