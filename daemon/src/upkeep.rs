@@ -11,15 +11,17 @@ use crate::host::Host;
 use crate::serve::cannot;
 
 const COLLECT_EVERY: Duration = Duration::from_secs(15 * 60);
+/// The cache spares a scratch folder for a minute, so a crash's last ones need a second look.
+const SETTLED: Duration = Duration::from_secs(65);
 /// The least time between two reports of a host whose load keeps changing.
 const REPORT_PAUSE: Duration = Duration::from_millis(500);
 
 pub(crate) fn collect(host: &Host) {
-    loop {
+    for pause in [SETTLED].into_iter().chain(std::iter::repeat(COLLECT_EVERY)) {
         if let Err(error) = collect_once(host) {
             tracing::warn!(%error, "cannot collect garbage");
         }
-        if !host.rest(COLLECT_EVERY) {
+        if !host.rest(pause) {
             return;
         }
     }

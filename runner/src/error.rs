@@ -68,7 +68,7 @@ sort! {
         | images::Error::NoSuchImage(_)
         | images::Error::Table { .. }
         | images::Error::Unavailable { .. },
-    store::Error => store::Error::Invalid(_) | store::Error::NotFound(_),
+    store::Error => store::Error::Invalid(_) | store::Error::Conflict(_) | store::Error::NotFound(_),
     workspace::Error => workspace::Error::Invalid(_) | workspace::Error::Conflict(_),
     policy::PolicyError => _,
     policy::DigestError => _,

@@ -6,6 +6,8 @@ macro_rules! words {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         #[derive(utoipa::ToSchema)]
+        // The schema cannot see through a `$word`, so each must be its variant in snake case.
+        #[schema(rename_all = "snake_case")]
         pub enum $name {
             $(#[serde(rename = $word)] $variant,)*
         }
