@@ -42,9 +42,9 @@ pub fn cgroups_of(pid: u32) -> Vec<PathBuf> {
 impl Host {
     /// The loop devices that are backed by this host's files.
     pub fn loop_devices(&self) -> usize {
-    let devices = fs::read_dir("/sys/block").unwrap().flatten();
-    let backing =
-        devices.flat_map(|device| fs::read_to_string(device.path().join("loop/backing_file")));
-    backing.filter(|file| file.starts_with(self.path("").to_str().unwrap())).count()
-}
+        let devices = fs::read_dir("/sys/block").unwrap().flatten();
+        let backing =
+            devices.flat_map(|device| fs::read_to_string(device.path().join("loop/backing_file")));
+        backing.filter(|file| file.starts_with(self.path("").to_str().unwrap())).count()
+    }
 }

@@ -2,6 +2,7 @@
 //!
 //! Start each test with [`Host::new`]. Whatever goes wrong in here panics, with what was printed.
 
+pub mod daemon;
 mod held;
 mod host;
 mod process;
@@ -18,7 +19,8 @@ pub use repo::Repo;
 /// `$RUNNERD_BINARY`, or else the `runnerd` that cargo built beside the running test.
 pub fn binary() -> PathBuf {
     let test = std::env::current_exe().unwrap();
-    std::env::var_os("RUNNERD_BINARY").map_or(test.ancestors().nth(2).unwrap().join("runnerd"), Into::into)
+    std::env::var_os("RUNNERD_BINARY")
+        .map_or(test.ancestors().nth(2).unwrap().join("runnerd"), Into::into)
 }
 
 /// The root of this project's checkout.

@@ -123,6 +123,10 @@ impl Running {
     }
 
     pub fn wait(mut self) -> Ran {
+        self.wait_for_the_end()
+    }
+
+    pub(crate) fn wait_for_the_end(&mut self) -> Ran {
         let status = crate::wait_for("a program to end", || self.child.try_wait().unwrap());
         Ran { status: status.code(), ..self.so_far() }
     }
