@@ -8,6 +8,8 @@ use sandbox::{Cgroup, Confinement, Disk, Ids, Limits, Mount, Network, Sandbox};
 
 use crate::Runner;
 use crate::error::{Context, Result};
+use crate::request::random_hex;
+use crate::threads::side_by_side;
 
 /// Its processes must be dead before it is dropped. The uids are given back last.
 pub(crate) struct Cell {
@@ -28,17 +30,26 @@ pub(crate) enum Folder {
 }
 
 impl Cell {
-    pub(crate) fn new(runner: &Runner) -> Result<Self> {
+    /// The disk is the slowest part, so `meanwhile` runs as soon as the rest is there.
+    pub(crate) fn new<T>(
+        runner: &Runner,
+        meanwhile: impl FnOnce(Confinement<'_>, &Network) -> Result<T>,
+    ) -> Result<(T, Self)> {
         let limits = &runner.config().limits;
-        let ids = Ids::lease()?;
-        let group = Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
-        let name = crate::request::random_hex::<8>();
-        Ok(Self {
-            cgroup: runner.cgroups()?.create(&name, group)?,
-            network: Network::new()?,
-            disk: Disk::new(&runner.state().path().join("disks"), limits.disk.as_u64())?,
-            ids,
-        })
+        let disk = || Ok(Disk::new(&runner.state().path().join("disks"), limits.disk.as_u64())?);
+        let (disk, rest) = side_by_side(disk, || -> Result<_> {
+            let group =
+                Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
+            let ids = Ids::lease()?;
+            let cgroup = runner.cgroups()?.create(&random_hex::<8>(), group)?;
+            let network = Network::new()?;
+            let made = meanwhile(Confinement { ids: &ids, cgroup: &cgroup }, &network)?;
+            Ok((ids, cgroup, network, made))
+        });
+        // After an error they are dropped last to first.
+        let (ids, cgroup, network, made) = rest?;
+        let disk = disk?;
+        Ok((made, Self { disk, network, cgroup, ids }))
     }
 
     pub(crate) fn confinement(&self) -> Confinement<'_> {

@@ -27,6 +27,7 @@ mod services;
 mod source;
 mod state;
 mod tail;
+mod threads;
 
 pub use config::Config;
 pub use control::{Cancel, Control, Intent};

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::errno::Errno;
-use rustix::fs::{Mode, OFlags, SeekFrom, openat, seek};
+use rustix::fs::{Mode, OFlags, SeekFrom, mkdirat, openat, seek};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_flag,
     fsconfig_set_string, fsmount, fsopen,
@@ -19,6 +19,9 @@ use rustix::mount::{
 
 use crate::error::{Error, Result, Step};
 use crate::sys;
+
+/// Holds every folder. ext4 would spread those of the root over block groups, each to be read first.
+pub(crate) const TOP: &str = "top";
 
 /// A mounted scratch disk. Dropping it discards its contents.
 #[derive(Debug)]
@@ -39,7 +42,8 @@ impl Disk {
         let (device, _attached) = attach(&image).step("attach a loop device for limits.disk")?;
         let root = mount(&device)
             .and_then(|mount| {
-                openat(mount, ".", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
+                mkdirat(&mount, TOP, Mode::RWXU)?;
+                openat(mount, TOP, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
             })
             .step("mount the ext4 scratch disk")?;
         Ok(Self { root, device, template })
@@ -104,7 +108,9 @@ fn template(folder: &Path, bytes: u64) -> Result<File> {
     let output = Command::new("mkfs.ext4")
         .env_clear()
         .env("PATH", "/usr/sbin:/sbin:/usr/bin:/bin")
-        .args(["-q", "-F", "-b4096", "-I256", "-i8192", "-m0", "-G256"])
+        .args(["-q", "-F", "-b4096", "-I256", "-i8192", "-m0"])
+        // The first allocation prepares eight times this many block groups.
+        .arg("-G1")
         .args(["-O", "^has_journal,^resize_inode,sparse_super2"])
         .args(["-E", "lazy_itable_init=1,num_backup_sb=0"])
         .arg(draft.path())

@@ -13,12 +13,11 @@ use broker::protocol::{
     Answer, Config, FromBroker, Report, RootReader, RootWriter, ToBroker, root_end,
 };
 use evidence::{Decision, Event, Phase};
-use sandbox::{Jail, Mount};
+use sandbox::{Confinement, Jail, Mount, Network};
 
 use super::Attempt;
 use super::live::Signal;
 use super::plan::Plan;
-use crate::cell::Cell;
 use crate::error::{Context, Result, failed, invalid};
 use crate::journal::Journal;
 use crate::{Runner, roles, rootfs};
@@ -35,7 +34,11 @@ pub(super) struct Broker {
 }
 
 impl Broker {
-    pub(super) fn start(runner: &Runner, cell: &Cell) -> Result<Self> {
+    pub(super) fn start(
+        runner: &Runner,
+        within: Confinement<'_>,
+        network: &Network,
+    ) -> Result<Self> {
         let config = runner.config();
         let (mut mounts, mut ca_files) = (Vec::new(), Vec::new());
         for path in ["/etc/resolv.conf", "/etc/hosts"] {
@@ -58,9 +61,9 @@ impl Broker {
             ca_files.push(EXTRA_ROOTS.into());
         }
         let with_gateway = config.gateway.providers().next().is_some();
-        let sockets = cell.network.bind(|| Sockets::bind(with_gateway))?.into_fds();
+        let sockets = network.bind(|| Sockets::bind(with_gateway))?.into_fds();
         let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
-        let jail = Jail::start(roles::BROKER, cell.confinement(), None, mounts, &sockets)?;
+        let jail = Jail::start(roles::BROKER, within, None, mounts, &sockets)?;
         Ok(Self { jail, ca_files })
     }
 

@@ -22,6 +22,7 @@ use self::live::Live;
 use crate::cell::Cell;
 use crate::error::{Error, Result, failed};
 use crate::journal::Journal;
+use crate::threads::side_by_side;
 use crate::{Control, Job, Runner};
 
 struct Attempt<'a> {
@@ -40,8 +41,9 @@ impl Attempt<'_> {
         self.runner.cgroups()?;
         let (lent, plan) = side_by_side(
             || {
-                Cell::new(self.runner)
-                    .and_then(|cell| Ok((Broker::start(self.runner, &cell)?, cell)))
+                Cell::new(self.runner, |within, network| {
+                    Broker::start(self.runner, within, network)
+                })
             },
             || self.plan(self.pin(&origin?)?),
         );
@@ -161,20 +163,4 @@ impl Runner {
             }
         }
     }
-}
-
-/// Runs `first` on a thread of its own while `second` runs on this one.
-fn side_by_side<A: Send, B>(
-    first: impl FnOnce() -> Result<A> + Send,
-    second: impl FnOnce() -> B,
-) -> (Result<A>, B) {
-    use crate::error::Context;
-    std::thread::scope(|scope| {
-        let first = std::thread::Builder::new().spawn_scoped(scope, first).to("start a thread");
-        let second = second();
-        let join = |thread: std::thread::ScopedJoinHandle<'_, _>| {
-            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-        };
-        (first.and_then(join), second)
-    })
 }

@@ -44,7 +44,7 @@ impl<'a> Booth<'a> {
         template: Option<&Path>,
         control: &'a Control,
     ) -> Result<Self> {
-        let cell = Cell::new(runner)?;
+        let ((), cell) = Cell::new(runner, |_, _| Ok(()))?;
         let (folder, at) = (cell.folder(DATA, Folder::Agent)?, "/data".into());
         let data = match template {
             None => Mount::Scratch { folder, at },

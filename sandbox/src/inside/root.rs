@@ -129,7 +129,7 @@ fn place(entry: &Mount, at: &Path, tree: Option<&OwnedFd>) -> io::Result<()> {
 }
 
 fn on_disk(folder: &Path) -> PathBuf {
-    Path::new("disk").join(folder)
+    Path::new("disk").join(disk::TOP).join(folder)
 }
 
 fn copy_tree(source: &Path, flags: u64, users: Option<BorrowedFd<'_>>) -> io::Result<OwnedFd> {
