@@ -5,6 +5,7 @@ mod memory;
 mod peers;
 mod project;
 mod repository;
+mod scale;
 mod services;
 mod start;
 mod tunnels;
@@ -12,7 +13,9 @@ mod turns;
 
 use harness::Host;
 
-const BENCHMARKS: [(&str, fn(&Host)); 7] = [
+type Measure = fn(&Host);
+
+const BENCHMARKS: [(&str, Measure); 8] = [
     ("start", start::measure),
     ("repository", repository::measure),
     ("tunnels", tunnels::measure),
@@ -20,6 +23,7 @@ const BENCHMARKS: [(&str, fn(&Host)); 7] = [
     ("postgres", services::postgres),
     ("memory", memory::measure),
     ("project", project::measure),
+    ("scale", scale::measure),
 ];
 
 fn main() {

@@ -1,5 +1,6 @@
 //! What an idle sandbox costs beside the program in it.
 
+use harness::daemon::script;
 use harness::{Host, Running, descendants, playing, wait_for};
 
 use crate::peers::{Runc, srt};
@@ -14,11 +15,11 @@ fn is_sleeper(pid: &u32) -> bool {
 }
 
 /// MiB of PSS for each sandbox, once `count` of them sleep. It ends the sleepers afterwards.
-fn each(roots: &[Running], count: usize) -> f64 {
+fn each(roots: &[u32], count: usize) -> f64 {
     let sleepers = wait_for("every sandbox to idle", || {
         std::thread::sleep(std::time::Duration::from_millis(500));
         let sleepers: Vec<_> =
-            roots.iter().flat_map(|root| playing(root.pid(), "sleep")).filter(is_sleeper).collect();
+            roots.iter().flat_map(|root| playing(*root, "sleep")).filter(is_sleeper).collect();
         (sleepers.len() == count).then_some(sleepers)
     });
     let kibibytes = |pid| {
@@ -27,7 +28,7 @@ fn each(roots: &[Running], count: usize) -> f64 {
             line.strip_prefix("Pss:")?.trim_end_matches("kB").trim().parse::<f64>().ok()
         })
     };
-    let all = roots.iter().flat_map(|root| descendants(root.pid()).into_iter().chain([root.pid()]));
+    let all = roots.iter().flat_map(|root| descendants(*root).into_iter().chain([*root]));
     let total: f64 = all.filter(|pid| !is_sleeper(pid)).filter_map(kibibytes).sum();
     sleepers.into_iter().for_each(harness::kill);
     total / 1024.0 / count as f64
@@ -37,7 +38,7 @@ fn of_separate(count: usize, mut command: impl FnMut() -> std::process::Command)
     let commands: Vec<_> = (0..count).map(|_| command()).collect();
     let running: Vec<_> =
         commands.into_iter().map(|mut command| Running::start(&mut command)).collect();
-    let mebibytes = each(&running, count);
+    let mebibytes = each(&running.iter().map(Running::pid).collect::<Vec<_>>(), count);
     running.into_iter().for_each(|running| drop(running.wait()));
     mebibytes
 }
@@ -50,6 +51,16 @@ pub(crate) fn measure(host: &Host) {
     let (runc, srt) =
         (of_separate(PEERS, || runc.run()), of_separate(PEERS, || srt(host, "sleep 170")));
     let separate = of_separate(ATTEMPTS, || host.attempt(&repo, &[], "exec sleep 170"));
-    row("PSS for each of 200 idle `run`s", "MiB", separate, ("runc", runc), Goal::AtMost(3.0));
-    row("PSS for each of 200 idle `run`s", "MiB", separate, ("srt", srt), Goal::None);
+
+    host.configure(&format!("limits.attempts = {ATTEMPTS}"));
+    let daemon = host.serve();
+    let ids: Vec<_> =
+        (0..ATTEMPTS).map(|_| daemon.api.submit(&script(&repo, "exec sleep 170"))).collect();
+    let served = each(&[daemon.process.pid()], ATTEMPTS);
+    ids.iter().for_each(|id| drop(daemon.api.finished(id)));
+
+    let work = "PSS for each of 200 idle attempts in the daemon";
+    row(work, "MiB", served, ("runc", runc), Goal::AtMost(3.0));
+    row(work, "MiB", served, ("srt", srt), Goal::None);
+    row("The same as 200 separate `run`s", "MiB", separate, ("runc", runc), Goal::AtMost(3.0));
 }
