@@ -8,6 +8,7 @@ use workspace::{Mirror, StoredCommit, Watch};
 
 use crate::error::{Error, Result};
 
+type Waker = dyn Fn() + Send;
 type Output = dyn Fn(&[u8]) + Send + Sync;
 type Progress = dyn Fn(&str) + Send + Sync;
 type BeforePush = dyn Fn(&Intent<'_>) -> Result<(), String> + Send + Sync;
@@ -35,7 +36,7 @@ pub struct Intent<'a> {
 #[derive(Clone, Default)]
 pub struct Cancel {
     flag: Arc<AtomicBool>,
-    waker: Arc<Mutex<Option<Box<dyn Fn() + Send>>>>,
+    waker: Arc<Mutex<Option<Box<Waker>>>>,
 }
 
 impl Cancel {

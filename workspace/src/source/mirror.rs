@@ -124,6 +124,8 @@ impl Mirror {
     }
 
     /// For each commit, the commits on the default branch whose message says, in git's words, that they revert it.
+    ///
+    /// `commits` are newest first. History from before the last of them is not searched.
     pub fn reverts(
         &self,
         commits: &[CommitId],
@@ -143,8 +145,10 @@ impl Mirror {
                 "--fixed-strings",
                 "--grep",
                 WORDS,
+                "--ignore-missing",
                 tip.as_str(),
             ])
+            .args(commits.last().map(|oldest| format!("^{oldest}")))
             .run()?;
         let parse = |record: &[u8]| {
             let text = record.to_str_lossy();
