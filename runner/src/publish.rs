@@ -171,7 +171,7 @@ impl Runner {
     ) -> Receipt {
         let journal = Journal::new(recorder);
         let mut seen = false;
-        let mut push = || {
+        let push = || {
             let Some(Event::Started(started)) =
                 dir.events()?.next().transpose()?.map(|record| record.event)
             else {
