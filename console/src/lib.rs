@@ -15,11 +15,13 @@ mod sessions;
 mod visit;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
-use axum::middleware::map_response;
-use axum::response::Redirect;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn, map_response};
+use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use runner::Runner;
 use store::Role;
@@ -27,6 +29,9 @@ use store::Role;
 use crate::pages::{attempt, attempts, audit, egress, events, fleet, repo, repos};
 use crate::sessions::{Sessions, random_secret, same_secret};
 
+/// Anyone may send a login, so it gets little room and time.
+const MAX_LOGIN_BYTES: usize = 16 << 10;
+const LOGIN_TIME: Duration = Duration::from_secs(10);
 /// Two copies of the largest memory, with every byte escaped twice over.
 const MAX_FORM_BYTES: usize = 8 << 20;
 
@@ -76,7 +81,13 @@ impl Console {
             .route("/console", get(attempts::list))
             .route("/console/", get(async || Redirect::to("/console")))
             .route("/console/assets/{name}", get(assets::serve))
-            .route("/console/login", get(login::by_link).post(login::by_form))
+            .route(
+                "/console/login",
+                get(login::by_link)
+                    .post(login::by_form)
+                    .layer(DefaultBodyLimit::max(MAX_LOGIN_BYTES))
+                    .layer(from_fn(in_time)),
+            )
             .route("/console/logout", post(login::logout))
             .route("/console/attempts/{id}", get(attempt::show))
             .route("/console/attempts/{id}/{file}", get(attempt::download))
@@ -100,4 +111,9 @@ impl Console {
             .layer(map_response(assets::harden))
             .with_state(Arc::new(self))
     }
+}
+
+async fn in_time(request: Request, next: Next) -> Response {
+    let answer = tokio::time::timeout(LOGIN_TIME, next.run(request)).await;
+    answer.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
 }

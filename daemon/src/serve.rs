@@ -40,7 +40,8 @@ pub fn serve(runner: Runner) -> Result<()> {
     }
 
     host.runner.cgroups()?.sweep();
-    host.runner.recover()?;
+    // Workers and the collector repeat pushes, so that a forge which hangs cannot hold up the start.
+    host.runner.mark_interrupted()?;
     upkeep::report(&host.runner, 0, HostState::Active)?;
     let server = runtime.block_on(async { listeners.start(&host) });
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);

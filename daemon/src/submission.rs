@@ -37,7 +37,7 @@ pub struct Submission {
     env: BTreeMap<String, String>,
     /// Variables whose values are masked in the evidence and never published.
     #[serde(default)]
-    secrets: BTreeMap<String, String>,
+    pub(crate) secrets: BTreeMap<String, String>,
     /// Such as `10m`. It is cut down to `limits.timeout`.
     timeout: Option<String>,
     /// Model tokens, for the attempt or the whole session.

@@ -169,6 +169,7 @@ impl Runner {
             files_edited: receipt.change.files_edited,
             lines_changed: receipt.change.lines_changed,
             publication: receipt.publication.clone(),
+            agent_ran: receipt.change.judged,
             question: receipt.question.clone(),
             pin: pin(),
         }
@@ -209,13 +210,15 @@ impl Runner {
             store.host()
         );
         recorder.append_all([Event::Notice { text }, intent.publishing.clone().into()])?;
-        let imported = self.import_commit(recorder.receipt(), intent);
+        // Even without the commit, the branch may show that the lost host had pushed it.
+        if let Err(error) = self.import_commit(recorder.receipt(), intent) {
+            recorder.append(Event::Notice {
+                text: format!("The commit could not be fetched: {error}"),
+            })?;
+        }
         let spent = self.result_of(recorder.receipt()).tokens;
         store.renew(lease, spent)?;
-        Ok(match imported {
-            Ok(()) => self.finish_push(&dir, recorder, None),
-            Err(error) => self.finish(&mut recorder, Outcome::Failed, Some(error.to_string())),
-        })
+        Ok(self.finish_push(&dir, recorder, None))
     }
 
     /// In a fleet, the commit of a failed push may be on another host.
@@ -224,14 +227,9 @@ impl Runner {
         intent.map_or(Ok(()), |intent| self.import_commit(receipt, &intent))
     }
 
-    /// Refuses to push behind the back of the daemon that holds the attempt.
-    pub(crate) fn check_released(&self, id: &str) -> Result<()> {
-        match find(self.store()?, id)? {
-            Some(Attempt { result: None, .. }) => Err(invalid(format!(
-                "attempt {id} has not finished; wait for the daemon to finish it"
-            ))),
-            _ => Ok(()),
-        }
+    /// False while a daemon has yet to store the attempt's result.
+    pub(crate) fn is_released(&self, id: &str) -> Result<bool> {
+        Ok(find(self.store()?, id)?.is_none_or(|attempt| attempt.result.is_some()))
     }
 
     /// Tells the store, and so the attempt's session, of a push that was tried again.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use workspace::{Mirror, Origin};
 
 use crate::Runner;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 /// What one collection removed.
 #[derive(Debug, Default, Serialize)]
@@ -88,7 +88,13 @@ impl Runner {
                 .evidence_age
                 .is_some_and(|age| changed.elapsed().unwrap_or_default() > age);
             let too_much = retention.evidence_size.is_some_and(|size| left > size.as_u64());
-            if (too_old || too_much) && dir.state()? == AttemptState::Finished {
+            // Until the daemon has stored a result, the folder is what says that the attempt ran.
+            let is_over = || {
+                Ok::<_, Error>(
+                    dir.state()? == AttemptState::Finished && self.is_released(dir.attempt())?,
+                )
+            };
+            if (too_old || too_much) && is_over()? {
                 self.state().audit()?.append(
                     actor,
                     Some(dir.attempt()),

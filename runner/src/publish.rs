@@ -136,7 +136,11 @@ impl Runner {
     /// Tries a failed push, or a missing pull request, again. `actor` is for the audit log.
     pub fn publish_again(&self, id: &str, actor: &str, user: Option<User>) -> Result<Receipt> {
         let dir = self.state().attempt(id)?;
-        self.check_released(id)?;
+        if !self.is_released(id)? {
+            return Err(invalid(format!(
+                "attempt {id} has not finished; wait for the daemon to finish it"
+            )));
+        }
         let mut recorder = Recorder::reopen(&dir, &self.state().keys()?)?;
         let receipt = recorder.receipt();
         let Some(intent) = receipt.publishing.clone() else {

@@ -128,8 +128,8 @@ impl Store {
         let mut ahead = 0;
         for earlier in record.attempts.iter().rev().skip_while(|id| **id != attempt.id).skip(1) {
             match self.attempt(earlier)? {
-                // One that was cancelled in the queue finished out of turn.
-                Attempt { state: State::Finished, tries: 0, .. } => {}
+                // One that was cancelled may have finished out of turn.
+                Attempt { state: State::Finished, cancel_requested: true, .. } => {}
                 Attempt { state: State::Finished, .. } => break,
                 _ => ahead += 1,
             }
@@ -197,9 +197,11 @@ impl Session {
                 self.last_commit = Some(publication.commit.clone());
                 self.pull_request = publication.pull_request.clone().or(self.pull_request.take());
             }
-            // Where nothing ran, nothing is pinned and no agent has heard the answer.
+            // A rejected attempt pins nothing.
             if result.outcome != Outcome::Rejected && result.pin.is_some() {
                 self.pin = self.pin.take().or_else(|| result.pin.clone());
+            }
+            if result.agent_ran {
                 self.question.clone_from(&result.question);
             }
         }

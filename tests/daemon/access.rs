@@ -174,3 +174,33 @@ fn a_caller_can_name_only_what_is_under_api_repos() {
         assert_eq!((repo, status(repo)), (repo, expected));
     }
 }
+
+#[test]
+fn only_its_caller_may_message_a_session_that_has_secrets() {
+    let host = Host::new();
+    let (repo, daemon) = (host.project(OPEN), host.serve());
+    let other = format!("Authorization: Bearer {}", token(&host, "dispatch"));
+    let message = |secrets, headers: &[&str]| {
+        let body = json!({ "repo": repo.arg(), "command": ["true"], "secrets": secrets });
+        let session = daemon.api.post("/v1/sessions", &body).json(202);
+        let path = format!("/v1/sessions/{}/messages", session["session"].as_str().unwrap());
+        daemon.api.call("POST", &path, headers, r#"{"text": "Go on"}"#)
+    };
+    message(json!({ "KEY": "hunter2-live-value" }), &[&other]).problem(403, "secrets");
+    message(json!({ "KEY": "hunter2-live-value" }), &[]).json(202);
+    message(json!({}), &[&other]).json(202);
+}
+
+#[test]
+fn a_login_gets_little_room() {
+    let host = Host::new();
+    let daemon = host.serve();
+    let headers = ["content-type: application/x-www-form-urlencoded"];
+    let login = |length| {
+        daemon
+            .api
+            .call("POST", "/console/login", &headers, &format!("token={}", "x".repeat(length)))
+            .status
+    };
+    assert_eq!([login(100) == 413, login(20_000) == 413], [false, true]);
+}

@@ -80,3 +80,23 @@ fn the_daemon_applies_retention() {
     let _daemon = host.configure("retention.evidence_age = '1ms'").serve();
     wait_for("the record to go", || (receipt() == 404).then_some(()));
 }
+
+#[test]
+fn retention_spares_an_attempt_that_the_daemon_has_yet_to_finish() {
+    let host = Host::new();
+    let (repo, daemon) = (host.project(OPEN), host.serve());
+    let id = daemon.api.submit(&script(
+        &repo,
+        "touch new; attempt check; until [ -e $SHARE/again ]; do sleep 0.1; done",
+    ));
+    daemon.api.follow_until(&id, "check_change");
+    drop(daemon);
+    host.write("share/again", "");
+    wait_for("its end", || {
+        (host.runnerd(&["receipt", &id, "--json"]).json()["ended"] == "interrupted").then_some(())
+    });
+    host.configure("retention.evidence_size = '1B'");
+    assert_eq!(host.runnerd(&["gc", "--json"]).exits(0).json()["attempts"], serde_json::json!([]));
+    let daemon = host.configure("retention.evidence_size = '1GB'").serve();
+    assert_eq!(daemon.api.receipt(&id, "failed")["ended"], "interrupted");
+}

@@ -8,7 +8,7 @@ use axum::{Extension, Json};
 use runner::new_id;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use store::{Idempotency, Labels, NewAttempt, NewSession};
+use store::{Idempotency, Labels, NewAttempt, NewSession, Role};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Body, Id, IdempotencyKey};
@@ -88,7 +88,14 @@ pub(super) async fn message(
     Body(Message { text }): Body<Message>,
 ) -> Answer<Response> {
     blocking(&host, move |host| {
-        let submission = Queued::of_session(&host.store.session(&id)?, Some(text.clone()))?;
+        let session = host.store.session(&id)?;
+        let submission = Queued::of_session(&session, Some(text.clone()))?;
+        // A message could tell the agent to print the secrets.
+        let is_stranger = caller.name != session.caller && caller.role != Role::Admin;
+        if is_stranger && !submission.secrets.is_empty() {
+            let detail = "the session has secrets, so only its caller or an admin may continue it";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
         if text.trim().is_empty() {
             return Err(Problem::unfit("the message has no text"));
         }

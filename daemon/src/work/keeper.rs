@@ -100,13 +100,20 @@ impl Keeper {
             let intent = shared.insist(|| {
                 host.runner.share_intent(&attempt.id, intent).map_err(|error| error.to_string())
             })?;
-            shared.insist(|| {
+            let may_push = shared.insist(|| {
                 let taken = host.store.intend(lease, &intent);
                 if let Err(lost @ Error::LeaseLost(_)) = &taken {
                     shared.lose(&lost.to_string());
                 }
                 taken.map_err(|error| error.to_string())
-            })
+            })?;
+            if may_push {
+                return Ok(());
+            }
+            for blob in [&intent.commit, &intent.evidence] {
+                let _ = host.store.delete_files(blob);
+            }
+            Err(runner::Error::Cancelled.to_string())
         })
     }
 }

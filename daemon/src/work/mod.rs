@@ -178,6 +178,9 @@ fn give_up(host: &Host, taken: &Taken, cause: &Error) {
             tracing::warn!(%error, "cannot set the lost try aside");
         }
     }
-    // If this fails, the lease runs out by itself.
-    let _ = host.store.abandon(&taken.lease, AFTER_ERROR);
+    // A fleet's lease runs out by itself. A single host's lasts until the daemon stops.
+    while let Err(store::Error::Storage { .. }) = host.store.abandon(&taken.lease, AFTER_ERROR)
+        && host.store.fleet().is_none()
+        && !host.wait(AFTER_ERROR, |state| state.draining).draining
+    {}
 }

@@ -107,7 +107,6 @@ impl Attempt<'_> {
     /// Once the intent is on disk the attempt never runs again, and only the push is repeated.
     pub(super) fn publish(&self, plan: &Plan, change: VerifiedChange) -> Result<Outcome> {
         let (job, pinned) = (self.job, &plan.pinned);
-        self.control.cancel.check()?;
         let (mirror, watch) = (&pinned.source.mirror, self.control.watch_to_the_end());
         // An earlier try of this attempt may have stored a commit that it never meant to push.
         mirror.forget(&job.id)?;
@@ -118,11 +117,12 @@ impl Attempt<'_> {
             tree: mirror.tree_of(&stored, &watch)?,
             expected: pinned.continues.then(|| pinned.base.to_string()),
         };
+        self.record_session_totals()?;
+        self.control.cancel.check()?;
         if let Some(before_push) = &self.control.before_push {
             before_push(&Intent { mirror, stored: &stored, publishing: &publishing })
                 .map_err(failed)?;
         }
-        self.record_session_totals()?;
         self.journal.append(publishing)?;
         self.journal.recorder().sync()?;
         self.runner.state().sync_marks()?;

@@ -116,15 +116,14 @@ impl Store {
         let is_new = accepted.attempt == new.id
             || self.backend.get(Table::Attempts, &accepted.attempt)?.is_none();
         if is_new {
+            // First, so that nothing runs which the audit log lacks.
+            let action =
+                Action::Dispatched { repo: new.repo.to_owned(), session: accepted.session.clone() };
+            self.audit(new.caller, Some(&accepted.attempt), action)?;
             self.push(&order)?;
         }
         drop(admission);
         self.write_records(&order)?;
-        if is_new {
-            let action =
-                Action::Dispatched { repo: new.repo.to_owned(), session: accepted.session.clone() };
-            self.audit(new.caller, Some(&accepted.attempt), action)?;
-        }
         Ok(accepted)
     }
 

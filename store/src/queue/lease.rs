@@ -44,9 +44,12 @@ impl Store {
     }
 
     /// Takes the right to push. It is given once for an attempt, and never to a holder that has
-    /// been replaced. Store the intent's blobs first.
-    pub fn intend(&self, lease: &Lease, intent: &Intent) -> Result<()> {
+    /// been replaced. Store the intent's blobs first. `false` means that a cancel came before it.
+    pub fn intend(&self, lease: &Lease, intent: &Intent) -> Result<bool> {
         self.change_held(lease, |attempt| {
+            if attempt.cancel_requested && attempt.intent.is_none() {
+                return Ok(());
+            }
             match attempt.intent.get_or_insert_with(|| intent.clone()) {
                 taken if taken == intent => Ok(()),
                 taken => conflict(format!(
@@ -55,7 +58,7 @@ impl Store {
                 )),
             }
         })
-        .map(drop)
+        .map(|attempt| attempt.intent.is_some())
     }
 
     /// Records the result, queues a webhook if `announce`, and erases the request. It is safe to

@@ -96,6 +96,8 @@ pub struct AttemptResult {
     pub files_edited: u64,
     pub lines_changed: u64,
     pub publication: Option<Publication>,
+    /// Whether an agent was given the task, and so the answer to an earlier question.
+    pub agent_ran: bool,
     pub question: Option<String>,
     /// Present if it got as far as its policy.
     pub pin: Option<Pin>,
@@ -212,6 +214,7 @@ impl AttemptResult {
             files_edited: 0,
             lines_changed: 0,
             publication: None,
+            agent_ran: false,
             question: None,
             pin: None,
         }

@@ -61,9 +61,14 @@ impl Store {
 
     /// Audits the cancel, unless the attempt had finished.
     pub fn cancel(&self, id: &str, author: &str) -> Result<Cancelled> {
-        // Read first: the ticket may be gone by the time that the record has changed.
-        let sealed = self.backend.peek(self.attempt(id)?.ticket())?;
+        let before = self.attempt(id)?;
+        if before.state == State::Finished {
+            return Ok(Cancelled::Finished);
+        }
+        // All that can fail comes first: once the attempt is held, the caller must get it.
+        let sealed = self.backend.peek(before.ticket())?;
         let order = sealed.map(|sealed| self.open_order(id, &sealed)).transpose()?;
+        self.audit(author, Some(id), Action::Cancelled)?;
         let lease = Lease::new(id, random_word(), None);
         let attempt = self.change_attempt(id, |attempt| {
             attempt.cancel_requested |= attempt.state != State::Finished;
@@ -75,11 +80,10 @@ impl Store {
         if attempt.state == State::Finished {
             return Ok(Cancelled::Finished);
         }
-        self.audit(author, Some(id), Action::Cancelled)?;
         if !lease.holds(&attempt) {
             return Ok(Cancelled::Running);
         }
-        self.put(Table::Running, id, &(), None)?;
+        self.count_as_running(id);
         let request = order.map(|order| order.request).unwrap_or_default();
         Ok(Cancelled::Queued(Taken { attempt, request, lease, abandoned: false }.into()))
     }
@@ -99,12 +103,16 @@ impl Store {
             Step::Wait(delay) => self.backend.defer(&delivery.handle, delay).map(|()| None),
             Step::Settle(attempt) => self.settle(&attempt, Some(&delivery.handle)).map(|()| None),
             Step::Take { attempt, abandoned } => {
-                // The attempt is ours now, and the mark serves only to count it.
-                if let Err(error) = self.put(Table::Running, &attempt.id, &(), None) {
-                    tracing::warn!(attempt = attempt.id, %error, "the attempt will be counted as queued");
-                }
+                self.count_as_running(&attempt.id);
                 Ok(Some(Taken { attempt: *attempt, request: order.request, lease, abandoned }))
             }
+        }
+    }
+
+    /// The attempt is held already, and the mark serves only to count it.
+    fn count_as_running(&self, attempt: &str) {
+        if let Err(error) = self.put(Table::Running, attempt, &(), None) {
+            tracing::warn!(attempt, %error, "the attempt will be counted as queued");
         }
     }
 

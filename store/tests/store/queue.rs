@@ -78,6 +78,7 @@ fn a_cancel_takes_a_queued_attempt_and_flags_a_running_one(place: &Place) {
     finish(&store, &queued);
     assert!(matches!(store.cancel("att_1", "plane").unwrap(), Cancelled::Running));
     assert!(store.renew(&running.lease, Tokens::default()).unwrap().cancel_requested);
+    assert!(!store.intend(&running.lease, &intent("late")).unwrap());
     finish(&store, &running);
     assert!(matches!(store.cancel("att_1", "plane").unwrap(), Cancelled::Finished));
     assert_eq!(store.depth().unwrap(), Depth::default());
@@ -100,7 +101,7 @@ fn a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off(place: &Pla
     assert!(matches!(old.intend(&lost.lease, &intent("old")), Err(Error::LeaseLost(_))));
     let result = AttemptResult::new(Outcome::Failed);
     assert!(matches!(old.finish(&lost.lease, &result, None, false), Err(Error::LeaseLost(_))));
-    new.intend(&taken.lease, &intent("new")).unwrap();
+    assert!(new.intend(&taken.lease, &intent("new")).unwrap());
     finish(&new, &taken);
 }
 

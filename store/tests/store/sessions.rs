@@ -8,6 +8,7 @@ use crate::place::{Place, SECRET, enqueue, finish, nothing_to_take, submit, take
 both! {
     a_sessions_attempts_run_in_order_and_hold_up_no_other,
     a_session_keeps_its_first_pin_and_adds_up_its_attempts,
+    a_cancel_that_another_process_finishes_lets_no_later_attempt_overtake,
 }
 
 fn start(store: &Store) {
@@ -41,6 +42,20 @@ fn a_sessions_attempts_run_in_order_and_hold_up_no_other(place: &Place) {
     assert!(matches!(unknown, Err(Error::NotFound(_))));
 }
 
+fn a_cancel_that_another_process_finishes_lets_no_later_attempt_overtake(place: &Place) {
+    let (store, dying) = (place.open(), place.open_to_die());
+    start(&store);
+    let first = take(&store);
+    message(&store, "att_2");
+    message(&store, "att_3");
+    dying.cancel("att_2", "plane").unwrap();
+    let second = take(&store);
+    assert_eq!(second.attempt.id, "att_2");
+    finish(&store, &second);
+    store.renew(&first.lease, Tokens::default()).unwrap();
+    assert!(nothing_to_take(&store));
+}
+
 fn pin(commit: &str) -> Option<Pin> {
     let policy = json!({ "source": "baseline", "digest": "sha256:0", "hosts": [], "setup_hosts": [], "services": [], "allow_ranges": [] });
     let policy: PolicyInForce = serde_json::from_value(policy).unwrap();
@@ -55,13 +70,15 @@ fn a_session_keeps_its_first_pin_and_adds_up_its_attempts(place: &Place) {
     };
     let ran = |commit| AttemptResult {
         pin: pin(commit),
+        agent_ran: true,
         tokens: Tokens { input: 10, output: 1 },
         ..AttemptResult::new(Outcome::NoChange)
     };
     start(&store);
     run(AttemptResult { question: Some("Which?".into()), ..ran("first") });
     message(&store, "att_2");
-    assert_eq!(run(AttemptResult::new(Outcome::Rejected)).question.as_deref(), Some("Which?"));
+    let setup_failed = AttemptResult { pin: pin("other"), ..AttemptResult::new(Outcome::Failed) };
+    assert_eq!(run(setup_failed).question.as_deref(), Some("Which?"));
     message(&store, "att_3");
     let between = Timestamp::now();
     let publication =
