@@ -41,11 +41,10 @@ pub(super) struct Check {
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
     match command {
         Command::Suggest { attempt } => review::suggest(context, &attempt),
-        Command::Check(args) => check(context, &args).or_else(|error| {
+        Command::Check(args) => check(context, &args).inspect_err(|error| {
             if args.json {
                 let _ = print_json(&json!({ "error": format!("{error:#}") }));
             }
-            Err(error)
         }),
     }
 }
