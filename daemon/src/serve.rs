@@ -47,9 +47,11 @@ pub fn serve(runner: Runner) -> Result<()> {
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
     tracing::info!(socket = %host.runner.config().api.socket.display(), version = env!("CARGO_PKG_VERSION"), "serving");
 
-    // A collection can take long, and is safe to cut short.
-    let collector = host.clone();
-    thread::spawn(move || upkeep::collect(&collector));
+    // These can take long, and are safe to cut short.
+    for chore in [upkeep::collect, upkeep::patrol] {
+        let host = host.clone();
+        thread::spawn(move || chore(&host));
+    }
     thread::scope(|scope| {
         scope.spawn(|| upkeep::keep_reporting(&host));
         if let Some(webhook) = &webhook {

@@ -45,6 +45,19 @@ fn collect_once(host: &Host) -> Result<()> {
     Ok(())
 }
 
+/// Looks for attempts that the fleet's queue has stopped delivering.
+pub(crate) fn patrol(host: &Host) {
+    let Some(fleet) = host.store.fleet() else { return };
+    while host.rest(fleet.lease) {
+        match host.store.requeue_stranded() {
+            Ok(attempts) => attempts
+                .iter()
+                .for_each(|attempt| tracing::warn!(attempt, "queued a stranded attempt again")),
+            Err(error) => tracing::warn!(%error, "cannot look for stranded attempts"),
+        }
+    }
+}
+
 /// Reports at each change of load, and three times in a lease, until the daemon has stopped.
 pub(crate) fn keep_reporting(host: &Host) {
     let Some(fleet) = host.store.fleet() else { return };

@@ -86,6 +86,12 @@ fn no_attempt_is_lost_or_published_twice_and_every_bundle_verifies_from_every_ho
         ids.len(),
         began.elapsed()
     );
+    let logs = [&steady, &killed, &cut]
+        .map(|member| member.daemon.as_ref().unwrap().process.so_far().stderr);
+    println!(
+        "queued again after being stranded: {}",
+        logs.concat().matches("a stranded attempt").count()
+    );
     assert!(ids.len() as u32 - tries[&1] >= 2, "{tries:?}");
     for member in [&steady, &killed, &cut] {
         ids.iter().for_each(|id| member.verify(id));

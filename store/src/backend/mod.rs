@@ -83,6 +83,8 @@ pub(crate) trait Backend: Send + Sync {
     fn defer(&self, handle: &str, delay: Duration) -> Result<()>;
     fn peek(&self, ticket: Ticket<'_>) -> Result<Option<Vec<u8>>>;
     fn remove(&self, ticket: Ticket<'_>, handle: Option<&str>) -> Result<()>;
+    /// Queues again each ticket that has been delivered and that `is_stranded` picks by its attempt.
+    fn requeue(&self, is_stranded: &dyn Fn(&str) -> Result<bool>) -> Result<Vec<String>>;
     /// Delivered or not.
     fn tickets(&self) -> Result<u64>;
 

@@ -196,6 +196,11 @@ impl Backend for Sqlite {
         Ok(())
     }
 
+    /// Deliveries are forgotten with their process, so none is ever stranded.
+    fn requeue(&self, _: &dyn Fn(&str) -> Result<bool>) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
     fn tickets(&self) -> Result<u64> {
         Ok(self.value("SELECT count(*) FROM queue", [])?.unwrap_or(0))
     }

@@ -96,6 +96,7 @@ impl Store {
         if attempt.announce {
             self.queue_webhook(attempt)?;
         }
+        attempt.intent.iter().try_for_each(|intent| self.backend.delete_blob(&intent.evidence))?;
         self.backend.delete_under(Table::Events, &attempt.id)?;
         self.backend.delete(Table::Running, &attempt.id, None)?;
         self.backend.remove(attempt.ticket(), handle)

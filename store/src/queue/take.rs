@@ -59,6 +59,29 @@ impl Store {
         Ok(None)
     }
 
+    /// Queues again the attempts that were delivered, and that nobody has held for two leases, as
+    /// when a consumer loses track of a delivery in a restart. One host of a fleet does it in each
+    /// lease, and for the others this returns at once.
+    pub fn requeue_stranded(&self) -> Result<Vec<String>> {
+        let Some(fleet) = self.fleet() else { return Ok(Vec::new()) };
+        let now = Timestamp::now();
+        let is_our_turn =
+            self.update(Table::Settings, "last-patrol", |last: &mut Option<Timestamp>| {
+                let is_due = last.is_none_or(|last| last + fleet.lease < now);
+                if is_due {
+                    *last = Some(now);
+                }
+                Ok(is_due)
+            })?;
+        let is_stranded = |id: &str| {
+            let Some(attempt) = self.get::<Attempt>(Table::Attempts, id)? else { return Ok(true) };
+            let since =
+                attempt.holder.as_ref().and_then(|holder| holder.until).unwrap_or(attempt.accepted);
+            Ok(since + 2 * fleet.lease < now && self.ahead_of(&attempt)? == 0)
+        };
+        if is_our_turn { self.backend.requeue(&is_stranded) } else { Ok(Vec::new()) }
+    }
+
     /// Audits the cancel, unless the attempt had finished.
     pub fn cancel(&self, id: &str, author: &str) -> Result<Cancelled> {
         let before = self.attempt(id)?;

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use evidence::Files;
-use runnerd_store::{FleetConfig, Labels, NewAttempt, Store, Tokens};
+use runnerd_store::{FleetConfig, Labels, Memory, NewAttempt, Store, Tokens};
 use serde_json::json;
 
-use crate::place::{Place, enqueue, finish, nothing_to_take, take};
+use crate::memory::memory;
+use crate::place::{Place, enqueue, finish, nothing_to_take, repo, take};
 
 both!(files_and_the_largest_request_come_back_whole_and_rest_encrypted);
 
@@ -94,4 +95,38 @@ fn a_host_with_another_key_or_too_many_replicas_is_told_so() {
         std::fs::write(&fleet.key_file, key).unwrap();
         assert!(join(fleet.clone()).unwrap_err().contains(message));
     }
+}
+
+#[test]
+fn an_attempt_that_the_queue_stops_delivering_is_queued_again_and_no_other_is() {
+    let place = Place::nats();
+    // The consumer takes its lease from the first store, so it will not deliver anything twice here.
+    let patient = place.open();
+    for id in ["att_1", "att_2", "att_3"] {
+        enqueue(&patient, id).unwrap();
+    }
+    let brief = place.open_to_die();
+    let (stranded, _held) = (take(&brief), take(&patient));
+    std::thread::sleep(Duration::from_millis(3100));
+    assert_eq!(brief.requeue_stranded().unwrap(), [stranded.attempt.id]);
+    assert_eq!([(); 2].map(|()| take(&patient).attempt.id), ["att_3", "att_1"]);
+    assert_eq!(patient.depth().unwrap().queued, 0);
+}
+
+#[test]
+fn of_writers_that_race_in_a_cluster_none_overwrites_another() {
+    let (place, app) = (Place::cluster(3), repo("app"));
+    std::thread::scope(|scope| {
+        for (writer, store) in [(); 4].map(|()| place.open()).into_iter().enumerate() {
+            let app = &app;
+            store.depth().unwrap();
+            scope.spawn(move || {
+                for n in 0..25 {
+                    let note = memory(json!({ format!("{writer}.{n}"): "" }));
+                    store.write_memory(app, &Memory::default(), &note, "att").unwrap();
+                }
+            });
+        }
+    });
+    assert_eq!(place.open().memory(&app.id).unwrap().entries().len(), 100);
 }

@@ -26,16 +26,20 @@ impl Place {
     }
 
     pub(crate) fn nats() -> Self {
+        Self::cluster(1)
+    }
+
+    pub(crate) fn cluster(size: usize) -> Self {
         sealed::enter();
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("fleet.key"), format!("{}=\r\n", "A".repeat(43)))
             .unwrap();
-        Self { nats: Some(Nats::start(folder.path(), 1, "")), folder }
+        Self { nats: Some(Nats::start(folder.path(), size, "")), folder }
     }
 
     pub(crate) fn fleet(&self) -> Option<FleetConfig> {
         let (servers, key_file) = (self.nats.as_ref()?.urls("nats"), self.path().join("fleet.key"));
-        Some(FleetConfig { servers, key_file, replicas: 1, ..FleetConfig::default() })
+        Some(FleetConfig { replicas: servers.len(), servers, key_file, ..FleetConfig::default() })
     }
 
     /// A store whose leases run out soon after it falls silent.

@@ -47,7 +47,7 @@ impl Host {
 impl Drop for Daemon {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("--- the daemon at {:?}: {}", self.api.0, self.process.so_far());
+            eprintln!("--- the daemon at {:?}\n{}", self.api.0, self.process.so_far().stderr);
         }
     }
 }

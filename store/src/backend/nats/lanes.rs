@@ -111,19 +111,7 @@ impl Nats {
         self.open_lane(&Labels::default())?;
         let is_stale = self.known_lanes().listed.is_none_or(|time| time.elapsed() > LISTED_FOR);
         if is_stale && offered.iter().next().is_some() {
-            let (route, mut names) =
-                (format!("CONSUMER.NAMES.{}", self.queue().stream), Vec::new());
-            loop {
-                let ask = json!({ "offset": names.len() });
-                let page =
-                    self.call("list consumers", async |link| link.api(&route, ask.clone()).await)?;
-                let listed = page["consumers"].as_array().map(Vec::as_slice).unwrap_or_default();
-                names
-                    .extend(listed.iter().map(|name| name.as_str().unwrap_or_default().to_owned()));
-                if listed.is_empty() || names.len() as u64 >= page["total"].as_u64().unwrap_or(0) {
-                    break;
-                }
-            }
+            let names = self.list_lanes()?;
             let mut known = self.known_lanes();
             known.names.extend(names);
             known.listed = Some(Instant::now());
@@ -134,6 +122,58 @@ impl Nats {
                 && parts.all(|label| offered.iter().any(|ours| ours == label))
         };
         Ok(self.known_lanes().names.iter().filter(fits).cloned().collect())
+    }
+
+    fn list_lanes(&self) -> Result<Vec<String>> {
+        let (route, mut names) = (format!("CONSUMER.NAMES.{}", self.queue().stream), Vec::new());
+        loop {
+            let ask = json!({ "offset": names.len() });
+            let page =
+                self.call("list consumers", async |link| link.api(&route, ask.clone()).await)?;
+            let listed = page["consumers"].as_array().map(Vec::as_slice).unwrap_or_default();
+            names.extend(listed.iter().map(|name| name.as_str().unwrap_or_default().to_owned()));
+            if listed.is_empty() || names.len() as u64 >= page["total"].as_u64().unwrap_or(0) {
+                break;
+            }
+        }
+        Ok(names)
+    }
+
+    /// A copy at the end of the stream is new to the consumer, whatever became of its old delivery.
+    pub(super) fn requeue_in_lanes(
+        &self,
+        is_stranded: &dyn Fn(&str) -> Result<bool>,
+    ) -> Result<Vec<String>> {
+        let (queue, mut requeued) = (self.queue(), Vec::new());
+        let keys = self.keys_of(&queue)?;
+        for lane in self.list_lanes()? {
+            let route = format!("CONSUMER.INFO.{}.{lane}", queue.stream);
+            let info =
+                self.call("read a consumer", async |link| link.api(&route, json!({})).await)?;
+            let delivered = info["delivered"]["stream_seq"].as_u64().unwrap_or(0);
+            for key in &keys {
+                let Some((_, attempt)) = key.split_once('.').filter(|(of, _)| *of == lane) else {
+                    continue;
+                };
+                let ticket =
+                    self.call("read the queue", async |link| link.last(&queue, key).await)?;
+                let Some((body, sequence)) = ticket.filter(|(_, sequence)| *sequence <= delivered)
+                else {
+                    continue;
+                };
+                if is_stranded(attempt)?
+                    && self.call("queue an attempt again", async |link| {
+                        link.write(&queue, key, &body, Some(sequence)).await
+                    })?
+                {
+                    self.call("remove a stranded ticket", async |link| {
+                        link.delete(&queue, sequence).await
+                    })?;
+                    requeued.push(attempt.to_owned());
+                }
+            }
+        }
+        Ok(requeued)
     }
 
     /// A ticket that is sent as this gives up is delivered again after a lease.

@@ -122,10 +122,15 @@ impl Link {
         expected: Option<u64>,
     ) -> Answer<bool> {
         let message = PublishMessage::build().payload(value.to_vec().into());
-        let message = message.expected_last_subject_sequence(expected.unwrap_or(0));
+        let mut message = message.expected_last_subject_sequence(expected.unwrap_or(0));
+        // A cluster of NATS 2.9.10 compares a revision before it replicates, so two writes in flight
+        // can both pass. It finds a repeated id in order, so each revision gets one successor's id.
+        if let Some(revision) = expected {
+            message = message.message_id(format!("after-{revision}"));
+        }
         let sent = self.jetstream.send_publish(format!("{}.{key}", place.subject), message).await;
         match async { sent?.await }.await {
-            Ok(_) => Ok(true),
+            Ok(ack) => Ok(!ack.duplicate),
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
             Err(error) => Err(Trouble::passing(error)),
         }
@@ -156,7 +161,8 @@ impl Link {
     /// Answers a delivery. If the answer is lost, the ticket is delivered again, which is harmless.
     pub(super) async fn tell(&self, handle: &str, answer: String) -> Answer<()> {
         self.client.publish(handle.to_owned(), answer.into()).await.map_err(Trouble::passing)?;
-        self.client.flush().await.map_err(Trouble::passing)
+        let flushed = tokio::time::timeout(REQUEST_TIMEOUT, self.client.flush()).await;
+        flushed.map_err(Trouble::passing)?.map_err(Trouble::passing)
     }
 }
 

@@ -93,6 +93,28 @@ impl Nats {
         Ok(())
     }
 
+    /// In no order.
+    fn keys_of(&self, place: &Place) -> Result<Vec<String>> {
+        let Place { stream, subject } = place;
+        let (route, prefix) = (format!("STREAM.INFO.{stream}"), format!("{subject}."));
+        let mut keys = Vec::new();
+        loop {
+            let ask = json!({ "subjects_filter": format!("{prefix}>"), "offset": keys.len() });
+            let info = self.call(&format!("list {stream}"), async |link| {
+                link.api(&route, ask.clone()).await
+            })?;
+            let Some(page) = info["state"]["subjects"].as_object().filter(|page| !page.is_empty())
+            else {
+                break;
+            };
+            keys.extend(page.keys().map(|subject| subject.trim_start_matches(&prefix).to_owned()));
+            if keys.len() as u64 >= info["total"].as_u64().unwrap_or(0) {
+                break;
+            }
+        }
+        Ok(keys)
+    }
+
     fn messages(&self, place: &Place) -> Result<u64> {
         let route = format!("STREAM.INFO.{}", place.stream);
         let info = self.call("measure a stream", async |link| link.api(&route, json!({})).await)?;
@@ -135,22 +157,7 @@ impl Backend for Nats {
     }
 
     fn keys(&self, table: Table, before: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        let Place { stream, subject } = self.bucket(table);
-        let (route, prefix) = (format!("STREAM.INFO.{stream}"), format!("{subject}."));
-        let mut keys = Vec::new();
-        loop {
-            let ask = json!({ "subjects_filter": format!("{prefix}>"), "offset": keys.len() });
-            let info = self
-                .call(&format!("list {table}"), async |link| link.api(&route, ask.clone()).await)?;
-            let Some(page) = info["state"]["subjects"].as_object().filter(|page| !page.is_empty())
-            else {
-                break;
-            };
-            keys.extend(page.keys().map(|subject| subject.trim_start_matches(&prefix).to_owned()));
-            if keys.len() as u64 >= info["total"].as_u64().unwrap_or(0) {
-                break;
-            }
-        }
+        let mut keys = self.keys_of(&self.bucket(table))?;
         keys.retain(|key| before.is_none_or(|before| key.as_str() < before));
         keys.sort_unstable_by(|a, b| b.cmp(a));
         keys.dedup();
@@ -197,6 +204,10 @@ impl Backend for Nats {
                 None => Ok(()),
             }
         })
+    }
+
+    fn requeue(&self, is_stranded: &dyn Fn(&str) -> Result<bool>) -> Result<Vec<String>> {
+        self.requeue_in_lanes(is_stranded)
     }
 
     fn tickets(&self) -> Result<u64> {

@@ -13,6 +13,8 @@ use crate::error::{Error, Result, invalid, storage};
 
 /// Three of these pass before a silent connection is given up for another.
 const PING_INTERVAL: Duration = Duration::from_secs(2);
+/// Longer than a write can be in flight.
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(60);
 const KEY_CHECK: &str = "key-check";
 
 impl Nats {
@@ -88,6 +90,7 @@ impl Nats {
                 "retention": retention,
                 "storage": "file",
                 "discard": "new",
+                "duplicate_window": DUPLICATE_WINDOW.as_nanos() as u64,
                 "num_replicas": self.config.replicas,
                 "max_msgs_per_subject": per_subject,
                 "allow_rollup_hdrs": retention == "limits",
