@@ -100,7 +100,7 @@ async fn serve_socket(
     router: Router,
     mut stop: watch::Receiver<()>,
 ) {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let room = Arc::new(Semaphore::new(max_connections()));
     while let Some(((stream, _), place)) = next(&room, &mut stop, || socket.accept()).await {
         let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { continue };
         let peer = Peer::Local { uid, caller: users.get(&uid).cloned() };
@@ -118,7 +118,7 @@ async fn serve_port(
     router: Router,
     mut stop: watch::Receiver<()>,
 ) {
-    let room = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let room = Arc::new(Semaphore::new(max_connections()));
     while let Some(((stream, _), place)) = next(&room, &mut stop, || port.accept()).await {
         let _ = stream.set_nodelay(true);
         let (handshake, router, stop) = (tls.accept(stream), router.clone(), stop.clone());
@@ -129,6 +129,12 @@ async fn serve_port(
             drop(place);
         });
     }
+}
+
+/// Callers, who need no token to connect, must leave descriptors for the attempts.
+fn max_connections() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    limit.map_or(MAX_CONNECTIONS, |limit| MAX_CONNECTIONS.min(limit as usize / 4))
 }
 
 /// The next connection, once there is room for it. `None` when the daemon stops.

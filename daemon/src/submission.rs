@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use runner::config::parse_duration;
 use runner::{Config, Request, Result};
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
 /// The options of `runnerd run`. Give either `command` or `agent`.
@@ -42,6 +43,7 @@ pub struct Submission {
     timeout: Option<String>,
     /// Model tokens, for the attempt or the whole session.
     #[schema(minimum = 1, maximum = 9007199254740991u64)]
+    #[serde(default, deserialize_with = "whole_number")]
     pub(crate) token_cap: Option<u64>,
     /// The name of a recipe.
     agent: Option<String>,
@@ -51,6 +53,17 @@ pub struct Submission {
     /// In a fleet, only a host that has all of these runs it.
     #[serde(default)]
     pub labels: Vec<String>,
+}
+
+/// JSON has one kind of number, so `1e6` and `1000.0` are whole too.
+fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    const EXACT: f64 = ((1u64 << 53) - 1) as f64;
+    match Option::<f64>::deserialize(input)? {
+        Some(number) if number.fract() != 0.0 || !(0.0..=EXACT).contains(&number) => {
+            Err(D::Error::custom(format_args!("it must be a whole number from 1 to {EXACT}")))
+        }
+        number => Ok(number.map(|number| number as u64)),
+    }
 }
 
 /// A queued attempt's request.

@@ -33,9 +33,15 @@ impl State {
         self.fleet().map_or(Ok(None), |fleet| find(fleet, id))
     }
 
+    /// Whether the folder is one try of an attempt of the fleet, and not its finished evidence.
+    pub(crate) fn is_fleets_try(&self, dir: &AttemptDir) -> Result<bool> {
+        let attempt = self.in_fleet(dir.attempt())?;
+        Ok(attempt.is_some_and(|attempt| !attempt.evidence.is_some_and(|blob| holds(dir, &blob))))
+    }
+
     /// Makes the folder a copy of a blob, unless it is one.
     pub fn fetch_blob(&self, dir: &AttemptDir, blob: &str) -> Result<()> {
-        let is_here = || fs::read(dir.path().join(BLOB)).is_ok_and(|name| name == blob.as_bytes());
+        let is_here = || holds(dir, blob);
         let Some(fleet) = self.fleet().filter(|_| !is_here()) else { return Ok(()) };
         let staged = self.stage(dir, &fleet.files(blob)?)?;
         fs::write(staged.path().join(BLOB), blob).to("note where evidence came from")?;
@@ -51,12 +57,8 @@ impl State {
             return Ok(());
         }
         let _lock = self.lock_folders()?;
-        if self.in_fleet(id)?.is_some_and(|attempt| attempt.evidence.is_some())
-            && dir.path().join(BLOB).exists()
-        {
-            return Ok(());
-        }
-        self.vacate(&dir)
+        let fetched = dir.path().join(BLOB).exists() && !self.is_fleets_try(&dir)?;
+        if fetched { Ok(()) } else { self.vacate(&dir) }
     }
 
     /// Deletes lost tries, and copies that a crash left unfinished, once they are `age` old.
@@ -235,7 +237,7 @@ impl Runner {
     /// Tells the store, and so the attempt's session, of a push that was tried again.
     pub(crate) fn amend(&self, receipt: Receipt) -> Result<Receipt> {
         let (store, id) = (self.store()?, &receipt.attempt);
-        if find(store, id)?.is_some() {
+        if find(store, id)?.is_some_and(|attempt| attempt.result.is_some()) {
             store.amend(id, &self.result_of(&receipt), self.keep_evidence(id)?.as_deref())?;
         }
         Ok(receipt)
@@ -292,6 +294,10 @@ impl Runner {
         };
         Ok(own.map(|own| own.move_into(fleet, actor, upload)).transpose()?.unwrap_or_default())
     }
+}
+
+fn holds(dir: &AttemptDir, blob: &str) -> bool {
+    fs::read(dir.path().join(BLOB)).is_ok_and(|name| name == blob.as_bytes())
 }
 
 fn find(store: &Store, id: &str) -> Result<Option<Attempt>> {

@@ -44,7 +44,7 @@ impl Runner {
             AttemptState::Live => return Ok(false),
             AttemptState::Absent | AttemptState::Finished => {}
             // Only the holder of its lease may push or sign for an attempt of the fleet.
-            AttemptState::Interrupted if self.state().in_fleet(dir.attempt())?.is_some() => {
+            AttemptState::Interrupted if self.state().is_fleets_try(dir)? => {
                 if may_push {
                     self.state().set_aside(dir.attempt())?;
                 }
@@ -58,7 +58,7 @@ impl Runner {
                 let Receipt { partial, publishing, .. } = recorder.receipt();
                 if *partial && publishing.is_some() {
                     if may_push {
-                        self.finish_push(dir, recorder, None);
+                        self.amend(self.finish_push(dir, recorder, None))?;
                     }
                     return Ok(true);
                 }

@@ -124,6 +124,7 @@ fn a_bad_request_gets_a_problem_that_names_it_and_queues_nothing() {
         ("read_only", json!(["/root"]), 400, "read_only"),
         ("command", json!("true"), 400, "command"),
         ("command", json!([]), 422, "give a command"),
+        ("token_cap", json!(1.5), 400, "whole number"),
         ("timeout", json!("soon"), 422, "not a duration"),
         ("branch", json!("a..b"), 422, "a..b"),
         ("secrets", json!({ "A": "short" }), 422, "at least 8"),

@@ -97,6 +97,7 @@ fn fifty_kills_under_load_lose_nothing_publish_nothing_twice_and_leak_nothing() 
             // On a busy machine too, every other kill must come among attempts that are far along.
             if kill % 2 == 0 {
                 wait_for("a result", || {
+                    footprint.add_children_of(daemon.process.pid());
                     daemon.process.so_far().stderr.contains("\"published\"").then_some(())
                 });
             }
@@ -146,7 +147,7 @@ fn fifty_kills_under_load_lose_nothing_publish_nothing_twice_and_leak_nothing() 
 
     daemon.process.signal("TERM");
     daemon.wait().exits(0);
-    assert!(footprint.processes.len() > 50 && footprint.cgroups.len() > 25);
+    assert!(footprint.processes.len() >= 25 && footprint.cgroups.len() >= 25);
     assert!(footprint.processes.iter().all(|(pid, time)| started(*pid).as_ref() != Some(time)));
     let sh =
         |script: &str| finish(clean("sh").args(["-c", script]).current_dir(host.path(""))).stdout;

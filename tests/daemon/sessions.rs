@@ -179,7 +179,7 @@ fn one_token_cap_covers_the_whole_session() {
     let calls = r#"for n in 1 2; do
         curl -s "$ANTHROPIC_BASE_URL/v1/messages" -H "x-api-key: $ANTHROPIC_API_KEY" --json '{"model": "m", "messages": []}'; done"#;
     let mut body = script(&repo, calls);
-    body["token_cap"] = json!(150);
+    body["token_cap"] = json!(1.5e2);
     let (session, first) = start(api, &body);
     let say = || api.queue(&format!("{session}/messages"), &json!({ "text": "Go on" }));
     assert_eq!(api.receipt(&first, "no_change")["ended"], "exit");
