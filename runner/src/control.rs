@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 type Waker = dyn Fn() + Send;
 type Output = dyn Fn(&[u8]) + Send + Sync;
 type Progress = dyn Fn(&str) + Send + Sync;
-type BeforePush = dyn Fn(&Intent<'_>) -> Result<(), String> + Send + Sync;
+pub type BeforePush = dyn Fn(&Intent<'_>) -> Result<(), String> + Send + Sync;
 
 /// The default is silent, and lets the attempt run to its end.
 #[derive(Default)]

@@ -30,7 +30,7 @@ mod tail;
 mod threads;
 
 pub use config::Config;
-pub use control::{Cancel, Control, Intent};
+pub use control::{BeforePush, Cancel, Control, Intent};
 pub use documents::{Documents, POLICY_FILES};
 pub use error::{Error, Result};
 pub use gc::Collected;

@@ -83,8 +83,8 @@ pub(super) async fn follow(
             if events.is_empty() && !is_last {
                 tokio::time::sleep(pause).await;
             }
-            let goes_on = !is_last && !(stopped && events.is_empty());
-            Some((stream::iter(events), goes_on.then_some(follower)))
+            let ends = is_last || (stopped && events.is_empty());
+            Some((stream::iter(events), (!ends).then_some(follower)))
         }
     });
     Ok(Sse::new(batches.flatten().map(Ok)).keep_alive(KeepAlive::default()))

@@ -29,6 +29,8 @@ use crate::host::Host;
 
 type Shared = axum::extract::State<Arc<Host>>;
 type Answer<T> = Result<T, Problem>;
+/// A path, who may call it, and its handler.
+type Route = (&'static str, &'static [Role], MethodRouter<Arc<Host>>);
 
 /// An admin may do everything.
 const ANYONE: &[Role] = &[Role::Dispatch, Role::Review, Role::Admin];
@@ -37,7 +39,7 @@ const REVIEW: &[Role] = &[Role::Review, Role::Admin];
 const ADMIN: &[Role] = &[Role::Admin];
 
 pub(crate) fn router(host: &Arc<Host>, over_tls: bool) -> Router {
-    let routes: [(&str, &[Role], MethodRouter<Arc<Host>>); _] = [
+    let routes: [Route; _] = [
         ("/v1/attempts", DISPATCH, post(dispatch::attempt)),
         ("/v1/attempts", ANYONE, get(attempts::list)),
         ("/v1/attempts/{id}", ANYONE, get(attempts::show)),

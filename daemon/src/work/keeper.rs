@@ -89,9 +89,7 @@ impl Keeper {
 
     /// A lease cannot stop a push. So the commit is stored, and the right to push it is then taken by
     /// compare-and-swap; whoever holds the attempt afterwards may push that commit and no other.
-    pub(super) fn before_push(
-        &self,
-    ) -> Box<dyn Fn(&runner::Intent<'_>) -> Result<(), String> + Send + Sync> {
+    pub(super) fn before_push(&self) -> Box<runner::BeforePush> {
         let shared = self.0.clone();
         Box::new(move |intent| {
             // A host that takes over continues the log from here, with events of its own.
