@@ -47,7 +47,8 @@ impl Jail {
 
     /// Keeps `/data` as a lower layer and gives the commands an overlay on it.
     pub(crate) fn overlay_data(&self) {
-        let [lower, upper, work] = ["/data", "/upper", "/work"].map(|path| self.path(path));
+        // A service's prefix keeps its host path, which could start with any plain name.
+        let [lower, upper, work] = ["/data", "/.upper", "/.work"].map(|path| self.path(path));
         [&upper, &work].into_iter().for_each(|folder| fs::create_dir(folder).unwrap());
         chown(&upper, Some(1000), Some(1000)).unwrap();
         let [lower, upper, work] = [&lower, &upper, &work].map(|path| path.display());
