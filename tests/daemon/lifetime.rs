@@ -38,12 +38,12 @@ fn sigterm_and_drain_finish_what_runs_and_leave_the_queue_for_the_next_start() {
 fn a_second_daemon_takes_neither_the_state_directory_nor_the_socket() {
     let host = Host::new();
     let daemon = host.serve();
-    host.configure("api.socket = 'other.sock'").runnerd(&["serve"]).exits(2).says("another daemon");
+    host.configure("api.socket = 'other.sock'").try_to_serve().exits(2).says("another daemon");
     host.configure("api.socket = 'api.sock'\nstate_dir = 'other'")
-        .runnerd(&["serve"])
+        .try_to_serve()
         .exits(2)
         .says("in use");
-    host.configure("api.socket = 'config.toml'").runnerd(&["serve"]).exits(2).says("not a socket");
+    host.configure("api.socket = 'config.toml'").try_to_serve().exits(2).says("not a socket");
     assert_eq!(daemon.api.get("/healthz").json(200)["status"], "ok");
 }
 

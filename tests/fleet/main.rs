@@ -97,6 +97,10 @@ impl Member {
         self.daemon = Some(self.island.run(|| self.host.serve()));
     }
 
+    fn try_to_serve(&self) -> Ran {
+        self.island.run(|| self.host.try_to_serve())
+    }
+
     /// With SIGKILL.
     fn kill(&mut self) {
         self.daemon = None;

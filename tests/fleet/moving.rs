@@ -40,7 +40,7 @@ fn one_command_moves_a_hosts_state_into_the_fleet() {
     old.release();
     wait_for("the drain", || (!old.host.path("api.sock").exists()).then_some(()));
     old.daemon.as_mut().unwrap().wait().exits(0);
-    old.runnerd(&["serve"]).exits(2).says("runnerd fleet move");
+    old.try_to_serve().exits(2).says("runnerd fleet move");
     let moved = old.runnerd(&["fleet", "move", "--json"]).json();
     assert_eq!(
         moved,

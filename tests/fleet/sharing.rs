@@ -52,7 +52,9 @@ fn any_host_accepts_follows_cancels_and_verifies_what_another_runs() {
     let login = plain.api.get(&format!("/console/login?token={}", token.trim()));
     let cookie =
         format!("Cookie: {}", login.header("set-cookie").unwrap().split(';').next().unwrap());
-    assert!(plain.api.call("GET", "/console/fleet", &[&cookie], "").text().contains("big, gpu"));
+    assert!(
+        plain.api.call("GET", "/console/fleet", &[&cookie], "").text().contains("<code>gpu</code>")
+    );
 
     for id in [&queued, &cancelled] {
         plain.runnerd(&["cancel", id]).exits(0);
@@ -129,7 +131,7 @@ fn a_host_with_the_wrong_password_or_roots_does_not_join() {
     ] {
         fleet.admit(&member);
         member.host.configure(mistake);
-        member.runnerd(&["serve"]).exits(1).says(words);
+        member.try_to_serve().exits(1).says(words);
     }
     fleet.admit(&member);
     member.runnerd(&["fleet", "status"]).exits(0);

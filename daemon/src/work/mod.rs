@@ -15,7 +15,7 @@ use store::{Labels, Taken};
 use self::keeper::Keeper;
 use crate::host::Host;
 
-/// How long one pull waits, and so how late a drain can be noticed.
+/// How long one pull waits, and so how long an idle daemon takes to drain.
 const PULL: Duration = Duration::from_millis(500);
 const AFTER_ERROR: Duration = Duration::from_secs(1);
 /// How long a draining daemon tries to store a result. After that, the ticket's next taker does.
@@ -32,7 +32,8 @@ pub(crate) fn dispatch(host: &Arc<Host>) {
             tracing::warn!(cause, "no attempt will start");
         }
         was_short = shortage.is_some();
-        let next = if was_short { Ok(None) } else { host.store.take(&labels, PULL) };
+        let wanted = || !host.state().draining;
+        let next = if was_short { Ok(None) } else { host.store.take(&labels, PULL, wanted) };
         let pause = match next {
             Ok(Some(taken)) => !start(host, taken),
             Ok(None) => was_short,

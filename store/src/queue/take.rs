@@ -40,12 +40,20 @@ enum Step {
 
 impl Store {
     /// An attempt that may run on a host with these labels, if one comes within `wait`. A session's
-    /// attempts run one at a time, in order.
-    pub fn take(&self, offered: &Labels, wait: Duration) -> Result<Option<Taken>> {
+    /// attempts run one at a time, in order. One that comes when it is no longer `wanted` stays queued.
+    pub fn take(
+        &self,
+        offered: &Labels,
+        wait: Duration,
+        wanted: impl Fn() -> bool,
+    ) -> Result<Option<Taken>> {
         let deadline = Instant::now() + wait;
         while let Some(delivery) =
             self.backend.pull(offered, deadline.saturating_duration_since(Instant::now()))?
         {
+            if !wanted() {
+                return self.backend.defer(&delivery.handle, Duration::ZERO).map(|()| None);
+            }
             match self.consider(&delivery) {
                 Ok(None) if Instant::now() < deadline + RECHECK => {}
                 Ok(taken) => return Ok(taken),

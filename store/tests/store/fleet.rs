@@ -49,8 +49,9 @@ fn files_and_the_largest_request_come_back_whole_and_rest_encrypted(place: &Plac
 fn a_host_takes_only_what_its_labels_cover() {
     let place = Place::nats();
     enqueue_with(&place.open(), "att_1", &labels(&["gpu", "arm64"]), &json!({}));
-    let take =
-        |offered: &[&str]| place.open().take(&labels(offered), Duration::from_millis(600)).unwrap();
+    let take = |offered: &[&str]| {
+        place.open().take(&labels(offered), Duration::from_millis(600), || true).unwrap()
+    };
     assert!(take(&[]).is_none() && take(&["gpu"]).is_none());
     assert_eq!(take(&["arm64", "big", "gpu"]).unwrap().attempt.id, "att_1");
 }

@@ -112,11 +112,14 @@ pub(crate) fn enqueue(store: &Store, id: &str) -> Result<Accepted> {
 }
 
 pub(crate) fn take(store: &Store) -> Taken {
-    store.take(&Labels::default(), Duration::from_secs(20)).unwrap().expect("an attempt to take")
+    store
+        .take(&Labels::default(), Duration::from_secs(20), || true)
+        .unwrap()
+        .expect("an attempt to take")
 }
 
 pub(crate) fn nothing_to_take(store: &Store) -> bool {
-    store.take(&Labels::default(), Duration::from_millis(200)).unwrap().is_none()
+    store.take(&Labels::default(), Duration::from_millis(200), || true).unwrap().is_none()
 }
 
 pub(crate) fn finish(store: &Store, taken: &Taken) {

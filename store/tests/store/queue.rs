@@ -2,12 +2,13 @@ use std::time::Duration;
 
 use evidence::{Outcome, Publishing};
 use jiff::Timestamp;
-use runnerd_store::{AttemptResult, Cancelled, Depth, Error, Intent, State, Tokens};
+use runnerd_store::{AttemptResult, Cancelled, Depth, Error, Intent, Labels, State, Tokens};
 
 use crate::place::{Place, SECRET, enqueue, finish, nothing_to_take, submit, take};
 
 both! {
     attempts_are_taken_once_in_order_and_a_full_queue_refuses,
+    an_attempt_that_comes_when_it_is_no_longer_wanted_stays_queued,
     one_key_gives_one_attempt,
     a_cancel_takes_a_queued_attempt_and_flags_a_running_one,
     a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off,
@@ -41,6 +42,15 @@ fn attempts_are_taken_once_in_order_and_a_full_queue_refuses(place: &Place) {
     for id in ["att_9", "*", "a b", "", "é"] {
         assert!(matches!(store.attempt(id), Err(Error::NotFound(_))), "{id}");
     }
+}
+
+fn an_attempt_that_comes_when_it_is_no_longer_wanted_stays_queued(place: &Place) {
+    let store = place.open();
+    enqueue(&store, "att_1").unwrap();
+    assert!(store.take(&Labels::default(), Duration::from_secs(20), || false).unwrap().is_none());
+    assert_eq!(store.attempt("att_1").unwrap().state, State::Queued);
+    let taken = take(&store);
+    assert_eq!((taken.attempt.tries, taken.abandoned), (1, false));
 }
 
 fn one_key_gives_one_attempt(place: &Place) {

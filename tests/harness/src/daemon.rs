@@ -39,6 +39,11 @@ impl Host {
         Daemon { process, api: self.api() }
     }
 
+    /// A start that must be refused. If the daemon serves instead, the test fails and does not hang.
+    pub fn try_to_serve(&self) -> crate::Ran {
+        Running::start(&mut self.command(&["serve"])).wait()
+    }
+
     pub fn api(&self) -> Api {
         Api(self.path("api.sock"))
     }
