@@ -33,6 +33,9 @@ impl Network {
                     Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1),
                 );
             }
+            // Loopback has no congestion, and a host's BBR would pace it with a timer for each packet.
+            // Where /proc/sys is read-only the host's choice stays, which is only slower.
+            let _ = std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno");
             File::open("/proc/thread-self/ns/net").map(Self)
         })
         .step("make a network namespace")
