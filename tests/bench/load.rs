@@ -34,7 +34,8 @@ pub(crate) fn play_role(arguments: &[String]) -> bool {
                 std::fs::read(std::env::current_exe().unwrap().with_extension("hello")).unwrap();
             let request = [&hello[..], &bytes.to_be_bytes()].concat();
             let client = || {
-                let mut buffer = vec![0; BUFFER];
+                // Many clients share the room, or their buffers would be the largest thing measured.
+                let mut buffer = vec![0; (BUFFER / clients as usize).max(16 << 10)];
                 for _ in 0..connections / clients {
                     assert_eq!(pull(address, *way == "proxy", &request, &mut buffer), bytes);
                 }

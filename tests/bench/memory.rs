@@ -15,9 +15,11 @@ fn is_sleeper(pid: &u32) -> bool {
 }
 
 /// MiB of PSS for each sandbox, once `count` of them sleep. It ends the sleepers afterwards.
-fn each(roots: &[u32], count: usize) -> f64 {
+fn each(running: &mut [Running], count: usize) -> f64 {
+    let roots: Vec<_> = running.iter().map(Running::pid).collect();
     let sleepers = wait_for("every sandbox to idle", || {
         std::thread::sleep(std::time::Duration::from_millis(500));
+        running.iter_mut().for_each(Running::still_runs);
         let sleepers: Vec<_> =
             roots.iter().flat_map(|root| playing(*root, "sleep")).filter(is_sleeper).collect();
         (sleepers.len() == count).then_some(sleepers)
@@ -34,11 +36,11 @@ fn each(roots: &[u32], count: usize) -> f64 {
     total / 1024.0 / count as f64
 }
 
-fn of_separate(count: usize, mut command: impl FnMut() -> std::process::Command) -> f64 {
-    let commands: Vec<_> = (0..count).map(|_| command()).collect();
-    let running: Vec<_> =
+fn of_separate(count: usize, command: impl FnMut(usize) -> std::process::Command) -> f64 {
+    let commands: Vec<_> = (0..count).map(command).collect();
+    let mut running: Vec<_> =
         commands.into_iter().map(|mut command| Running::start(&mut command)).collect();
-    let mebibytes = each(&running.iter().map(Running::pid).collect::<Vec<_>>(), count);
+    let mebibytes = each(&mut running, count);
     running.into_iter().for_each(|running| drop(running.wait()));
     mebibytes
 }
@@ -48,15 +50,15 @@ pub(crate) fn measure(host: &Host) {
         host.project(r#"{"policy": {}, "environment": {"network_allow": ["docs.example.test"]}}"#);
     host.run(&repo, &[], "true").receipt("no_change");
     let runc = Runc::new(host, &["/bin/sleep", "170"]);
-    let (runc, srt) =
-        (of_separate(PEERS, || runc.run()), of_separate(PEERS, || srt(host, "sleep 170")));
-    let separate = of_separate(ATTEMPTS, || host.attempt(&repo, &[], "exec sleep 170"));
+    let runc = of_separate(PEERS, |_| runc.run());
+    let srt = of_separate(PEERS, |number| srt(host, &format!("srt{number}"), "sleep 170"));
+    let separate = of_separate(ATTEMPTS, |_| host.attempt(&repo, &[], "exec sleep 170"));
 
     host.configure(&format!("limits.attempts = {ATTEMPTS}"));
-    let daemon = host.serve();
+    let mut daemon = host.serve();
     let ids: Vec<_> =
         (0..ATTEMPTS).map(|_| daemon.api.submit(&script(&repo, "exec sleep 170"))).collect();
-    let served = each(&[daemon.process.pid()], ATTEMPTS);
+    let served = each(std::slice::from_mut(&mut daemon.process), ATTEMPTS);
     ids.iter().for_each(|id| drop(daemon.api.finished(id)));
 
     let work = "PSS for each of 200 idle attempts in the daemon";

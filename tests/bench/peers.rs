@@ -14,18 +14,18 @@ pub(crate) fn bubblewrap(command: &[&str]) -> Command {
     bwrap
 }
 
-/// With an allowlist, so that it starts its proxies.
-pub(crate) fn srt(host: &Host, command: &str) -> Command {
+/// With an allowlist, so that it starts its proxies. Two that start at once in one folder trip each other up.
+pub(crate) fn srt(host: &Host, folder: &str, command: &str) -> Command {
     let settings = json!({
         "network": { "allowedDomains": ["docs.example.test"], "deniedDomains": [] },
         "filesystem": { "denyRead": [], "allowWrite": ["."], "denyWrite": [] },
     });
-    let settings = host.write("srt/settings.json", settings.to_string());
+    let settings = host.write(&format!("{folder}/settings.json"), settings.to_string());
     let mut srt = clean(tool("srt").join("bin/srt"));
-    srt.args(["--settings", &settings, command])
-        .env("HOME", host.path("srt"))
-        .env("TMPDIR", host.path("srt"));
-    srt.current_dir(host.path("srt"));
+    srt.args(["--settings", &settings, "-c", command])
+        .env("HOME", host.path(folder))
+        .env("TMPDIR", host.path(folder));
+    srt.current_dir(host.path(folder));
     srt
 }
 

@@ -18,7 +18,7 @@ pub(crate) fn measure(host: &Host) {
     let pull = format!("{program} pull proxy ${{HTTPS_PROXY#*//}}");
     let works = [
         ("files published", 900, "for n in $(seq $N); do echo $n >src/$n; done".into()),
-        ("lines published", 1_000_000, "seq $N >src/numbers".into()),
+        ("lines published", 300_000, "seq $N >src/numbers".into()),
         ("tunnels logged", 2000, format!("{pull} 100 $N 4")),
         ("tunnels at once", 40, format!("{pull} 1000000 $N $N")),
     ];

@@ -12,7 +12,7 @@ pub(crate) fn measure(host: &Host) {
         [
             host.command(&["run", "--repo", repo.arg(), "--", "/bin/true"]),
             runc.run(),
-            srt(host, "/bin/true"),
+            srt(host, "srt", "/bin/true"),
             bubblewrap(&["/bin/true"]),
         ]
         .map(|mut command| time(&mut command))

@@ -117,6 +117,12 @@ impl Running {
         ran
     }
 
+    /// Checks that it has not ended.
+    #[track_caller]
+    pub fn still_runs(&mut self) {
+        assert_eq!(self.child.try_wait().unwrap(), None, "{}", self.so_far());
+    }
+
     /// Sends a signal, such as `INT` or `KILL`.
     pub fn signal(&self, name: &str) {
         finish(clean("sh").args(["-c", &format!("kill -{name} {}", self.pid())])).exits(0);
