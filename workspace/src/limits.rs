@@ -6,6 +6,9 @@ use std::time::Duration;
 pub const CHANGED_FILES: usize = 10_000;
 /// The old and the new content of all changed files together.
 pub const CHANGED_BYTES: u64 = 256 << 20;
+/// Lines in the new content of one file. Git takes up to 150 bytes for each line that it compares,
+/// and it runs outside the attempt's memory limit.
+pub const FILE_LINES: usize = 4_000_000;
 /// Components in a path.
 pub const PATH_DEPTH: usize = 64;
 /// Bytes in a path of a change.

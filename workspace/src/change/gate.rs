@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use bstr::ByteSlice;
 use policy::{Policy, RepoPath, Rule, Violation};
 
 use super::draft::Diff;
@@ -12,7 +13,7 @@ use super::{
 };
 use crate::error::Context;
 use crate::view::{Kind, View};
-use crate::{Checkout, Result, Watch};
+use crate::{Checkout, Result, Watch, limits};
 
 /// A binary file counts one line for each started run of this many bytes.
 const BINARY_LINE: u64 = 80;
@@ -74,6 +75,7 @@ impl Gate<'_> {
         let mut tainted = holding(&credentials, &edits);
         verdict.violations.extend(convert::convert(&mut edits, self.checkout, self.watch)?);
         tainted.extend(holding(&credentials, &edits));
+        verdict.violations.extend(take_too_long(&mut edits));
 
         let (mut draft, mut diff) = self.draft(edits.iter(), text)?;
         reconcile(&mut edits, &diff, &root.base).to("read the checkout")?;
@@ -155,6 +157,15 @@ impl Gate<'_> {
         }
         Ok(found)
     }
+}
+
+/// Refuses the files with more lines than git may be asked to compare.
+fn take_too_long(edits: &mut Vec<Edit>) -> impl Iterator<Item = Violation> {
+    let too_long = |edit: &mut Edit| edit.new_bytes().lines().nth(limits::FILE_LINES).is_some();
+    edits.extract_if(.., too_long).map(|edit| {
+        let detail = format!("it has more than {} lines", limits::FILE_LINES);
+        violation(Rule::Unpublishable, Some(&edit.path), detail)
+    })
 }
 
 /// Makes the edits exactly the paths that the commit changes, so that nothing in it goes unjudged.

@@ -179,6 +179,16 @@ fn as_many_files_as_the_limit_pass_and_only_the_first_hidden_ones_are_named() {
 }
 
 #[test]
+fn a_file_may_have_as_many_lines_as_the_limit_and_no_more() {
+    let script = format!("head -c {} /dev/zero | tr '\\0' '\\n' >long", limits::FILE_LINES);
+    let attempt = World::new(PROJECT).attempt(OPEN, &script);
+    assert_eq!(attempt.files(), [format!("Added long {}", limits::FILE_LINES)]);
+    attempt.sh("printf x >>long");
+    assert_eq!(attempt.violations(), ["unpublishable long"]);
+    assert_eq!(attempt.judge().patch, b"");
+}
+
+#[test]
 fn an_ignore_file_may_be_as_large_as_the_limit_and_no_larger() {
     let script =
         format!("head -c {} /dev/zero | tr '\\0' '#' >src/.gitignore", limits::RULE_FILE_BYTES);
