@@ -38,8 +38,8 @@ impl Sockets {
     pub fn bind(with_gateway: bool) -> io::Result<Self> {
         Ok(Self {
             egress: Listeners {
-                connect: TcpListener::bind(PROXY_ADDRESS)?,
-                direct: TcpListener::bind(DIRECT_ADDRESS)?,
+                connect: relay::bind(PROXY_ADDRESS)?,
+                direct: relay::bind(DIRECT_ADDRESS)?,
                 dns_udp: UdpSocket::bind(DNS_ADDRESS)?,
                 dns_tcp: TcpListener::bind(DNS_ADDRESS)?,
             },

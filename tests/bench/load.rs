@@ -2,7 +2,7 @@
 //! server answers with that many bytes. Neither encrypts, so only what lies between them is measured.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Instant;
 
 use harness::Host;
@@ -26,7 +26,7 @@ pub(crate) fn install(host: &Host) -> String {
 /// `serve ADDRESS`, or `pull direct|proxy ADDRESS BYTES CONNECTIONS CLIENTS`, which prints seconds.
 pub(crate) fn play_role(arguments: &[String]) -> bool {
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["serve", address] => serve(&TcpListener::bind(address).unwrap()),
+        ["serve", address] => serve(&relay::bind(address.parse::<SocketAddr>().unwrap()).unwrap()),
         ["pull", way, address, numbers @ ..] => {
             let [bytes, connections, clients] =
                 std::array::from_fn(|index| numbers[index].parse::<u64>().unwrap());

@@ -37,6 +37,8 @@ fn main() {
         std::process::exit(2);
     }
     sealed::enter();
+    // As inside an attempt. A host that defaults to BBR would slow only the peers.
+    std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno").unwrap();
     println!("| Work | runnerd | Beside | Ratio | Goal | Met |\n|---|---|---|---|---|---|");
     for (name, measure) in BENCHMARKS {
         if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {

@@ -181,8 +181,8 @@ impl Instance {
 }
 
 fn listen(port: u16) -> io::Result<Vec<TcpListener>> {
-    let mut listeners = vec![TcpListener::bind((Ipv4Addr::LOCALHOST, port))?];
-    match TcpListener::bind((Ipv6Addr::LOCALHOST, port)) {
+    let mut listeners = vec![relay::bind((Ipv4Addr::LOCALHOST, port))?];
+    match relay::bind((Ipv6Addr::LOCALHOST, port)) {
         Ok(listener) => listeners.push(listener),
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
         // The host has no IPv6.
