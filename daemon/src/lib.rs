@@ -14,6 +14,7 @@ mod metrics;
 mod outbox;
 mod serve;
 mod submission;
+mod unread;
 mod upkeep;
 mod work;
 

@@ -29,6 +29,7 @@ use tokio_rustls::TlsAcceptor;
 use crate::api::{self, Caller, Peer};
 use crate::host::Host;
 use crate::serve::cannot;
+use crate::unread::Drained;
 
 /// For each listener, so that a crowd on the port cannot shut an operator out of the socket.
 const MAX_CONNECTIONS: usize = 2048;
@@ -168,7 +169,7 @@ async fn converse(
     let routes = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer.clone());
-        routes.call(request)
+        routes.call(request.map(Drained::new))
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADERS).max_buf_size(64 << 10);

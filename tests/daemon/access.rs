@@ -1,7 +1,9 @@
 //! Who may call what, and which repositories they may name.
 
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 
 use harness::daemon::{Reply, send};
@@ -203,4 +205,18 @@ fn a_login_gets_little_room() {
             .status
     };
     assert_eq!([login(100) == 413, login(20_000) == 413], [false, true]);
+}
+
+#[test]
+fn a_request_that_is_refused_before_its_body_arrives_leaves_the_connection_usable() {
+    let host = Host::new();
+    let _daemon = host.serve();
+    let mut stream = UnixStream::connect(host.path("api.sock")).unwrap();
+    stream.write_all(b"POST /nothing HTTP/1.1\r\nHost: a\r\nContent-Length: 2\r\n\r\n").unwrap();
+    let mut status = [0; 12];
+    stream.read_exact(&mut status).unwrap();
+    assert_eq!(&status, b"HTTP/1.1 404");
+    std::thread::sleep(std::time::Duration::from_millis(200));
+    stream.write_all(b"{}GET /metrics HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").unwrap();
+    assert!(std::io::read_to_string(stream).unwrap().contains("HTTP/1.1 200"));
 }
