@@ -13,6 +13,7 @@ use crate::{Attempt, Depth, Labels, State, Store};
 
 /// How long a host that is gone stays in the status. Its keys stay for ever.
 const SHOWN_FOR: Duration = Duration::from_secs(24 * 3600);
+const SWEEP_EVERY: Duration = Duration::from_secs(10 * 60);
 
 /// What a host says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -121,14 +122,30 @@ impl Store {
         self.backend.delete_blob(name)
     }
 
-    /// Removes what a host that came back wrote for attempts that others have finished.
+    /// True for one caller in each `period`, among all hosts.
+    pub(crate) fn take_turn(&self, chore: &str, period: Duration) -> Result<bool> {
+        let now = Timestamp::now();
+        self.update(Table::Settings, chore, |last: &mut Option<Timestamp>| {
+            let is_due = last.is_none_or(|last| last + period < now);
+            if is_due {
+                *last = Some(now);
+            }
+            Ok(is_due)
+        })
+    }
+
+    /// Removes what a host that came back wrote for attempts that others have finished. It reads
+    /// every running attempt, so the hosts of a fleet take turns.
     pub fn sweep(&self) -> Result<()> {
+        if self.fleet().is_some() && !self.take_turn("last-sweep", SWEEP_EVERY)? {
+            return Ok(());
+        }
         for table in [Table::Running, Table::Events] {
-            for key in self.all_keys(table)? {
-                let attempt =
-                    self.get::<Attempt>(Table::Attempts, key.split('.').next().unwrap_or(&key))?;
+            let keys = self.all_keys(table)?;
+            for keys in keys.chunk_by(|a, b| attempt_of(a) == attempt_of(b)) {
+                let attempt = self.get::<Attempt>(Table::Attempts, attempt_of(&keys[0]))?;
                 if attempt.is_none_or(|attempt| attempt.state == State::Finished) {
-                    self.backend.delete(table, &key, None)?;
+                    keys.iter().try_for_each(|key| self.backend.delete(table, key, None))?;
                 }
             }
         }
@@ -138,4 +155,8 @@ impl Store {
 
 fn piece_key(attempt: &Attempt, piece: u64) -> String {
     format!("{}.{}.{piece}", attempt.id, attempt.tries)
+}
+
+fn attempt_of(key: &str) -> &str {
+    key.split_once('.').map_or(key, |(attempt, _)| attempt)
 }

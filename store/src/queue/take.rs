@@ -73,14 +73,7 @@ impl Store {
     pub fn requeue_stranded(&self) -> Result<Vec<String>> {
         let Some(fleet) = self.fleet() else { return Ok(Vec::new()) };
         let now = Timestamp::now();
-        let is_our_turn =
-            self.update(Table::Settings, "last-patrol", |last: &mut Option<Timestamp>| {
-                let is_due = last.is_none_or(|last| last + fleet.lease < now);
-                if is_due {
-                    *last = Some(now);
-                }
-                Ok(is_due)
-            })?;
+        let is_our_turn = self.take_turn("last-patrol", fleet.lease)?;
         let is_stranded = |id: &str| {
             let Some(attempt) = self.get::<Attempt>(Table::Attempts, id)? else { return Ok(true) };
             let since =

@@ -131,3 +131,24 @@ fn of_writers_that_race_in_a_cluster_none_overwrites_another() {
     });
     assert_eq!(place.open().memory(&app.id).unwrap().entries().len(), 100);
 }
+
+#[test]
+fn one_host_at_a_time_sweeps_the_late_events_of_finished_attempts() {
+    let place = Place::nats();
+    let store = place.open();
+    let [over, running] = ["att_1", "att_2"].map(|id| {
+        enqueue(&store, id).unwrap();
+        take(&store)
+    });
+    finish(&store, &over);
+    for (taken, piece) in [(&over, 0), (&over, 1), (&running, 0)] {
+        store.share_events(&taken.attempt, piece, "line").unwrap();
+    }
+    let has = |attempt, piece| store.shared_events(attempt, piece).unwrap().is_some();
+    store.sweep().unwrap();
+    assert!(!has(&over.attempt, 0) && !has(&over.attempt, 1) && has(&running.attempt, 0));
+
+    store.share_events(&over.attempt, 2, "line").unwrap();
+    place.open().sweep().unwrap();
+    assert!(has(&over.attempt, 2));
+}
