@@ -23,13 +23,18 @@ fn submit(api: &Api, key: usize, body: &Value) -> String {
 }
 
 /// Until the host has an attempt that will wait for `release`, so that a fault is sure to hit one.
-fn catch(member: &Member) {
-    member.host.write("share/hold", "");
+/// In a new fleet a host's first pull can take seconds, while the others empty the queue. So it asks for `more`.
+fn catch(member: &Member, mut more: impl FnMut()) {
+    let mut asked = Instant::now();
     let held = |dir: std::fs::DirEntry| {
         std::fs::read_to_string(dir.path().join("events.jsonl"))
             .is_ok_and(|log| log.contains(crate::STARTED))
     };
     wait_for("a held attempt", || {
+        if asked.elapsed() > Duration::from_secs(3) {
+            more();
+            asked = Instant::now();
+        }
         member.host.path("state/attempts").read_dir().unwrap().flatten().any(held).then_some(())
     });
 }
@@ -55,13 +60,13 @@ fn no_attempt_is_lost_or_published_twice_and_every_bundle_verifies_from_every_ho
 
     killed.host.write("share/hold", "");
     batch(&[&steady, &killed, &cut]);
-    catch(&killed);
+    catch(&killed, || batch(&[&steady]));
     killed.kill();
     release(&killed);
 
     cut.host.write("share/hold", "");
     batch(&[&steady, &cut]);
-    catch(&cut);
+    catch(&cut, || batch(&[&steady]));
     cut.island.cut();
     killed.serve();
     cut.wait_until_it_logs("lost the lease");

@@ -53,7 +53,7 @@ fn any_host_accepts_follows_cancels_and_verifies_what_another_runs() {
     let cookie =
         format!("Cookie: {}", login.header("set-cookie").unwrap().split(';').next().unwrap());
     assert!(
-        plain.api.call("GET", "/console/fleet", &[&cookie], "").text().contains("<code>gpu</code>")
+        plain.api.call("GET", "/console/fleet", &[&cookie], "").text().contains("<bdi>gpu</bdi>")
     );
 
     for id in [&queued, &cancelled] {
