@@ -220,3 +220,19 @@ fn a_request_that_is_refused_before_its_body_arrives_leaves_the_connection_usabl
     stream.write_all(b"{}GET /metrics HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n").unwrap();
     assert!(std::io::read_to_string(stream).unwrap().contains("HTTP/1.1 200"));
 }
+
+#[test]
+fn a_refused_body_is_not_waited_for_or_read_without_end() {
+    let host = Host::new();
+    let _daemon = host.serve();
+    let refused = || {
+        let mut stream = UnixStream::connect(host.path("api.sock")).unwrap();
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(20))).unwrap();
+        stream
+            .write_all(b"POST /nothing HTTP/1.1\r\nHost: a\r\nContent-Length: 99999999\r\n\r\n")
+            .unwrap();
+        stream
+    };
+    assert!(std::io::read_to_string(refused()).unwrap().starts_with("HTTP/1.1 404"));
+    assert!(refused().write_all(&vec![b' '; 8 << 20]).is_err());
+}
