@@ -140,13 +140,15 @@ impl Store {
         if self.fleet().is_some() && !self.take_turn("last-sweep", SWEEP_EVERY)? {
             return Ok(());
         }
-        for table in [Table::Running, Table::Events] {
-            let keys = self.all_keys(table)?;
-            for keys in keys.chunk_by(|a, b| attempt_of(a) == attempt_of(b)) {
-                let attempt = self.get::<Attempt>(Table::Attempts, attempt_of(&keys[0]))?;
-                if attempt.is_none_or(|attempt| attempt.state == State::Finished) {
-                    keys.iter().try_for_each(|key| self.backend.delete(table, key, None))?;
-                }
+        [Table::Running, Table::Events].into_iter().try_for_each(|table| self.sweep_table(table))
+    }
+
+    /// Deletes the keys of attempts that have finished or are forgotten.
+    pub(crate) fn sweep_table(&self, table: Table) -> Result<()> {
+        for keys in self.all_keys(table)?.chunk_by(|a, b| attempt_of(a) == attempt_of(b)) {
+            let attempt = self.get::<Attempt>(Table::Attempts, attempt_of(&keys[0]))?;
+            if attempt.is_none_or(|attempt| attempt.state == State::Finished) {
+                keys.iter().try_for_each(|key| self.backend.delete(table, key, None))?;
             }
         }
         Ok(())

@@ -108,7 +108,9 @@ fn no_attempt_is_lost_or_published_twice_and_every_bundle_verifies_from_every_ho
     );
     assert_eq!(repo.sh("cat .git/logs/refs/heads/runnerd/* | wc -l"), ids.len().to_string());
     wait_for("an empty queue", || {
+        std::thread::sleep(Duration::from_millis(500));
         let status = steady.api.get("/v1/fleet").json(200);
+        println!("queued: {}, running: {}", status["queue_depth"], status["running"]);
         (status["queue_depth"] == 0 && status["running"] == 0).then_some(())
     });
 }

@@ -73,14 +73,18 @@ impl Store {
     pub fn requeue_stranded(&self) -> Result<Vec<String>> {
         let Some(fleet) = self.fleet() else { return Ok(Vec::new()) };
         let now = Timestamp::now();
-        let is_our_turn = self.take_turn("last-patrol", fleet.lease)?;
+        if !self.take_turn("last-patrol", fleet.lease)? {
+            return Ok(Vec::new());
+        }
+        // A mark can outlive its attempt across a restart, and would falsify the queue's depth.
+        self.sweep_table(Table::Running)?;
         let is_stranded = |id: &str| {
             let Some(attempt) = self.get::<Attempt>(Table::Attempts, id)? else { return Ok(true) };
             let since =
                 attempt.holder.as_ref().and_then(|holder| holder.until).unwrap_or(attempt.accepted);
             Ok(since + 2 * fleet.lease < now && self.ahead_of(&attempt)? == 0)
         };
-        if is_our_turn { self.backend.requeue(&is_stranded) } else { Ok(Vec::new()) }
+        self.backend.requeue(&is_stranded)
     }
 
     /// Audits the cancel, unless the attempt had finished.

@@ -1,5 +1,6 @@
 //! What only a fleet needs of its store.
 
+use std::io::Write;
 use std::time::Duration;
 
 use evidence::Files;
@@ -151,4 +152,24 @@ fn one_host_at_a_time_sweeps_the_late_events_of_finished_attempts() {
     store.share_events(&over.attempt, 2, "line").unwrap();
     place.open().sweep().unwrap();
     assert!(has(&over.attempt, 2));
+}
+
+#[test]
+fn the_patrol_stops_counting_an_attempt_whose_mark_was_written_after_its_end() {
+    let place = Place::nats();
+    let store = place.open();
+    let [over, _running] = ["att_1", "att_2"].map(|id| {
+        enqueue(&store, id).unwrap();
+        take(&store)
+    });
+    finish(&store, &over);
+    let url = &place.fleet().unwrap().servers[0];
+    let mut server = std::net::TcpStream::connect(url.trim_start_matches("nats://")).unwrap();
+    server.write_all(b"CONNECT {}\r\nPUB $KV.runnerd_running.att_1 1\r\nx\r\n").unwrap();
+    assert!((0..100).any(|_| {
+        std::thread::sleep(Duration::from_millis(50));
+        store.depth().unwrap().running == 2
+    }));
+    store.requeue_stranded().unwrap();
+    assert_eq!(store.depth().unwrap().running, 1);
 }
