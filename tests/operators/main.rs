@@ -1,5 +1,6 @@
 //! What an operator does: install, check, configure and tidy up.
 
+mod compare;
 mod configuration;
 mod doctor;
 mod package;
