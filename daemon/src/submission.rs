@@ -32,6 +32,15 @@ pub struct Submission {
     #[serde(default)]
     cache_keys: Vec<String>,
     image: Option<String>,
+    /// `files` or `none`. The default is the baseline's, or else `files`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lock: Option<String>,
+    /// Where the repository is in the sandbox. The default is the baseline's, or else `/repo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workdir: Option<String>,
+    /// Private repositories under `api.repos` that submodules and LFS files may come from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fetch_allow: Vec<String>,
     #[serde(default)]
     start_services: Vec<String>,
     #[serde(default)]
@@ -80,6 +89,7 @@ impl Submission {
     pub(crate) fn to_request(&self, config: &Config) -> Result<Request> {
         let own = self.clone();
         let timeout = own.timeout.as_deref().map(parse_duration).transpose()?;
+        let lock = own.lock.as_deref().map(str::parse).transpose();
         let request = Request {
             repo: own.repo,
             rev: own.rev,
@@ -91,6 +101,9 @@ impl Submission {
             setup: own.setup,
             cache_keys: own.cache_keys,
             image: own.image,
+            lock: lock.map_err(|why| runner::Error::Invalid(format!("lock: {why}")))?,
+            workdir: own.workdir,
+            fetch_allow: own.fetch_allow,
             start_services: own.start_services,
             env: own.env,
             secrets: own.secrets,
@@ -117,6 +130,9 @@ impl From<Request> for Submission {
             setup: request.setup,
             cache_keys: request.cache_keys,
             image: request.image,
+            lock: request.lock.map(|lock| lock.to_string()),
+            workdir: request.workdir,
+            fetch_allow: request.fetch_allow,
             start_services: request.start_services,
             env: request.env,
             secrets: request.secrets,

@@ -83,7 +83,9 @@ impl Narrowing {
 /// Warns of each unknown key, unless it looks like a restriction that would silently not apply.
 fn unknown_top_keys(root: Section<'_>, policy: Section<'_>) -> Result<Vec<String>, String> {
     for key in root.unknown(&TOP_KEYS) {
-        if let Some(home) = home_of(key) {
+        // Baselines that other programs read too have such keys as "env" or "image" here.
+        let is_rule = layer::KEYS.contains(&key) || environment::GRANTS.contains(&key);
+        if let Some(home) = home_of(key).filter(|_| is_rule || policy.object.is_none()) {
             return Err(format!("{key:?} is at the top level; move it into {home:?}"));
         }
         if policy.object.is_none() {

@@ -1,17 +1,21 @@
-//! The `environment` section: hosts and services.
+//! The `environment` section.
 
 use crate::section::Section;
-use crate::{Hostname, Inputs, Source, layer};
+use crate::{Declared, Hostname, Inputs, Source, layer};
 
 /// The most hosts that `network_allow` may list.
 pub const MAX_HOSTS: usize = 16;
 
-pub(crate) const KEYS: [&str; 2] = ["network_allow", "services"];
+/// The keys that grant something.
+pub(crate) const GRANTS: [&str; 2] = ["network_allow", "services"];
+pub(crate) const KEYS: [&str; 8] =
+    [GRANTS[0], GRANTS[1], "lock", "setup", "cache_keys", "image", "env", "workdir"];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Environment {
     pub(crate) hosts: Vec<Hostname>,
     pub(crate) services: Vec<String>,
+    pub(crate) declared: Declared,
 }
 
 impl Environment {
@@ -27,7 +31,7 @@ impl Environment {
                         repository's baseline"
                 .into());
         }
-        Ok(Self { hosts, services })
+        Ok(Self { hosts, services, declared: Declared::parse(section)? })
     }
 }
 

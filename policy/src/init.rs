@@ -55,6 +55,7 @@ pub fn first_baseline(tracked: &[RepoPath]) -> String {
     "allow": []
   }},
   "environment": {{
+    "lock": "none",
     "network_allow": [],
     "services": []
   }}{test_command}

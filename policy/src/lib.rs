@@ -3,6 +3,7 @@
 //! The crate does no I/O. It trusts no document, path or name that it is given; it trusts its
 //! caller to read the documents from the pinned commit. Start at [`Policy::load`].
 
+mod declared;
 mod digest;
 mod document;
 mod environment;
@@ -20,6 +21,9 @@ mod suggest;
 mod tools;
 mod violation;
 
+pub use declared::{
+    Declared, Lock, MAX_TEXT_BYTES, RUNNERS_VARIABLES, Workdir, check_text, check_variable_name,
+};
 pub use digest::DigestError;
 pub use document::Budget;
 pub use environment::MAX_HOSTS;

@@ -5,7 +5,8 @@ use crate::layer::{Layer, strings};
 use crate::paths::{Folded, is_plain};
 use crate::tools::CHECK_CHANGE;
 use crate::{
-    Budget, DigestError, Hostname, PolicyError, Refusal, RepoPath, Rule, Source, Violation, digest,
+    Budget, Declared, DigestError, Hostname, PolicyError, Refusal, RepoPath, Rule, Source,
+    Violation, digest,
 };
 
 const BUILT_IN_PROFILE: &[u8] = br#"{"policy": {"protected_paths": [".jern/", ".github/"]}}"#;
@@ -139,6 +140,10 @@ impl Policy {
     /// The declared services, by their names in the catalog.
     pub fn services(&self) -> &[String] {
         &self.base.environment.services
+    }
+
+    pub fn declared(&self) -> &Declared {
+        &self.base.environment.declared
     }
 
     /// Decides on a tool by its full name, such as `mcp__jern__fetch_page`.

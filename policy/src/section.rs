@@ -31,6 +31,16 @@ impl<'a> Section<'a> {
         self.typed(key, "a string", Value::as_str)
     }
 
+    /// A string, read by `parse`.
+    pub(crate) fn parsed<T>(
+        self,
+        key: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, String> {
+        let locate = |problem| format!("{}: {problem}", self.path(key));
+        self.text(key)?.map(|text| parse(text).map_err(locate)).transpose()
+    }
+
     /// `4.0` has the digest of `4`, so it has the same meaning too.
     pub(crate) fn limit(self, key: &str) -> Result<Option<u64>, String> {
         self.typed(key, "a whole number from 1 to 2^53 - 1, without quotes", |value| {
@@ -101,7 +111,7 @@ pub(crate) fn check_entry(text: &str) -> Result<(), String> {
     }
 }
 
-fn show(value: &Value) -> String {
+pub(crate) fn show(value: &Value) -> String {
     match value {
         Value::String(text) => format!("{text:?}"),
         Value::Array(_) => "a list".into(),

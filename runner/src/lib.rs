@@ -14,6 +14,7 @@ mod documents;
 mod error;
 mod fleet;
 mod gc;
+mod image;
 mod journal;
 mod publish;
 mod recipes;

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use evidence::{Credentials, SessionTotals};
+use policy::{Lock, Workdir};
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
 use workspace::{Branch, User};
 
+use crate::config::repos::check_entries;
 use crate::error::{Result, invalid};
 use crate::rootfs;
 
-/// The kernel takes 128 KiB for one argument or variable, and rules and claims follow the task.
-const MAX_TEXT_BYTES: usize = 64 << 10;
 /// The command and the variables together.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 pub(crate) const MAX_LIST: usize = 256;
@@ -35,6 +35,11 @@ pub struct Request {
     pub setup: Option<String>,
     pub cache_keys: Vec<String>,
     pub image: Option<String>,
+    pub lock: Option<Lock>,
+    pub workdir: Option<String>,
+    /// Repositories, or folders of them, that submodules and LFS files may come from with
+    /// credentials. Take them from a caller of the API only if `api.repos` covers them.
+    pub fetch_allow: Vec<String>,
     pub start_services: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,
@@ -133,16 +138,14 @@ impl Request {
             ),
             (self.agent.is_none() && self.model.is_some(), "a model needs an agent"),
             (self.agent.is_some() && self.subject().is_none(), "an agent needs a task"),
-            (
-                self.setup.is_none() && !self.cache_keys.is_empty(),
-                "a cache key needs a setup command",
-            ),
             (self.token_cap == Some(0), "the token cap must be at least 1"),
         ];
         if let Some((_, message)) = conflicts.into_iter().find(|(found, _)| *found) {
             return Err(invalid(message));
         }
         self.check_sizes()?;
+        self.workdir()?;
+        check_entries("the repositories allowed for fetching", &self.fetch_allow)?;
         self.branch.iter().try_for_each(|branch| branch.parse::<Branch>().map(drop))?;
         self.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;
         for (name, value) in self.env.iter().chain(&self.secrets) {
@@ -162,6 +165,7 @@ impl Request {
             ("cache keys", self.cache_keys.len()),
             ("services", self.start_services.len()),
             ("secrets", self.secrets.len()),
+            ("repositories allowed for fetching", self.fetch_allow.len()),
             ("read-only paths", self.read_only.len()),
         ];
         if let Some((what, found)) = lists.into_iter().find(|(_, found)| *found > MAX_LIST) {
@@ -185,6 +189,11 @@ impl Request {
         Ok(())
     }
 
+    pub(crate) fn workdir(&self) -> Result<Option<Workdir>> {
+        let parsed = self.workdir.as_deref().map(str::parse).transpose();
+        parsed.map_err(|why| invalid(format!("the workdir {why}")))
+    }
+
     /// The task's first line.
     pub(crate) fn subject(&self) -> Option<&str> {
         first_line(self.task.as_deref()?)
@@ -196,22 +205,10 @@ pub(crate) fn first_line(text: &str) -> Option<&str> {
 }
 
 pub(crate) fn check_variable(name: &str, value: &str) -> Result<()> {
-    let is_word = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-    if name.is_empty() || name.len() > 256 || !is_word {
-        return Err(invalid(format!("{name:?} cannot name a variable; use letters, digits and _")));
-    }
+    policy::check_variable_name(name).map_err(|why| invalid(format!("{name:?} {why}")))?;
     check_text(&format!("the variable {name}"), value)
 }
 
 fn check_text(what: &str, text: &str) -> Result<()> {
-    if text.len() > MAX_TEXT_BYTES {
-        return Err(invalid(format!(
-            "{what} has {} bytes; the limit is {MAX_TEXT_BYTES}",
-            text.len()
-        )));
-    }
-    if text.contains('\0') {
-        return Err(invalid(format!("{what} holds a NUL byte, which no program can be given")));
-    }
-    Ok(())
+    policy::check_text(text).map_err(|why| invalid(format!("{what} {why}")))
 }

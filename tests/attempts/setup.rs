@@ -136,7 +136,7 @@ fn a_snapshot_serves_only_what_it_was_made_for() {
         host.run(repo, &flags, &script).receipt("no_change")["setup"]["restored"] == true
     };
     assert!(!restores(&repo, &[], "true"));
-    assert!(restores(&repo, &[], "[ ! -e .git/from-setup ]"));
+    assert!(restores(&repo, &[], "[ -e .git/from-setup ]"));
     assert!(!restores(&host.project(OPEN), &[], "true"), "another repository");
     assert!(!restores(&repo, &["--env", "A=b"], "true"), "other variables");
     let secret = format!("TOKEN={}", host.write("token", "hunter2-live-value"));

@@ -35,7 +35,7 @@ fn an_accepted_baseline_is_json_protects_itself_and_keeps_its_digest_when_reform
             }
         };
         assert!(!policy.may_edit(&RepoPath::new(BASELINE_PATH)));
-        assert!(!policy.briefing().is_empty());
+        assert!(!policy.briefing(Default::default()).is_empty());
         let text = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
         let again = serde_json::to_vec_pretty(&serde_json::from_slice::<Value>(text).unwrap());
         assert_eq!(load(&again.unwrap(), None).unwrap().digest(), policy.digest());

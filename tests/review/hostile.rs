@@ -100,6 +100,7 @@ fn opening() -> Vec<Event> {
         services: vec![text("service")],
         allow_ranges: vec![text("range")],
         token_cap: Some(1),
+        lock: None,
     };
     let (key, value) = ("edits_within".into(), serde_json::json!([text("rule")]));
     let rules = vec![StatedRule { key, value, source: Source::JernJson, enforced: true }];

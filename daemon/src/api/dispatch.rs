@@ -117,6 +117,7 @@ fn admit(
 ) -> Answer<Response> {
     let config = host.runner.config();
     let origin = auth::allowed(host, &submission.repo)?;
+    submission.fetch_allow.iter().try_for_each(|repo| auth::allowed(host, repo).map(drop))?;
     submission.to_request(config)?;
     let labels = Labels::try_from(submission.labels.clone())?;
     if host.state().draining {

@@ -54,6 +54,10 @@ fn prepare(host: &Host, taken: &Taken, session: Option<Session>, job: &mut Job) 
             host.store.host()
         ))
     })?;
+    for repo in &submission.fetch_allow {
+        let unlisted = || Error::Invalid("fetch_allow has a repository outside api.repos".into());
+        config.api.allowed(repo)?.ok_or_else(unlisted)?;
+    }
     if origin.local_path().is_some() {
         job.request.repo = origin.location();
     }

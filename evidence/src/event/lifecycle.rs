@@ -1,6 +1,6 @@
 //! What an attempt was asked to do, under which rules, and how it came to an end.
 
-use policy::Source;
+use policy::{Lock, Source};
 use serde::{Deserialize, Serialize};
 
 use super::words;
@@ -58,6 +58,9 @@ pub struct PolicyInForce {
     pub services: Vec<String>,
     pub allow_ranges: Vec<String>,
     pub token_cap: Option<u64>,
+    /// Absent from logs that were written before the lock was a choice.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lock: Option<Lock>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -91,6 +91,7 @@ impl Receipt {
         self.change.max_lines_changed = policy.max_lines_changed;
         self.network.allow_ranges.clone_from(&policy.allow_ranges);
         self.services.declared.clone_from(&policy.services);
+        self.lock = policy.lock;
         self.model.token_cap = policy.token_cap;
     }
 

@@ -4,7 +4,7 @@ mod fold;
 mod network;
 
 use jiff::Timestamp;
-use policy::{Source, Violation};
+use policy::{Lock, Source, Violation};
 use serde::{Deserialize, Serialize};
 
 pub use network::{AllowedHost, DeniedHost, Network};
@@ -37,6 +37,7 @@ pub struct Receipt {
     pub try_number: u32,
     pub base_commit: Option<String>,
     pub policy: PolicySummary,
+    pub lock: Option<Lock>,
     pub image: Option<Image>,
     pub setup: Option<Setup>,
     pub change: Change,

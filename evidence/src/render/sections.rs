@@ -114,6 +114,7 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Session", receipt.session_totals.as_ref().map(wording::session).map(ours)),
         section("Base", base(receipt)),
         section("Policy", policy(receipt)),
+        section("Lock", receipt.lock.map(|lock| ours(lock.to_string()))),
         section("Image", image(receipt)),
         section("Notice", list(&receipt.notices, |text| theirs(text))),
         section("Message", []).quoting(receipt.final_message.as_deref()),

@@ -122,6 +122,7 @@ pub(crate) fn opening() -> Vec<Event> {
         services: vec!["postgres:16".into()],
         allow_ranges: vec![],
         token_cap: None,
+        lock: None,
     };
     vec![
         Started { repo: "/srv/git/project".into(), task, ..Started::default() }.into(),

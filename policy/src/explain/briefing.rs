@@ -2,17 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use crate::Policy;
 use crate::layer::{join, strings};
 use crate::paths::PathEntry;
 use crate::tools::{ASK_HUMAN, OFFERED, PREFIX, START_SERVICE};
+use crate::{Lock, Policy};
 
 impl Policy {
     /// Plain text to follow the task: what the agent may edit, reach and call.
-    pub fn briefing(&self) -> String {
+    pub fn briefing(&self, lock: Lock) -> String {
         let rules = [
             Some(self.editable()),
             Some(self.protected()),
+            (lock == Lock::Files).then(|| LOCKED.into()),
             self.max_files()
                 .map(|limit| format!("Files added, changed or deleted: at most {limit}.")),
             self.max_lines().map(|limit| format!("Lines added plus removed: at most {limit}.")),
@@ -66,6 +67,8 @@ impl Policy {
     }
 }
 
+const LOCKED: &str = "Other files are read-only, so git cannot check out another commit in place. \
+                      To look at one, run `git worktree add /tmp/other COMMIT`.";
 const ASKING: &str = "If only a person can decide something, run `attempt ask \"QUESTION\"`.";
 const MEMORY: &str = "Notes in .jern/memory.json, a JSON object of strings, are kept for later \
                       attempts and never published. That file is yours to edit.";

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::layer::{Layer, join, strings};
 use crate::tools::ToolPattern;
-use crate::{Policy, RepoPath, Source};
+use crate::{Declared, Policy, RepoPath, Source, Workdir};
 
 /// One key of one layer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -22,7 +22,7 @@ impl RuleRow {
     /// The value on one line, safe for a terminal.
     pub fn value_text(&self) -> String {
         match &self.value {
-            Value::Array(items) => join(items.iter().filter_map(Value::as_str)),
+            Value::Array(items) => join(items.iter().filter_map(Value::as_str).map(RepoPath::new)),
             Value::String(text) => RepoPath::new(text.as_str()).to_string(),
             other => other.to_string(),
         }
@@ -43,6 +43,7 @@ impl Policy {
             row("shell_allow", json!(base.shell_allow), base.source, false),
             row("test_command", json!(self.test_command()), base.source, false),
         ]);
+        rows.extend(declarations(self.declared(), base.source));
         if let Some(narrowing) = &self.narrowing {
             rows.extend(restrictions(&narrowing.layer));
             rows.extend([
@@ -54,6 +55,22 @@ impl Policy {
         rows.retain(|row| !row.value.is_null() && row.value != json!([]));
         rows
     }
+}
+
+fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 6] {
+    let variable = |(name, value): (&String, &Option<String>)| match value {
+        Some(value) => format!("{name}={value}"),
+        None => format!("{name} (unset)"),
+    };
+    let values = [
+        ("lock", json!(declared.lock)),
+        ("setup", json!(declared.setup)),
+        ("cache_keys", json!(declared.cache_keys)),
+        ("image", json!(declared.image)),
+        ("env", json!(strings(declared.env.iter().map(variable)))),
+        ("workdir", json!(declared.workdir.as_ref().map(Workdir::as_str))),
+    ];
+    values.map(|(key, value)| row(key, value, layer, true))
 }
 
 fn restrictions(layer: &Layer) -> Vec<RuleRow> {

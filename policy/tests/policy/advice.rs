@@ -43,13 +43,13 @@ fn the_briefing_tells_only_what_every_layer_allows() {
                     "allow": [START_SERVICE] },
         "environment": { "services": ["redis:7"], "network_allow": ["docs.example.test"] },
     });
-    let open = layered(baseline.clone(), json!({})).briefing();
+    let open = layered(baseline.clone(), json!({})).briefing(Default::default());
     for part in ["src, docs/api/, tests/\n", "200", "redis:7", "docs.example.test", "attempt check"]
     {
         assert_says(&open, part);
     }
     let narrowing = json!({ "policy": { "edits_within": ["src/a/", "docs", "b"], "deny": ["*"] } });
-    let narrow = layered(baseline, narrowing).briefing();
+    let narrow = layered(baseline, narrowing).briefing(Default::default());
     assert_says(&narrow, "within: docs/api/, src/a/\n");
     assert!(!narrow.contains("service"), "{narrow}");
 }

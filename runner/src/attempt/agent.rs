@@ -17,7 +17,7 @@ use super::plan::Plan;
 use super::setup::{Layers, shared};
 use crate::cell::{Cell, Folder};
 use crate::error::{Context, Error, Result, failed, invalid};
-use crate::rootfs::{HOME, REPO};
+use crate::rootfs::HOME;
 use crate::tail::Tail;
 
 /// The agent's tree as root sees it. It stays readable when the sandbox is gone.
@@ -50,8 +50,8 @@ pub(super) struct Left {
 impl Live<'_> {
     pub(super) fn run_agent(&mut self, layers: Layers) -> Result<Left> {
         let (attempt, plan, cell) = (self.attempt, self.plan, self.cell);
-        let (upper, home) =
-            (cell.folder("repo", Folder::Locked)?, cell.folder("home", Folder::Agent)?);
+        let (upper, home) = (self.repo_folder("repo")?, cell.folder("home", Folder::Agent)?);
+        let workdir = plan.pinned.environment.workdir.as_str();
         // Root writes only to folders that are still empty, so no link of setup's can lead it astray.
         let memory = attempt.restore_memory(plan, cell, &cell.open(&upper)?)?;
         for (path, text) in &plan.launch.files {
@@ -64,7 +64,7 @@ impl Live<'_> {
             overlay: Overlay { lower, upper: upper.cloned() },
             at: at.map(Into::into),
         };
-        let mut own = vec![overlay(lower.clone(), Some(&upper), Some(REPO))];
+        let mut own = vec![overlay(lower.clone(), Some(&upper), Some(workdir))];
         if layers.repo.is_empty() {
             own.push(Mount::Scratch { folder: home.clone(), at: HOME.into() });
         } else {
@@ -74,7 +74,11 @@ impl Live<'_> {
             ]);
         }
         own.extend(cell.temporary_folders("agent")?.into_iter().chain(plan.fixtures.clone()));
-        let (sandbox, overlays) = cell.start(plan.root.with(own))?;
+        let image_writes = self.image_folder("image")?;
+        let image_writes =
+            image_writes.map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper) });
+        let (sandbox, overlays) = cell.start(plan.root.with(image_writes, own))?;
+        let env = attempt.agent_variables(plan, &layers.exported);
         let mut overlays = overlays.into_iter();
         let workspace = Workspace {
             merged: overlays.next().ok_or_else(|| failed("the sandbox has no workspace"))?,
@@ -86,8 +90,8 @@ impl Live<'_> {
 
         let command = Command {
             argv: plan.launch.argv.iter().map(Into::into).collect(),
-            env: plan.agent_env.clone(),
-            directory: REPO.into(),
+            env,
+            directory: workdir.into(),
             unlocked: false,
         };
         let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());

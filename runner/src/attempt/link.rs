@@ -75,7 +75,11 @@ impl Broker {
     ) -> Result<Link> {
         let (config, policy) = (attempt.runner.config(), &plan.pinned.policy);
         let egress = proxy::Settings {
-            phase: if attempt.job.request.setup.is_some() { Phase::Setup } else { Phase::Agent },
+            phase: if plan.pinned.environment.setup.is_some() {
+                Phase::Setup
+            } else {
+                Phase::Agent
+            },
             setup_hosts: [policy.hosts(), &config.egress.setup_allow].concat(),
             agent_hosts: policy.hosts().into(),
             nameservers: config.egress.nameservers.clone(),

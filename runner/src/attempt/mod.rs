@@ -1,6 +1,7 @@
 //! One attempt, in the order in which it happens.
 
 mod agent;
+mod environment;
 mod judge;
 mod link;
 mod live;
@@ -10,6 +11,7 @@ mod plan;
 mod sentry;
 mod setup;
 mod tools;
+mod variables;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

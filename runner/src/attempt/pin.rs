@@ -5,6 +5,7 @@ use policy::{BASELINE_PATH, Policy};
 use workspace::{Branch, CommitId, FileRead, Origin};
 
 use super::Attempt;
+use super::environment::Environment;
 use crate::error::{Result, invalid};
 use crate::{SessionPin, Source};
 
@@ -18,6 +19,7 @@ pub(super) struct Pinned {
     /// Whether `branch` is at `base`, as a session leaves it. Otherwise it must not exist.
     pub(super) continues: bool,
     pub(super) policy: Policy,
+    pub(super) environment: Environment,
 }
 
 impl Attempt<'_> {
@@ -44,7 +46,8 @@ impl Attempt<'_> {
 
         let documents = source.documents(&policy_commit, &watch)?;
         let policy = documents.load(self.runner.config())?;
-        self.record_policy(&policy)?;
+        let environment = Environment::new(request, &policy)?;
+        self.record_policy(&policy, &environment)?;
         request.baseline_digest.iter().try_for_each(|digest| policy.check_digest(digest))?;
         if let Some(pin) = session {
             self.check_session(&source, pin, &policy, [&first, &base])?;
@@ -56,7 +59,7 @@ impl Attempt<'_> {
                  applies; commit the file to use it."
             ))?;
         }
-        Ok(Pinned { source, base, first, branch, continues: head.is_some(), policy })
+        Ok(Pinned { source, base, first, branch, continues: head.is_some(), policy, environment })
     }
 
     /// Where the branch is, if this attempt continues it. People may have added commits.
@@ -105,7 +108,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    fn record_policy(&self, policy: &Policy) -> Result<()> {
+    fn record_policy(&self, policy: &Policy, environment: &Environment) -> Result<()> {
         fn words<T: ToString>(items: &[T]) -> Vec<String> {
             items.iter().map(T::to_string).collect()
         }
@@ -116,10 +119,11 @@ impl Attempt<'_> {
             max_files_edited: policy.max_files(),
             max_lines_changed: policy.max_lines(),
             hosts: words(policy.hosts()),
-            setup_hosts: words(if request.setup.is_some() { &egress.setup_allow } else { &[] }),
+            setup_hosts: words(if environment.setup.is_some() { &egress.setup_allow } else { &[] }),
             services: policy.services().into(),
             allow_ranges: words(&egress.allow_ranges),
             token_cap: request.token_cap,
+            lock: Some(environment.lock),
         })?;
         self.journal.append(evidence::Rules::of(policy))?;
         policy.warnings().iter().try_for_each(|warning| self.journal.notice(warning))

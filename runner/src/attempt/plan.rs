@@ -1,49 +1,51 @@
 //! All that is decided before anything runs: image, files, variables, services and the command.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use gateway::Caps;
 use images::Image;
 use sandbox::Mount;
-use workspace::Checkout;
+use workspace::{Checkout, CommitId};
 
 use super::Attempt;
 use super::pin::Pinned;
+use super::variables::Variables;
 use crate::error::Result;
 use crate::recipes::{Facts, Launch};
 use crate::request::random_hex;
-use crate::rootfs::{self, COMMANDS, GIT_CONFIG, HOME, RootFs};
+use crate::rootfs::{self, REPO, RootFs};
 use crate::services::{Services, undeclared};
 
-const TASK_FILE: &str = "/run/runnerd/task";
-
-type Variables = BTreeMap<String, String>;
+pub(super) const TASK_FILE: &str = "/run/runnerd/task";
 
 pub(super) struct Plan {
     pub(super) pinned: Pinned,
     pub(super) checkout: Checkout,
     pub(super) image: Image,
     pub(super) root: RootFs,
-    /// The `attempt` command, the task and the repository's objects.
+    /// The `attempt` command, the task, the repository's objects, and the link from `/repo`.
     pub(super) fixtures: Vec<Mount>,
     pub(super) gateway: Option<gateway::Settings>,
     pub(super) launch: Launch,
-    pub(super) setup_env: Variables,
-    pub(super) agent_env: Variables,
+    pub(super) task: String,
+    pub(super) service_env: Variables,
+    /// What leads to the gateway.
+    pub(super) model_env: Variables,
 }
 
 impl Attempt<'_> {
     pub(super) fn plan(&self, pinned: Pinned) -> Result<(Plan, Services)> {
         let (runner, request, policy) = (self.runner, &self.job.request, &pinned.policy);
-        let image = match request.image.as_deref() {
-            None | Some("host") => Image::host()?,
-            Some(name) => runner.state().images()?.open(name)?,
+        let image = match (&request.image, &policy.declared().image) {
+            (None, Some(declared)) => runner.declared_image(declared, self.control)?,
+            (asked, _) => runner.image(asked.as_deref())?,
         };
         self.journal
             .append(evidence::Image { name: image.name.clone(), digest: image.digest.clone() })?;
         let shown = runner.config().sandbox.read_only.iter().chain(&request.read_only);
-        let root = RootFs::new(runner, &image, &shown.map(AsRef::as_ref).collect::<Vec<&Path>>())?;
+        let shown: Vec<&Path> = shown.map(AsRef::as_ref).collect();
+        let workdir = Path::new(pinned.environment.workdir.as_str());
+        let root = RootFs::new(runner, &image, &shown, Some(workdir))?;
 
         if let Some(name) =
             request.start_services.iter().find(|name| !policy.services().contains(name))
@@ -67,22 +69,39 @@ impl Attempt<'_> {
                 },
             )?,
         };
-        let env = |more: &[&Variables]| self.environment(&image, &task, &services, more);
-        let (setup_env, agent_env) = (env(&[]), env(&[&model_env, &launch.env]));
 
         let watch = self.control.watch();
-        let checkout = Checkout::open(&pinned.source.mirror, &pinned.base, policy, &watch)?;
+        let checkout = self.check_out(&pinned, &pinned.base)?;
         checkout.notes().into_iter().try_for_each(|note| self.journal.notice(note))?;
         runner.suggest_reverts(&pinned.source, &pinned.base, &watch);
         let mut fixtures = runner.binary.mounts(&image)?;
-        fixtures.push(rootfs::file(TASK_FILE, task));
+        fixtures.push(rootfs::file(TASK_FILE, &task));
         fixtures.push(Mount::ReadOnly {
             source: checkout.objects(),
             at: workspace::OBJECTS_INSIDE.into(),
         });
-        let plan =
-            Plan { pinned, checkout, image, root, fixtures, gateway, launch, setup_env, agent_env };
+        if workdir != Path::new(REPO) {
+            fixtures.push(Mount::Link { at: REPO.into(), to: workdir.into() });
+        }
+        let service_env = services.variables();
+        let plan = Plan {
+            pinned,
+            checkout,
+            image,
+            root,
+            fixtures,
+            gateway,
+            launch,
+            task,
+            service_env,
+            model_env,
+        };
         Ok((plan, services))
+    }
+
+    pub(super) fn check_out(&self, pinned: &Pinned, commit: &CommitId) -> Result<Checkout> {
+        let (mirror, lock) = (&pinned.source.mirror, pinned.environment.lock);
+        Ok(Checkout::open(mirror, commit, &pinned.policy, lock, &self.control.watch())?)
     }
 
     /// The request, after the question that it answers, and before the claims and a recipe's rules.
@@ -108,7 +127,7 @@ impl Attempt<'_> {
             }
             None => task,
         };
-        let rules = request.agent.is_some().then(|| policy.briefing());
+        let rules = request.agent.is_some().then(|| policy.briefing(pinned.environment.lock));
         let parts: Vec<_> = [task].into_iter().chain(claims).chain(rules).collect();
         Ok(parts.join("\n\n").replace('\0', " "))
     }
@@ -140,49 +159,6 @@ impl Attempt<'_> {
             tokens: budget.tokens,
         };
         Ok((Some(gateway::Settings { token: token.into(), anthropic, openai, caps }), env))
-    }
-
-    /// Built from nothing. A later source overrides an earlier one.
-    fn environment(
-        &self,
-        image: &Image,
-        task: &str,
-        services: &Services,
-        more: &[&Variables],
-    ) -> Variables {
-        let request = &self.job.request;
-        let proxy = format!("http://{}", broker::PROXY_ADDRESS);
-        let mcp = format!("http://{}{}", broker::MCP_ADDRESS, broker::MCP_PATH);
-        // httpx cannot read `[::1]`.
-        let direct = "localhost,127.0.0.1,::1,sandbox";
-        let ours = [
-            ("HOME", HOME),
-            ("USER", "agent"),
-            ("LOGNAME", "agent"),
-            ("SHELL", rootfs::shell(image)),
-            // A git that was built for /usr/local looks elsewhere.
-            ("GIT_CONFIG_SYSTEM", GIT_CONFIG),
-            ("HTTPS_PROXY", &proxy),
-            ("https_proxy", &proxy),
-            ("HTTP_PROXY", &proxy),
-            ("http_proxy", &proxy),
-            ("NO_PROXY", direct),
-            ("no_proxy", direct),
-            ("JERN_SANDBOX", "external"),
-            ("RUNNERD_TASK", task),
-            ("RUNNERD_TASK_FILE", TASK_FILE),
-            ("RUNNERD_MCP_URL", &mcp),
-        ];
-        let mut env = Variables::from([("LANG".into(), "C.UTF-8".into())]);
-        env.extend(image.env.clone());
-        env.extend(ours.map(|(name, value)| (name.into(), value.into())));
-        env.extend(self.runner.config().sandbox.env.clone());
-        env.extend(services.variables());
-        let asked = [&request.env, &request.secrets];
-        env.extend(more.iter().copied().chain(asked).flat_map(Clone::clone));
-        let path = env.entry("PATH".into()).or_default();
-        *path = format!("{COMMANDS}:{path}");
-        env
     }
 }
 

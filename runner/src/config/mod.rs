@@ -4,6 +4,7 @@ mod api;
 mod egress;
 mod limits;
 mod models;
+pub(crate) mod repos;
 mod syntax;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,8 @@ pub use self::api::Api;
 pub use self::egress::Egress;
 pub use self::limits::{Limits, Retention, parse_duration};
 pub use self::models::Gateway;
+pub use self::repos::{FetchAllow, resolve_entries};
+
 use crate::error::{Result, invalid};
 use crate::recipes::{self, Recipe};
 use crate::{request, rootfs};
@@ -37,6 +40,7 @@ pub struct Config {
     pub gateway: Gateway,
     pub api: Api,
     pub forges: BTreeMap<String, forge::ForgeConfig>,
+    pub fetch_allow: Vec<FetchAllow>,
     pub webhook: Option<forge::WebhookConfig>,
     pub retention: Retention,
     pub fleet: Option<store::FleetConfig>,
@@ -80,6 +84,7 @@ impl Default for Config {
             gateway: Gateway::default(),
             api: Api::default(),
             forges: BTreeMap::new(),
+            fetch_allow: Vec::new(),
             webhook: None,
             retention: Retention::default(),
             fleet: None,
@@ -121,6 +126,7 @@ impl Config {
             .chain(self.gateway.key_files_mut());
         paths.for_each(|path| *path = folder.join(&*path));
         self.api.resolve_paths(folder);
+        self.fetch_allow.iter_mut().for_each(|table| table.resolve_paths(folder));
         self.forges.values_mut().for_each(|forge| forge.resolve_paths(folder));
         self.webhook.iter_mut().for_each(|webhook| webhook.resolve_paths(folder));
         self.fleet.iter_mut().for_each(|fleet| fleet.resolve_paths(folder));
@@ -130,6 +136,7 @@ impl Config {
         self.limits.check()?;
         self.gateway.check()?;
         self.api.check()?;
+        self.fetch_allow.iter().try_for_each(FetchAllow::check)?;
         self.fleet.iter().try_for_each(store::FleetConfig::check)?;
         self.catalog()?;
         self.sandbox.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;

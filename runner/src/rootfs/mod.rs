@@ -1,19 +1,22 @@
 //! The read-only part of a sandbox's files: the image, shown host paths, and what `/etc` must say.
 
 mod binary;
+mod variables;
+mod workdir;
 
 use std::path::{Component, Path, PathBuf};
 
 use images::{Entry, Image};
-use sandbox::{AGENT_ID, Mount};
+use sandbox::{AGENT_ID, Mount, Overlay};
 
 pub(crate) use self::binary::{ATTEMPT_PROGRAM, Binary, COMMANDS};
+pub(crate) use self::variables::variables;
 use crate::Runner;
 use crate::error::{Context, Result, invalid};
 
-pub(crate) const REPO: &str = "/repo";
+pub(crate) const REPO: &str = policy::Workdir::DEFAULT;
 pub(crate) const HOME: &str = "/home/agent";
-pub(crate) const GIT_CONFIG: &str = "/etc/gitconfig";
+const GIT_CONFIG: &str = "/etc/gitconfig";
 const OURS: &str = "/run/runnerd";
 /// Runtimes size their thread pools by it.
 const CPUS: &str = "/sys/devices/system/cpu";
@@ -45,9 +48,18 @@ pub(crate) struct RootFs {
 }
 
 impl RootFs {
-    /// `shown` are host paths to be seen at the same place.
-    pub(crate) fn new(runner: &Runner, image: &Image, shown: &[&Path]) -> Result<Self> {
+    /// `shown` are host paths to be seen at the same place. `workdir` is left free for the repository.
+    pub(crate) fn new(
+        runner: &Runner,
+        image: &Image,
+        shown: &[&Path],
+        workdir: Option<&Path>,
+    ) -> Result<Self> {
         let mut entries = image.entries.clone();
+        if let Some(workdir) = workdir {
+            workdir::check(workdir, &entries, shown)?;
+            make_room(&mut entries, workdir)?;
+        }
         let mut binds = Vec::new();
         for &path in shown {
             let source = path.canonicalize().map_err(|cause| {
@@ -101,7 +113,11 @@ impl RootFs {
     }
 
     /// The whole file system, with the sandbox's `own` mounts in their place.
-    pub(crate) fn with(&self, own: impl IntoIterator<Item = Mount>) -> Vec<Mount> {
+    pub(crate) fn with(
+        &self,
+        _image_writes: Option<Overlay>,
+        own: impl IntoIterator<Item = Mount>,
+    ) -> Vec<Mount> {
         self.image.iter().cloned().chain(own).chain(self.shown.iter().cloned()).collect()
     }
 }
@@ -143,7 +159,7 @@ pub(crate) fn file(at: impl Into<PathBuf>, text: impl Into<String>) -> Mount {
 }
 
 /// Every image has `sh`, and nearly every host has bash.
-pub(crate) fn shell(image: &Image) -> &'static str {
+fn shell(image: &Image) -> &'static str {
     if image.digest.is_none() && Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
 }
 
@@ -153,10 +169,9 @@ fn etc(image: &Image) -> [Mount; 7] {
          nobody:x:65534:65534:nobody:/:/bin/false\n",
         shell(image)
     );
-    let git = format!(
-        "[user]\n\tname = agent\n\temail = agent@sandbox.invalid\n[safe]\n\tdirectory = {REPO}\n\
-         \tdirectory = {REPO}/.git\n[gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n"
-    );
+    // Under the lock another uid owns the top of the repository and of each submodule.
+    let git = "[user]\n\tname = agent\n\temail = agent@sandbox.invalid\n[safe]\n\tdirectory = *\n\
+               [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
     [
         file("/etc/passwd", passwd),
         file("/etc/group", format!("root:x:0:\nagent:x:{AGENT_ID}:\nnogroup:x:65534:\n")),

@@ -53,9 +53,9 @@ impl<'a> Booth<'a> {
                 Mount::Overlay { overlay: Overlay { lower, upper: Some(folder) }, at: Some(at) }
             }
         };
-        let root = RootFs::new(runner, service.image(), service.bind().as_slice())?;
+        let root = RootFs::new(runner, service.image(), service.bind().as_slice(), None)?;
         let own = cell.temporary_folders("service")?.into_iter().chain([data]);
-        let (sandbox, _) = cell.start(root.with(own))?;
+        let (sandbox, _) = cell.start(root.with(None, own))?;
         Ok(Self { sandbox, cell, deadline: Instant::now() + PATIENCE, control })
     }
 

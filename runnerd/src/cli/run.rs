@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use evidence::{Outcome, Receipt};
-use runner::config::parse_duration;
+use runner::config::{parse_duration, resolve_entries};
 use runner::{Job, Request, Result};
 
 use super::screen::Screen;
@@ -49,15 +49,25 @@ pub(super) struct Options {
     /// Read the policy from another commit, so that a pull request cannot bring its own
     #[arg(long, value_name = "REV")]
     policy_ref: Option<String>,
-    /// A shell command to run first, whose writes are no part of the change
+    /// A shell command to run first, whose writes are no part of the change [default: environment.setup]
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
     /// Keep the result of setup for as long as this file of the repository is unchanged
     #[arg(long, value_name = "PATH")]
     cache_key: Vec<String>,
-    /// Run on a stored image [default: the host's /usr]
+    /// Run on a stored image [default: environment.image, or the host's /usr]
     #[arg(long, value_name = "NAME")]
     image: Option<String>,
+    /// `files` makes what the agent may not edit read-only; `none` leaves it all to the gate
+    /// [default: environment.lock, or files]
+    #[arg(long, value_name = "files|none")]
+    lock: Option<String>,
+    /// Where the repository is in the sandbox [default: environment.workdir, or /repo]
+    #[arg(long, value_name = "PATH")]
+    workdir: Option<String>,
+    /// Let submodules and LFS files come from this private repository, or from those beneath it
+    #[arg(long, value_name = "PATH|URL")]
+    fetch_allow: Vec<String>,
     /// Start a service that the baseline declares, such as postgres:16
     #[arg(long, value_name = "NAME")]
     start_service: Vec<String>,
@@ -79,7 +89,7 @@ pub(super) struct Options {
     /// The agent's model
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
-    /// The command to run in /repo, in place of an agent
+    /// The command to run in the repository, in place of an agent
     #[arg(last = true)]
     command: Vec<String>,
 }
@@ -102,6 +112,9 @@ impl Options {
                 "give a command after `--`, as in `-- make test`, or name an agent with --agent",
             ));
         }
+        let lock = |text: String| text.parse().map_err(|why| bad_input(format!("--lock {why}")));
+        let mut fetch_allow = self.fetch_allow;
+        resolve_entries(&mut fetch_allow, &std::env::current_dir().unwrap_or_default());
         Ok(Request {
             repo: self.repo,
             rev: self.rev,
@@ -113,6 +126,9 @@ impl Options {
             setup: self.setup,
             cache_keys: self.cache_key,
             image: self.image,
+            lock: self.lock.map(lock).transpose()?,
+            workdir: self.workdir,
+            fetch_allow,
             start_services: self.start_service,
             env: pairs(&self.env, "--env takes NAME=VALUE")?,
             secrets: pairs(&self.secret, "--secret takes NAME=FILE")?

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use bstr::ByteSlice;
-use policy::{Policy, RepoPath, Rule, Violation};
+use policy::{Lock, Policy, RepoPath, Rule, Violation};
 
 use super::draft::Diff;
 use super::scan::{Folder, scan};
@@ -63,9 +63,10 @@ impl Gate<'_> {
     fn examine(&self, tree: &Tree, text: Option<&CommitText>) -> Result<Judgement> {
         let root = Folder::root(tree, self.checkout.view()?).to("open the workspace")?;
         let (mut edits, mut verdict) = scan(&root, self.checkout, self.scratch_paths, self.watch)?;
-        verdict
-            .violations
-            .extend(git_dir::tampering(&root.now, root.before()).to("read the workspace's .git")?);
+        if self.checkout.lock == Lock::Files {
+            let tampering = git_dir::tampering(&root.now, root.before());
+            verdict.violations.extend(tampering.to("read the workspace's .git")?);
+        }
         if edits.is_empty() {
             return Ok(Judgement { verdict, patch: Vec::new(), verified: None });
         }

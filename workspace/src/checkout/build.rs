@@ -34,7 +34,7 @@ pub(super) fn is_attributes(path: &[u8]) -> bool {
 pub(super) struct Builder<'a> {
     pub(super) mirror: &'a Mirror,
     pub(super) commit: &'a CommitId,
-    pub(super) policy: &'a Policy,
+    pub(super) policy: Option<&'a Policy>,
     /// The layer, which starts as an empty folder.
     pub(super) tree: PathBuf,
     /// Where the index is until it is finished.

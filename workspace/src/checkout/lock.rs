@@ -62,19 +62,20 @@ impl Ownership {
 
 /// The lock of one commit under one policy.
 pub(super) struct Lock<'a> {
-    policy: &'a Policy,
+    /// Without one, the agent owns everything.
+    policy: Option<&'a Policy>,
     /// The folders above a locked file.
     folders: HashSet<Vec<u8>>,
 }
 
 impl<'a> Lock<'a> {
-    pub(super) fn new(policy: &'a Policy, entries: &[TreeEntry]) -> Self {
+    pub(super) fn new(policy: Option<&'a Policy>, entries: &[TreeEntry]) -> Self {
         let mut folders = HashSet::new();
         for entry in entries.iter().filter(|entry| entry.mode != EntryMode::Tree) {
             let submodule = (entry.mode == EntryMode::Submodule).then_some(&entry.path[..]);
             let above = || ancestors(&entry.path).chain(submodule);
             if above().next_back().is_some_and(|nearest| !folders.contains(nearest))
-                && !policy.may_edit(&RepoPath::new(entry.path.clone()))
+                && policy.is_some_and(|policy| !policy.may_edit(&RepoPath::new(entry.path.clone())))
             {
                 folders.extend(above().map(<[u8]>::to_vec));
             }
@@ -87,12 +88,14 @@ impl<'a> Lock<'a> {
     }
 
     fn ownership(&self, path: &[u8], kind: Kind) -> Ownership {
+        let Some(policy) = self.policy else { return Ownership::new(kind, false) };
         match path {
             b".git/hooks" => Ownership { locked: true, kind, mode: 0o755 },
-            b".git" | b".git/config" => Ownership::new(kind, true),
+            // The root is above `.git/config`.
+            b"" | b".git" | b".git/config" => Ownership::new(kind, true),
             _ if path.starts_with(b".git/") => Ownership::new(kind, false),
             _ if kind == Kind::Dir => Ownership::new(kind, self.folders.contains(path)),
-            _ => Ownership::new(kind, !self.policy.may_edit(&RepoPath::new(path))),
+            _ => Ownership::new(kind, !policy.may_edit(&RepoPath::new(path))),
         }
     }
 
@@ -108,9 +111,7 @@ impl<'a> Lock<'a> {
                 bytes += self.apply(folder.as_fd(), &inner, &join(path, &inner))?;
             }
         }
-        // The root is above `.git/config`, so it is always locked.
-        if path.is_empty() { Ownership::new(kind, true) } else { self.ownership(path, kind) }
-            .apply(dir, name, 0)?;
+        self.ownership(path, kind).apply(dir, name, 0)?;
         // Git distrusts an entry that is no older than the index.
         if path != b".git/index" {
             let times = Timestamps { last_access: CHECKOUT_TIME, last_modification: CHECKOUT_TIME };

@@ -7,7 +7,7 @@ mod memory;
 
 use std::path::PathBuf;
 
-use policy::{Policy, RepoPath};
+use policy::{Lock, Policy, RepoPath};
 use serde::{Deserialize, Serialize};
 
 use crate::cache::{Lease, Shelf};
@@ -42,6 +42,7 @@ pub(crate) struct Facts {
 pub struct Checkout {
     pub(crate) mirror: Mirror,
     pub(crate) facts: Facts,
+    pub(crate) lock: Lock,
     pub(crate) lock_key: String,
     /// Top first.
     pub(crate) leases: Vec<Lease>,
@@ -53,19 +54,21 @@ impl Checkout {
         mirror: &Mirror,
         commit: &CommitId,
         policy: &Policy,
+        lock: Lock,
         watch: &Watch,
     ) -> Result<Self> {
         // Layers are never flushed, so after a power cut they cannot be trusted.
         let boot =
             std::fs::read_to_string("/proc/sys/kernel/random/boot_id").to("read the boot id")?;
         let shelf = Shelf { mirror, kind: EntryKind::Checkout };
-        let lock_key = policy.lock_key();
+        let policy = Some(policy).filter(|_| lock == Lock::Files);
+        let lock_key = policy.map_or(lock.to_string(), Policy::lock_key);
         let family = shelf.name(&[&boot, &lock_key]);
         let name_over = |base: Option<&Lease>| {
             shelf.name(&[&family, commit.as_str(), base.map_or("", |base| &base.name)])
         };
         let found = |facts, leases| {
-            Ok(Self { mirror: mirror.clone(), facts, lock_key: lock_key.clone(), leases })
+            Ok(Self { mirror: mirror.clone(), facts, lock, lock_key: lock_key.clone(), leases })
         };
 
         let mut building = None;

@@ -3,6 +3,8 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use policy::Lock;
+
 use crate::checkout::Ownership;
 use crate::error::Context;
 use crate::view::{self, Kind, View};
@@ -13,6 +15,9 @@ impl Checkout {
     ///
     /// `first_id` is the host id of the attempt's uid 0.
     pub fn relock(&self, upper: BorrowedFd, first_id: u32) -> Result<()> {
+        if self.lock == Lock::None {
+            return Ok(());
+        }
         let base = self.view()?;
         let relock = || -> io::Result<()> {
             relock(upper, &base, first_id)?;

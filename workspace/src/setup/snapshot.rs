@@ -19,6 +19,22 @@ use crate::view::{self, Kind, Node, OPAQUE, View, has_mark};
 use crate::{Checkout, CommitId, EntryKind, Error, FileRead, MEMORY_PATH, Result, Watch};
 
 const HOME: &str = "home";
+const IMAGE: &str = "image";
+
+/// What in `.git` speaks of one commit. On another, the checkout's version replaces setup's.
+const GIT_STATE: [&str; 9] = [
+    ".git/FETCH_HEAD",
+    ".git/HEAD",
+    ".git/ORIG_HEAD",
+    ".git/index",
+    ".git/logs",
+    ".git/packed-refs",
+    ".git/refs/heads/work",
+    ".git/refs/remotes/origin/HEAD",
+    ".git/shallow",
+];
+/// Setup covers it only by making a repository of its own, which can serve no other commit.
+const ALTERNATES: &[u8] = b".git/objects/info/alternates";
 
 /// What a snapshot depends on, beside the repository and the lock.
 #[derive(Clone, Debug)]
@@ -59,6 +75,8 @@ pub struct SetupResult<'a> {
     /// Setup's upper directory, unmounted and [locked again](Checkout::relock).
     pub upper: BorrowedFd<'a>,
     pub home: BorrowedFd<'a>,
+    /// The upper directory of a stored image.
+    pub image: Option<BorrowedFd<'a>>,
     /// The host id of the attempt's uid 0.
     pub first_id: u32,
     /// The attempt's live credentials, each in every encoding.
@@ -113,8 +131,15 @@ impl Snapshot {
             (Credentials::new(result.credentials)?, result.first_id, result.max_bytes);
         let mut copier =
             Copier { credentials, first_id, max_bytes, watch, bytes: 0, linked: HashMap::new() };
-        let tree = copier.tree(result.upper, &entry.join(TREE), &[".git", MEMORY_PATH]);
-        match tree.and_then(|()| copier.tree(result.home, &entry.join(HOME), &[])) {
+        let trees = [
+            (Some(result.upper), TREE, &[MEMORY_PATH][..]),
+            (Some(result.home), HOME, &[]),
+            (result.image, IMAGE, &[]),
+        ];
+        let copy = |(source, name, skip): (Option<BorrowedFd>, _, _)| {
+            source.map_or(Ok(()), |source| copier.tree(source, &entry.join(name), skip))
+        };
+        match trees.into_iter().try_for_each(copy) {
             Ok(()) => {}
             Err(Stop::Unfit(reason)) => return Ok(Saved::NotKept { reason }),
             Err(Stop::Failed(error)) => return Err(error),
@@ -140,6 +165,11 @@ impl Snapshot {
     /// The lower layer for the agent's home, to be idmapped.
     pub fn home(&self) -> PathBuf {
         self.saved.path.join(HOME)
+    }
+
+    /// The layer that goes above a stored image, to be idmapped.
+    pub fn image(&self) -> Option<PathBuf> {
+        Some(self.saved.path.join(IMAGE)).filter(|layer| layer.exists())
     }
 }
 
@@ -197,7 +227,7 @@ fn update_layer(
         return Ok(Some(lease));
     }
     let changed = checkout.mirror.repo.changed_paths(made_on, checkout.commit(), watch)?;
-    for path in &changed {
+    for path in changed.iter().map(Vec::as_slice).chain([ALTERNATES]) {
         if covers(&saved.path.join(TREE), path).to("read a snapshot")? {
             return Ok(None);
         }
@@ -214,14 +244,13 @@ fn update_layer(
     shelf.insert(&name, &entry, bytes, &()).map(Some)
 }
 
+/// Copies the paths, and git's own record of the commit.
 fn copy_paths(base: &View, paths: &[Vec<u8>], layer: &Path, first_id: u32) -> io::Result<u64> {
-    let changed: HashSet<_> = paths.iter().map(|path| &path[..]).collect();
+    let changed: HashSet<_> =
+        paths.iter().map(Vec::as_slice).chain(GIT_STATE.map(str::as_bytes)).collect();
     // In this order a folder comes before what is in it, and the root first.
-    let all: BTreeSet<_> = paths
-        .iter()
-        .flat_map(|path| ancestors(path).chain([&path[..]]))
-        .chain([&b""[..]])
-        .collect();
+    let all: BTreeSet<_> =
+        changed.iter().flat_map(|&path| ancestors(path).chain([path])).chain([&b""[..]]).collect();
     let copy = |path: &[u8]| {
         let target = layer.join(as_path(path));
         if let Some(bytes) = base.at(path, |node| copy_node(&node, &target, first_id))? {

@@ -95,7 +95,9 @@ fn attempts_that_start_together_share_one_checkout() {
     let mirror = &world.mirror;
     let open = || {
         let commit = mirror.pin("HEAD", &Access::default(), &watch()).unwrap();
-        Checkout::open(mirror, &commit, &policy(OPEN), &watch()).unwrap().layers()
+        Checkout::open(mirror, &commit, &policy(OPEN), Default::default(), &watch())
+            .unwrap()
+            .layers()
     };
     let layers = std::thread::scope(|scope| {
         [(); 6].map(|()| scope.spawn(open)).map(|thread| thread.join().unwrap())
@@ -154,7 +156,14 @@ fn a_forged_tree_writes_nothing_outside_the_checkout() {
         let commit = world.sh(&format!(
             "{parts}; git commit-tree -m forged $(printf \"{entries}\" | git mktree)"
         ));
-        Checkout::open(&world.mirror, &world.pin(&commit), &policy(OPEN), &watch()).map(drop)
+        Checkout::open(
+            &world.mirror,
+            &world.pin(&commit),
+            &policy(OPEN),
+            Default::default(),
+            &watch(),
+        )
+        .map(drop)
     };
     // The first makes a whole layer, so each of the others is tried as a delta on it.
     assert!(forge(r"120000 blob $link\ta\n040000 tree $dir\tb\n").is_ok());
@@ -177,7 +186,13 @@ fn a_commit_that_is_too_deep_is_refused_whole_or_as_a_delta() {
     world.checkout(OPEN);
     world.commit(&nest(limits::PATH_DEPTH + 1));
     for baseline in [OPEN, SRC_ONLY] {
-        let opened = Checkout::open(&world.mirror, &world.pin("HEAD"), &policy(baseline), &watch());
+        let opened = Checkout::open(
+            &world.mirror,
+            &world.pin("HEAD"),
+            &policy(baseline),
+            Default::default(),
+            &watch(),
+        );
         assert_says(opened, "more than 64 levels deep");
     }
 }

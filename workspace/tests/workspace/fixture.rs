@@ -166,7 +166,14 @@ impl World {
     }
 
     pub(crate) fn checkout(&self, baseline: &str) -> Checkout {
-        Checkout::open(&self.mirror, &self.pin("HEAD"), &policy(baseline), &watch()).unwrap()
+        Checkout::open(
+            &self.mirror,
+            &self.pin("HEAD"),
+            &policy(baseline),
+            Default::default(),
+            &watch(),
+        )
+        .unwrap()
     }
 
     /// An attempt on `HEAD` that is not mounted yet.

@@ -27,6 +27,7 @@ fn save(attempt: &Attempt, on_default_branch: bool) -> Saved {
     let result = SetupResult {
         upper: upper.as_fd(),
         home: home.as_fd(),
+        image: None,
         first_id: 0,
         credentials: &credentials(),
         on_default_branch,

@@ -68,6 +68,7 @@ pub(super) fn about(story: &Story) -> Markup {
             @if let Some(image) = &receipt.image {
                 dt { "Image" } dd { (line(&image.name)) @if let Some(digest) = &image.digest { " " (short(digest)) } }
             }
+            @if let Some(lock) = receipt.lock { dt { "Lock" } dd { (lock) } }
             @if let Some(setup) = &receipt.setup {
                 dt { "Setup" } dd { .mono { (block(&setup.command)) } span.muted { (wording::setup(setup)) } }
             }

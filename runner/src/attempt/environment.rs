@@ -1,0 +1,30 @@
+//! The baseline's `environment`, with the caller's flags laid over it.
+
+use policy::{Lock, Policy, Workdir};
+
+use crate::Request;
+use crate::error::{Result, invalid};
+
+pub(super) struct Environment {
+    pub(super) lock: Lock,
+    pub(super) setup: Option<String>,
+    pub(super) cache_keys: Vec<String>,
+    pub(super) workdir: Workdir,
+}
+
+impl Environment {
+    pub(super) fn new(request: &Request, policy: &Policy) -> Result<Self> {
+        let declared = policy.declared().clone();
+        let asked_keys = Some(request.cache_keys.clone()).filter(|keys| !keys.is_empty());
+        let environment = Self {
+            lock: request.lock.or(declared.lock).unwrap_or_default(),
+            setup: request.setup.clone().or(declared.setup),
+            cache_keys: asked_keys.unwrap_or(declared.cache_keys),
+            workdir: request.workdir()?.or(declared.workdir).unwrap_or_default(),
+        };
+        if environment.setup.is_none() && !environment.cache_keys.is_empty() {
+            return Err(invalid("a cache key needs a setup command"));
+        }
+        Ok(environment)
+    }
+}
