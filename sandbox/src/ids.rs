@@ -1,13 +1,9 @@
 //! Host uids that belong to one sandbox alone.
 
-use std::fs::{DirBuilder, File};
-use std::os::unix::fs::DirBuilderExt;
-
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::error::{Error, Result, Step};
+use crate::lease::Lease;
 
 /// The uid and gid of a command, as seen inside. Id 0 is the init's, and owns what is locked.
 pub const AGENT_ID: u32 = 1000;
@@ -16,34 +12,24 @@ pub const AGENT_ID: u32 = 1000;
 const FIRST: u32 = 0x7000_0000;
 const WIDTH: u32 = 1024;
 const SLOTS: u32 = 1 << 16;
-/// Not in the state directory: runners with different state must not share uids either.
-const FOLDER: &str = "/run/runnerd";
 
 /// A lease on a range of host uids and gids. The kernel ends it when the holder dies.
 #[derive(Debug)]
 pub struct Ids {
     base: u32,
-    _lock: File,
+    _lease: Lease,
 }
 
 impl Ids {
     /// Takes a range that no other sandbox on this host holds.
     pub fn lease() -> Result<Self> {
-        let path = format!("{FOLDER}/ids.lock");
-        let lock = DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(FOLDER)
-            .and_then(|()| File::options().create(true).append(true).open(&path))
-            .step(format_args!("open {path}"))?;
+        let lease = Lease::open("ids.lock")?;
         let mut random = [0; 4];
         getrandom(&mut random, GetRandomFlags::empty()).step("pick host uids")?;
         let start = u32::from_ne_bytes(random) % SLOTS;
         for slot in (start..SLOTS).chain(0..start) {
-            match fcntl(&lock, FcntlArg::F_OFD_SETLK(&byte(slot))) {
-                Ok(_) => return Ok(Self { base: FIRST + slot * WIDTH, _lock: lock }),
-                Err(Errno::EAGAIN | Errno::EACCES) => {}
-                Err(cause) => return Err(cause).step(format_args!("lock {path}")),
+            if lease.take(slot)? {
+                return Ok(Self { base: FIRST + slot * WIDTH, _lease: lease });
             }
         }
         Err(Error(format!("all {SLOTS} ranges of host uids are in use")))
@@ -62,15 +48,5 @@ impl Ids {
     /// The host id of a jailed helper. It is not mapped into the sandbox.
     pub(crate) fn helper(&self) -> u32 {
         self.base + WIDTH - 1
-    }
-}
-
-fn byte(offset: u32) -> libc::flock {
-    libc::flock {
-        l_type: libc::F_WRLCK as _,
-        l_whence: libc::SEEK_SET as _,
-        l_start: offset.into(),
-        l_len: 1,
-        l_pid: 0,
     }
 }

@@ -7,16 +7,19 @@
 //! [`enter_jail`] for its role before any thread starts. Every mount lives in a namespace that
 //! dies with its process, and every process ends when root's end of its control socket closes.
 
+mod affinity;
 mod cgroup;
 mod channel;
 mod disk;
 mod error;
 mod ids;
 mod inside;
+mod lease;
 mod network;
 mod plan;
 mod process;
 mod protocol;
+mod redirect;
 mod seccomp;
 mod sys;
 
@@ -24,7 +27,8 @@ pub use cgroup::{Cgroup, Cgroups, Frozen, Limits};
 pub use disk::Disk;
 pub use error::Error;
 pub use ids::{AGENT_ID, Ids};
-pub use inside::{enter_jail, init_main};
+pub use inside::{HOSTNAME, enter_jail, init_main};
 pub use network::Network;
 pub use plan::{Command, Exit, Layer, Mount, Overlay};
 pub use process::{Confinement, INIT_ROLE, Jail, Job, Sandbox};
+pub use redirect::Redirect;

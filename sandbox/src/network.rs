@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4};
 use std::os::fd::{AsFd, BorrowedFd};
 
 use nix::sched::{CloneFlags, setns, unshare};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 use crate::error::{Result, Step};
-use crate::sys;
+use crate::{Redirect, sys};
 
 /// The namespace. It lives as long as this value, a socket or a process in it.
 #[derive(Debug)]
@@ -36,6 +36,8 @@ impl Network {
             // Loopback has no congestion, and a host's BBR would pace it with a timer for each packet.
             // Where /proc/sys is read-only the host's choice stays, which is only slower.
             let _ = std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno");
+            // As in a container, any user may listen on any port.
+            let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
             File::open("/proc/thread-self/ns/net").map(Self)
         })
         .step("make a network namespace")
@@ -48,6 +50,12 @@ impl Network {
             bind()
         })
         .step("listen inside the sandbox")
+    }
+
+    /// Gives `listener`, which is inside, the TCP connections to `from`'s port on every address of
+    /// its /16. That port stays free for others to bind.
+    pub fn redirect(&self, from: SocketAddrV4, listener: BorrowedFd<'_>) -> Result<Redirect> {
+        Redirect::new(self.namespace(), from, listener).step("load a BPF sk_lookup program")
     }
 
     pub(crate) fn namespace(&self) -> BorrowedFd<'_> {

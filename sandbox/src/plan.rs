@@ -21,6 +21,9 @@ pub enum Mount {
     Scratch { folder: PathBuf, at: PathBuf },
     /// An overlay. With no place it is mounted for root's eyes only.
     Overlay { overlay: Overlay, at: Option<PathBuf> },
+    /// An overlay of a whole root file system, of which only `paths` show, each at its own place.
+    /// No link is followed on the way to one.
+    Image { overlay: Overlay, paths: Vec<PathBuf> },
 }
 
 /// The layers of an overlay.

@@ -17,7 +17,7 @@ use crate::cgroup::{Cgroup, Member};
 use crate::error::{Result, Step};
 use crate::network::on_own_thread;
 use crate::plan::{Command, Exit, Mount};
-use crate::protocol::{Build, Built, Ended, Run};
+use crate::protocol::{Build, Built, Ended, Order};
 use crate::{Disk, Ids, Network, channel};
 
 /// The first argument with which the binary must call [`init_main`](crate::init_main).
@@ -54,6 +54,8 @@ impl Sandbox {
         let build = Build {
             host_id: within.ids.base(),
             cgroups: within.cgroup.doors(Member::Sandbox),
+            cgroup_views: within.cgroup.views(),
+            cpus: within.cgroup.affinity.cpus.clone(),
             joins_network: true,
             disk: Some(disk.device().to_owned()),
             mounts,
@@ -68,7 +70,7 @@ impl Sandbox {
         // Opening /dev/stderr checks the pipe's owner.
         std::os::unix::fs::fchown(&writer, Some(self.agent), None).step("hand over the pipe")?;
         let job = self.jobs.fetch_add(1, Ordering::Relaxed);
-        channel::send(&self.process.control, &Run { job, command }, &[writer.as_fd()])
+        channel::send(&self.process.control, &Order::Run { job, command }, &[writer.as_fd()])
             .step("reach the sandbox's init")?;
         Ok((Job(job), output))
     }
@@ -83,6 +85,12 @@ impl Sandbox {
         }
         let (Ended { job, exit }, _) = channel::receive(&self.process.control).step(step)?;
         Ok(Some((Job(job), exit)))
+    }
+
+    /// Sends SIGTERM to every process. The init exits after the last, so [`Sandbox::wait`] fails.
+    pub fn terminate(&self) {
+        // This fails only if the init is dead, and then so are the others.
+        let _ = channel::send(&self.process.control, &Order::Terminate, &[]);
     }
 
     /// Returns when every process of the sandbox is dead. It must not be frozen.
@@ -107,6 +115,8 @@ impl Jail {
         let build = Build {
             host_id: within.ids.helper(),
             cgroups: within.cgroup.doors(Member::Helper),
+            cgroup_views: Vec::new(),
+            cpus: Vec::new(),
             joins_network: network.is_some(),
             disk: None,
             mounts,

@@ -1,12 +1,13 @@
 //! All that root and a confined process say to each other.
 //!
 //! Root sends [`Build`] and gets [`Built`]. A jailed helper then speaks its own protocol on the
-//! socket. An init takes any number of [`Run`]s and answers each with one [`Ended`].
+//! socket. An init takes any number of [`Order`]s, and sends one [`Ended`] for each command.
 
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::cgroup::View;
 use crate::error::Error;
 use crate::plan::{Command, Exit, Mount};
 
@@ -17,20 +18,25 @@ pub(crate) struct Build {
     pub(crate) host_id: u32,
     /// Files that move their writer into a cgroup.
     pub(crate) cgroups: Vec<PathBuf>,
+    /// What it sees of them.
+    pub(crate) cgroup_views: Vec<View>,
+    /// Its affinity. Empty keeps the runner's.
+    pub(crate) cpus: Vec<usize>,
     pub(crate) joins_network: bool,
     /// The block device of the scratch disk.
     pub(crate) disk: Option<PathBuf>,
     pub(crate) mounts: Vec<Mount>,
 }
 
-/// Carries the root of each overlay, in the order of the mounts.
+/// Carries the root of each [`Mount::Overlay`], in the order of the mounts.
 pub(crate) type Built = Result<(), Error>;
 
-/// Carries the command's output pipe.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Run {
-    pub(crate) job: u32,
-    pub(crate) command: Command,
+pub(crate) enum Order {
+    /// Carries the command's output pipe.
+    Run { job: u32, command: Command },
+    /// Send SIGTERM to every process, and exit when the last has.
+    Terminate,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr};
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use linux_raw_sys::loop_device::{
     LO_FLAGS_AUTOCLEAR, LOOP_CONFIGURE, LOOP_CTL_GET_FREE, loop_config,
@@ -136,4 +136,75 @@ pub(crate) fn drop_bounding_capability(number: u8) -> nix::Result<bool> {
         Err(Errno::EINVAL) => Ok(false),
         result => result.map(|_| true),
     }
+}
+
+/// `struct bpf_insn`.
+#[repr(C)]
+pub(crate) struct Instruction {
+    pub(crate) code: u8,
+    pub(crate) registers: u8,
+    pub(crate) offset: i16,
+    pub(crate) value: i32,
+}
+
+const BPF_SK_LOOKUP: u32 = 36;
+
+/// A `BPF_MAP_TYPE_SOCKMAP` that holds `socket` at key 0.
+pub(crate) fn bpf_socket_map(socket: BorrowedFd<'_>) -> io::Result<OwnedFd> {
+    const MAP_CREATE: i32 = 0;
+    const MAP_UPDATE_ELEM: i32 = 2;
+    const SOCKMAP: u32 = 15;
+    // SAFETY: the type, the sizes of a key and a value, and the length are no addresses, and the
+    // command returns a new descriptor.
+    let map = unsafe { OwnedFd::from_raw_fd(bpf(MAP_CREATE, &[SOCKMAP, 4, 8, 1])?) };
+    let (key, value) = (0_u32, socket.as_raw_fd() as u64);
+    let update = [map.as_raw_fd() as u64, &raw const key as u64, &raw const value as u64];
+    // SAFETY: the key and the value have the map's sizes, and outlive the call.
+    unsafe { bpf(MAP_UPDATE_ELEM, &update) }?;
+    Ok(map)
+}
+
+/// Has the kernel verify and compile a `BPF_PROG_TYPE_SK_LOOKUP`.
+pub(crate) fn bpf_load_sk_lookup(program: &[Instruction]) -> io::Result<OwnedFd> {
+    const PROG_LOAD: i32 = 5;
+    #[repr(C)]
+    struct Load {
+        kind: u32,
+        length: u32,
+        instructions: u64,
+        license: u64,
+        unused: [u32; 11],
+        attach_type: u32,
+    }
+    let load = Load {
+        kind: 30,
+        length: program.len() as u32,
+        instructions: program.as_ptr() as u64,
+        license: c"".as_ptr() as u64,
+        unused: [0; 11],
+        attach_type: BPF_SK_LOOKUP,
+    };
+    // SAFETY: the instructions and the text outlive the call, which returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(bpf(PROG_LOAD, &load)?) })
+}
+
+/// Runs `program` in a network namespace until the descriptor that is returned is closed.
+pub(crate) fn bpf_attach_sk_lookup(
+    program: BorrowedFd<'_>,
+    namespace: BorrowedFd<'_>,
+) -> io::Result<OwnedFd> {
+    const LINK_CREATE: i32 = 28;
+    let link = [program.as_raw_fd() as u32, namespace.as_raw_fd() as u32, BPF_SK_LOOKUP, 0];
+    // SAFETY: the fields are no addresses, and the command returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(bpf(LINK_CREATE, &link)?) })
+}
+
+/// # Safety
+///
+/// `attributes` is the start of the command's `bpf_attr`, and each address in it is valid.
+unsafe fn bpf<T>(command: i32, attributes: &T) -> io::Result<i32> {
+    let (address, size) = (std::ptr::from_ref(attributes), size_of::<T>());
+    // SAFETY: the kernel reads `size` bytes, and takes the rest of the union for zero.
+    let result = unsafe { libc::syscall(libc::SYS_bpf, command, address, size) };
+    Ok(Errno::result(result)? as i32)
 }

@@ -65,7 +65,7 @@ fn pip() {
 }
 
 /// The folder that holds a program's `bin`, wherever the developer installed it.
-fn prefix_of(program: &str) -> String {
+pub(crate) fn prefix_of(program: &str) -> String {
     let folders = std::env::var_os("PATH").unwrap();
     let found = std::env::split_paths(&folders)
         .map(|folder| folder.join(program))

@@ -24,7 +24,7 @@ fn a_probe_finds_inside_none_of_what_it_finds_outside() {
         host.path("sockets"),
         repo.path().into(),
         "/root".into(),
-        "/sys/fs/cgroup".into(),
+        "/sys/kernel".into(),
     ];
     let probe = format!(
         "exec python3 {} {} host {}",

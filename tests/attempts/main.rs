@@ -14,6 +14,7 @@ mod ordinary;
 mod policies;
 mod services;
 mod setup;
+mod sizing;
 mod sources;
 mod tools;
 

@@ -70,6 +70,15 @@ the_disk_is_limited() {
         receipt '.outcome == "no_change" and met("limits.disk")'
 }
 
+the_sandbox_reads_its_limits_and_sees_no_other_group() {
+    # shellcheck disable=SC2016
+    attempt 'set -ex; cd /sys/fs/cgroup; grep -x 0::/ /proc/self/cgroup
+             grep -x 100663296 memory.max; grep -x 40 pids.max; grep -x "50000 100000" cpu.max
+             grep " / /sys/fs/cgroup ro,.* cgroup2 " /proc/self/mountinfo
+             [ -z "$(find . -mindepth 1 -type d -o -writable)" ]' |
+        receipt '.outcome == "no_change"'
+}
+
 a_check_freezes_the_sandbox_and_thaws_it() {
     attempt 'sleep 2; echo edit >>file; attempt check && attempt check && attempt check' >/tmp/frozen.json &
     eventually a_sandbox_is_running
@@ -94,5 +103,6 @@ check_limits() {
     check processes_are_limited
     check the_cpu_is_limited
     check the_disk_is_limited
+    check the_sandbox_reads_its_limits_and_sees_no_other_group
     check a_check_freezes_the_sandbox_and_thaws_it
 }

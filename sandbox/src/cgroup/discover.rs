@@ -3,11 +3,11 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Folders, unified};
+use super::{Cgroups, Folders, View, unified};
 use crate::error::{Error, Result, Step};
 
 /// A hybrid host keeps its controllers on v1, so it counts as v1.
-pub(super) fn folders() -> Result<Folders> {
+pub(super) fn cgroups() -> Result<Cgroups> {
     let mounts = fs::read("/proc/self/mountinfo").step("read the mount table")?;
     let mounts = String::from_utf8_lossy(&mounts);
     let find = |controller| {
@@ -20,12 +20,18 @@ pub(super) fn folders() -> Result<Folders> {
         })
     };
     let v1 = |controller| find(Some(controller)).map(|group| group.folder);
-    match v1("memory") {
-        Ok(memory) => {
-            Ok(Folders::V1 { memory, pids: v1("pids")?, cpu: v1("cpu")?, freezer: v1("freezer")? })
-        }
-        Err(_) => unified::parent(|| find(None)).map(Folders::V2),
-    }
+    let Ok(memory) = v1("memory") else {
+        let folders = Folders::V2(unified::parent(|| find(None))?);
+        return Ok(Cgroups { folders, covered: Vec::new() });
+    };
+    let folders =
+        Folders::V1 { memory, pids: v1("pids")?, cpu: v1("cpu")?, freezer: v1("freezer")? };
+    // The JVM ignores every limit unless the mount table lists these two as well.
+    let covered = ["cpuacct", "cpuset"].into_iter().filter_map(|name| {
+        let source = v1(name).ok().filter(|source| !folders.all().contains(&source.as_path()))?;
+        Some(View { source, name: name.into(), covered: true })
+    });
+    Ok(Cgroups { covered: covered.collect(), folders })
 }
 
 #[derive(Debug, PartialEq)]

@@ -8,6 +8,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
+use crate::affinity::Affinity;
 use crate::error::{Error, Result, Step};
 
 const PREFIX: &str = "runnerd-";
@@ -26,7 +29,20 @@ pub struct Limits {
 
 /// Where this process makes its groups.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Cgroups(Folders);
+pub struct Cgroups {
+    folders: Folders,
+    /// The same in every sandbox.
+    covered: Vec<View>,
+}
+
+/// A folder of the host's cgroups, to be mounted read-only at `/sys/fs/cgroup/NAME`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct View {
+    pub(crate) source: PathBuf,
+    pub(crate) name: String,
+    /// It is not the sandbox's own, so it is in the mount table and an empty folder hides it.
+    pub(crate) covered: bool,
+}
 
 #[derive(Debug, Clone, PartialEq)]
 enum Folders {
@@ -69,12 +85,12 @@ impl Folders {
 impl Cgroups {
     /// Finds the controllers. On v2 this may move the process, so call it before starting others.
     pub fn prepare() -> Result<Self> {
-        discover::folders().map(Self)
+        discover::cgroups()
     }
 
     /// "v1" or "v2".
     pub fn version(&self) -> &'static str {
-        match self.0 {
+        match self.folders {
             Folders::V1 { .. } => "v1",
             Folders::V2(_) => "v2",
         }
@@ -82,7 +98,12 @@ impl Cgroups {
 
     /// Makes a group, which is removed when the value is dropped.
     pub fn create(&self, name: &str, limits: Limits) -> Result<Cgroup> {
-        let mut group = Cgroup { folders: self.0.join(&format!("{PREFIX}{name}")), locks: vec![] };
+        let mut group = Cgroup {
+            folders: self.folders.join(&format!("{PREFIX}{name}")),
+            covered: self.covered.clone(),
+            affinity: Affinity::lease(limits.cpus.ceil() as usize)?,
+            locks: vec![],
+        };
         for folder in group.folders.all() {
             let lock = make_locked(folder).step(format_args!("make {}", folder.display()))?;
             group.locks.push(lock);
@@ -94,7 +115,7 @@ impl Cgroups {
     /// Removes the groups whose runner is dead.
     pub fn sweep(&self) {
         let mut dead = Vec::new();
-        for parent in self.0.all() {
+        for parent in self.folders.all() {
             let Ok(guard) = File::open(parent) else { continue };
             let Ok(entries) = guard.lock().and_then(|()| fs::read_dir(parent)) else { continue };
             for entry in entries.flatten() {
@@ -126,6 +147,8 @@ fn make_locked(folder: &Path) -> std::io::Result<File> {
 #[derive(Debug)]
 pub struct Cgroup {
     folders: Folders,
+    covered: Vec<View>,
+    pub(crate) affinity: Affinity,
     locks: Vec<File>,
 }
 
@@ -144,12 +167,17 @@ impl Cgroup {
                 }
             }
             Folders::V2(folder) => {
-                set(folder, "memory.max", limits.memory)?;
-                forbid_swap(folder, "memory.swap.max", 0)?;
-                set(folder, "pids.max", limits.pids)?;
-                set(folder, "cpu.max", format_args!("{quota} {CPU_PERIOD}"))?;
-                LEAVES.iter().try_for_each(|leaf| {
-                    fs::create_dir(folder.join(leaf)).step(format_args!("make the {leaf} cgroup"))
+                unified::hand_out(folder)?;
+                for leaf in LEAVES {
+                    fs::create_dir(folder.join(leaf))
+                        .step(format_args!("make the {leaf} cgroup"))?;
+                }
+                // The sandbox sees only its leaf, so the leaf states the limits again.
+                [folder, &folder.join(LEAVES[0])].into_iter().try_for_each(|folder| {
+                    set(folder, "memory.max", limits.memory)?;
+                    forbid_swap(folder, "memory.swap.max", 0)?;
+                    set(folder, "pids.max", limits.pids)?;
+                    set(folder, "cpu.max", format_args!("{quota} {CPU_PERIOD}"))
                 })
             }
         }
@@ -168,6 +196,18 @@ impl Cgroup {
         }
     }
 
+    /// What a sandbox sees of its groups.
+    pub(crate) fn views(&self) -> Vec<View> {
+        let own = match &self.folders {
+            Folders::V1 { memory, pids, cpu, .. } => {
+                vec![("memory", memory.clone()), ("pids", pids.clone()), ("cpu", cpu.clone())]
+            }
+            Folders::V2(folder) => vec![("", folder.join(LEAVES[0]))],
+        };
+        let view = |(name, source): (&str, _)| View { source, name: name.into(), covered: false };
+        own.into_iter().map(view).chain(self.covered.clone()).collect()
+    }
+
     /// How many processes the kernel has killed at the memory limit.
     pub fn memory_kills(&self) -> u64 {
         match &self.folders {
@@ -178,8 +218,14 @@ impl Cgroup {
 
     /// How many forks the kernel has refused at the process limit.
     pub fn refused_forks(&self) -> u64 {
-        let (Folders::V1 { pids: folder, .. } | Folders::V2(folder)) = &self.folders;
-        counter(&folder.join("pids.events"), "max")
+        let refused = |folder: &Path| counter(&folder.join("pids.events"), "max");
+        match &self.folders {
+            Folders::V1 { pids, .. } => refused(pids),
+            // Older kernels count a refusal only in the group of the process that forked.
+            Folders::V2(folder) => {
+                refused(folder).max(LEAVES.iter().map(|leaf| refused(&folder.join(leaf))).sum())
+            }
+        }
     }
 
     /// Stops every process of the sandbox until the guard is dropped.

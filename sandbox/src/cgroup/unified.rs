@@ -54,7 +54,7 @@ fn missing_controller(group: &Path) -> Option<&'static str> {
 }
 
 /// The kernel's own words for the two usual failures are "no such file" and "busy".
-fn hand_out(group: &Path) -> Result<()> {
+pub(super) fn hand_out(group: &Path) -> Result<()> {
     let shown = group.display();
     if let Some(name) = missing_controller(group) {
         return Err(Error(format!(

@@ -18,9 +18,9 @@ use crate::{AGENT_ID, sys};
 
 /// Enough to write, replace and delete files that id 0 owns.
 const UNLOCKED: [Capability; 2] = [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER];
-/// What the init needs to start a command.
-const SPAWNING: [Capability; 3] =
-    [Capability::CAP_SETUID, Capability::CAP_SETGID, Capability::CAP_SETPCAP];
+/// What the init needs to start a command, and to signal it.
+const SPAWNING: [Capability; 4] =
+    [Capability::CAP_SETUID, Capability::CAP_SETGID, Capability::CAP_SETPCAP, Capability::CAP_KILL];
 
 /// Makes a user namespace whose id 0 is `base` on the host. `proc` shows our PID namespace.
 pub(super) fn user_namespace(proc: &Path, base: u32) -> Result<File> {

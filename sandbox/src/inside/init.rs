@@ -7,43 +7,66 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
 
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::Pid;
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
+use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{WaitOptions, wait};
 
 use super::identity;
 use crate::channel;
 use crate::plan::{Command, Exit};
-use crate::protocol::{Ended, Run};
+use crate::protocol::{Ended, Order};
+
+/// Of the PID namespace, but for its init.
+const EVERY_PROCESS: Pid = Pid::from_raw(-1);
 
 pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_block()?;
     let children = SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC)?;
-    let mut jobs = HashMap::new();
+    let (mut jobs, mut terminating) = (HashMap::new(), false);
     loop {
         let mut ready =
             [PollFd::new(control, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
         retry_on_intr(|| poll(&mut ready, None))?;
         let [ordered, orphaned] = ready.map(|source| !source.revents().is_empty());
         if ordered {
-            let (Run { job, command }, mut output) = channel::receive(control)?;
-            match spawn(command, output.remove(0)) {
-                Ok(pid) => drop(jobs.insert(pid, job)),
-                Err(exit) => channel::send(control, &Ended { job, exit }, &[])?,
+            match channel::receive(control)? {
+                (Order::Run { job, command }, mut output) => match spawn(command, output.remove(0))
+                {
+                    Ok(pid) => drop(jobs.insert(pid, job)),
+                    Err(exit) => channel::send(control, &Ended { job, exit }, &[])?,
+                },
+                (Order::Terminate, _) => {
+                    terminating = true;
+                    // A stopped process runs no handler. Both fail only if no process is left.
+                    let _ = kill(EVERY_PROCESS, Signal::SIGTERM);
+                    let _ = kill(EVERY_PROCESS, Signal::SIGCONT);
+                }
             }
         }
         if orphaned {
             children.read_signal()?;
-            while let Ok(Some((pid, status))) = wait(WaitOptions::NOHANG) {
-                let Some(job) = jobs.remove(&pid.as_raw_pid().cast_unsigned()) else { continue };
-                let signal = status.terminating_signal().map(|signal| 128 + signal);
-                let exit = Exit::Status(status.exit_status().or(signal).unwrap_or(-1));
-                channel::send(control, &Ended { job, exit }, &[])?;
-            }
         }
+        if !reap(control, &mut jobs)? && terminating {
+            return Ok(());
+        }
+    }
+}
+
+/// Reports the commands that have ended. Returns whether any process is left.
+fn reap(control: &UnixStream, jobs: &mut HashMap<u32, u32>) -> io::Result<bool> {
+    loop {
+        let (pid, status) = match wait(WaitOptions::NOHANG) {
+            Ok(Some(ended)) => ended,
+            none => return Ok(!matches!(none, Err(Errno::CHILD))),
+        };
+        let Some(job) = jobs.remove(&pid.as_raw_pid().cast_unsigned()) else { continue };
+        let signal = status.terminating_signal().map(|signal| 128 + signal);
+        let exit = Exit::Status(status.exit_status().or(signal).unwrap_or(-1));
+        channel::send(control, &Ended { job, exit }, &[])?;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The confined side: from a fresh root process to an init or a jailed helper, in kernel order.
 
+mod cgroupfs;
 mod devices;
 mod identity;
 mod init;
@@ -10,24 +11,31 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use nix::sched::{CloneFlags, setns, unshare};
+use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
 use crate::error::{Result, Step};
 use crate::protocol::{Build, Built};
-use crate::{channel, seccomp, sys};
+use crate::{affinity, channel, seccomp, sys};
+
+/// What every sandbox calls itself.
+pub const HOSTNAME: &str = "sandbox";
 
 /// The whole life of a sandbox's init.
 pub fn init_main() -> ExitCode {
     let confined = confine(|build| {
-        nix::unistd::sethostname("sandbox").step("set the host name")?;
+        nix::unistd::sethostname(HOSTNAME).step("set the host name")?;
+        let cgroups = cgroupfs::detach(&build.cgroup_views)?;
         let stage = root::Stage::new()?;
         let users = identity::user_namespace(&stage.mount_proc()?, build.host_id)?;
         let trees = stage.gather(build, Some(users.as_fd()))?;
         stage.pivot()?;
         devices::populate()?;
-        let overlays = root::furnish(&build.mounts, trees)?;
+        cgroupfs::attach(&build.cgroup_views, cgroups)?;
+        let overlays = root::furnish(build, trees)?;
         identity::become_init(users)?;
         seccomp::confine_sandbox()?;
+        affinity::apply(&build.cpus)?;
         Ok(overlays)
     });
     match confined.map(|(control, _)| init::serve(&control)) {
@@ -43,7 +51,7 @@ pub fn enter_jail() -> Option<(UnixStream, Vec<OwnedFd>)> {
         let stage = root::Stage::new()?;
         let trees = stage.gather(build, None)?;
         stage.pivot()?;
-        root::furnish(&build.mounts, trees)?;
+        root::furnish(build, trees)?;
         identity::become_helper(build.host_id)?;
         seccomp::confine_helper()?;
         Ok(Vec::new())
@@ -79,6 +87,9 @@ fn isolate(build: &Build, network: Option<OwnedFd>) -> Result<()> {
         | CloneFlags::CLONE_NEWUTS
         | CloneFlags::CLONE_NEWCGROUP;
     unshare(namespaces).step("make mount, IPC, UTS and cgroup namespaces")?;
+    // Before any is copied: a mount on the copy of a shared one would show on the host too.
+    mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .step("make the mounts private")?;
     nix::unistd::setsid().step("leave the caller's terminal")?;
     setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) })
         .step("turn off core dumps")?;

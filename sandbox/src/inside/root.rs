@@ -6,15 +6,15 @@
 use std::fs;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{OpenOptionsExt, lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use rustix::fs::{CWD, FileType, Mode, OFlags};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2};
 use rustix::mount::{
-    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
-    OpenTreeFlags, UnmountFlags, fsconfig_create, fsconfig_set_flag, fsconfig_set_string, fsmount,
-    fsopen, mount, mount_change, move_mount, open_tree, unmount,
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags,
+    UnmountFlags, fsconfig_create, fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, mount,
+    move_mount, open_tree, unmount,
 };
 
 use crate::error::{Result, Step};
@@ -24,15 +24,13 @@ use crate::{disk, sys};
 
 /// Present wherever cgroups are, and never a source.
 const STAGE: &str = "/sys/fs";
-const READ_ONLY: u64 = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+pub(super) const READ_ONLY: u64 = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 
 /// The working directory while the host's files are still in view: `root`, `disk` and layers.
 pub(super) struct Stage;
 
 impl Stage {
     pub(super) fn new() -> Result<Self> {
-        let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-        mount_change("/", private).step("make the mounts private")?;
         let tmpfs = |at| mount("tmpfs", at, "tmpfs", MountFlags::NOSUID, c"mode=755");
         tmpfs(STAGE)
             .and_then(|()| rustix::process::chdir(STAGE))
@@ -52,30 +50,41 @@ impl Stage {
         Ok(at)
     }
 
-    /// The detached mount of each entry that has one.
+    /// The detached mounts of each entry.
     pub(super) fn gather(
         &self,
         build: &Build,
         users: Option<BorrowedFd<'_>>,
-    ) -> Result<Vec<Option<OwnedFd>>> {
+    ) -> Result<Vec<Vec<OwnedFd>>> {
         if let Some(device) = &build.disk {
             let disk = disk::mount(device).step("mount the scratch disk")?;
             attach(disk.as_fd(), Path::new("disk")).step("attach the scratch disk")?;
         }
-        let tree = |(index, entry): (usize, &Mount)| match entry {
-            Mount::ReadOnly { source, .. } => copy_tree(source, READ_ONLY, None)
-                .map(Some)
-                .step(format_args!("show {}", source.display())),
-            Mount::Scratch { folder, .. } => copy_tree(&on_disk(folder), MOUNT_ATTR_NOSUID, None)
-                .map(Some)
-                .step(format_args!("mount the scratch folder {}", folder.display())),
-            Mount::Overlay { overlay, .. } => mount_overlay(index, overlay, users).map(Some).step(
+        let layered = |index, overlay| {
+            mount_overlay(index, overlay, users).step(
                 "mount an overlay with idmapped layers (it takes Linux 5.19, and a state_dir on \
                  ext4, XFS or Btrfs)",
-            ),
-            Mount::Link { .. } | Mount::File { .. } | Mount::Hidden { .. } => Ok(None),
+            )
         };
-        build.mounts.iter().enumerate().map(tree).collect()
+        let mut trees = Vec::new();
+        for (index, entry) in build.mounts.iter().enumerate() {
+            trees.push(match entry {
+                Mount::ReadOnly { source, .. } => vec![
+                    copy_tree(source, READ_ONLY, None)
+                        .step(format_args!("show {}", source.display()))?,
+                ],
+                Mount::Scratch { folder, .. } => vec![
+                    copy_tree(&on_disk(folder), MOUNT_ATTR_NOSUID, None)
+                        .step(format_args!("mount the scratch folder {}", folder.display()))?,
+                ],
+                Mount::Overlay { overlay, .. } => vec![layered(index, overlay)?],
+                Mount::Image { overlay, paths } => {
+                    copy_parts(index, layered(index, overlay)?, paths)?
+                }
+                Mount::Link { .. } | Mount::File { .. } | Mount::Hidden { .. } => Vec::new(),
+            });
+        }
+        Ok(trees)
     }
 
     pub(super) fn pivot(self) -> Result<()> {
@@ -88,14 +97,17 @@ impl Stage {
 }
 
 /// Puts every entry in its place, makes the root read-only, and returns the overlays' roots.
-pub(super) fn furnish(mounts: &[Mount], trees: Vec<Option<OwnedFd>>) -> Result<Vec<OwnedFd>> {
+pub(super) fn furnish(build: &Build, trees: Vec<Vec<OwnedFd>>) -> Result<Vec<OwnedFd>> {
     let mut overlays = Vec::new();
-    for (entry, tree) in mounts.iter().zip(trees) {
-        if let Some(at) = place_of(entry) {
-            place(entry, at, tree.as_ref()).step(format_args!("make {}", at.display()))?;
+    for (entry, trees) in build.mounts.iter().zip(trees) {
+        if let Mount::Overlay { at: Some(at), .. } = entry {
+            make_folders(at, build.host_id).step(format_args!("make {}", at.display()))?;
         }
-        if let (Mount::Overlay { .. }, Some(tree)) = (entry, tree) {
-            overlays.push(tree);
+        for (index, at) in places_of(entry).iter().enumerate() {
+            place(entry, at, trees.get(index)).step(format_args!("make {}", at.display()))?;
+        }
+        if let Mount::Overlay { .. } = entry {
+            overlays.extend(trees);
         }
     }
     fs::File::open("/")
@@ -104,14 +116,23 @@ pub(super) fn furnish(mounts: &[Mount], trees: Vec<Option<OwnedFd>>) -> Result<V
     Ok(overlays)
 }
 
-fn place_of(entry: &Mount) -> Option<&Path> {
+/// They may be made in an image's overlay, where they should be its root's like their neighbours.
+fn make_folders(path: &Path, owner: u32) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
+    make_folders(parent, owner)?;
+    fs::create_dir(path)?;
+    lchown(path, Some(owner), Some(owner))
+}
+
+fn places_of(entry: &Mount) -> &[PathBuf] {
     match entry {
         Mount::ReadOnly { at, .. }
         | Mount::Link { at, .. }
         | Mount::File { at, .. }
         | Mount::Hidden { at }
-        | Mount::Scratch { at, .. } => Some(at),
-        Mount::Overlay { at, .. } => at.as_deref(),
+        | Mount::Scratch { at, .. } => std::slice::from_ref(at),
+        Mount::Overlay { at, .. } => at.as_slice(),
+        Mount::Image { paths, .. } => paths,
     }
 }
 
@@ -124,15 +145,24 @@ fn place(entry: &Mount, at: &Path, tree: Option<&OwnedFd>) -> io::Result<()> {
             let mut file = fs::File::options().write(true).create_new(true).mode(*mode).open(at)?;
             file.write_all(text.as_bytes())
         }
-        _ => Ok(mount("tmpfs", at, "tmpfs", MountFlags::RDONLY, c"mode=755")?),
+        _ => cover(at),
     }
+}
+
+/// Puts an empty, read-only folder over `at`.
+pub(super) fn cover(at: &Path) -> io::Result<()> {
+    Ok(mount("tmpfs", at, "tmpfs", MountFlags::RDONLY, c"mode=755")?)
 }
 
 fn on_disk(folder: &Path) -> PathBuf {
     Path::new("disk").join(disk::TOP).join(folder)
 }
 
-fn copy_tree(source: &Path, flags: u64, users: Option<BorrowedFd<'_>>) -> io::Result<OwnedFd> {
+pub(super) fn copy_tree(
+    source: &Path,
+    flags: u64,
+    users: Option<BorrowedFd<'_>>,
+) -> io::Result<OwnedFd> {
     let how = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE;
@@ -141,7 +171,23 @@ fn copy_tree(source: &Path, flags: u64, users: Option<BorrowedFd<'_>>) -> io::Re
     Ok(tree)
 }
 
-fn attach(tree: BorrowedFd<'_>, at: &Path) -> io::Result<()> {
+/// The host's files are still in view, and an upper layer may have put a link at any path.
+fn copy_parts(index: usize, whole: OwnedFd, paths: &[PathBuf]) -> Result<Vec<OwnedFd>> {
+    // Older kernels copy only from a mount that is attached.
+    attach(whole.as_fd(), Path::new(&index.to_string())).step("attach the image")?;
+    let copy = |path: &PathBuf| {
+        let resolve = ResolveFlags::IN_ROOT | ResolveFlags::NO_SYMLINKS;
+        let how = OpenTreeFlags::OPEN_TREE_CLONE
+            | OpenTreeFlags::OPEN_TREE_CLOEXEC
+            | OpenTreeFlags::AT_EMPTY_PATH;
+        openat2(&whole, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve)
+            .and_then(|part| open_tree(part, "", how))
+            .step(format_args!("show {} of the image", path.display()))
+    };
+    paths.iter().map(copy).collect()
+}
+
+pub(super) fn attach(tree: BorrowedFd<'_>, at: &Path) -> io::Result<()> {
     if !at.exists() {
         match FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode) {
             FileType::Directory => fs::create_dir(at)?,

@@ -90,6 +90,10 @@ pub(super) const LEGACY: &[i64] = &[
 #[cfg(not(target_arch = "x86_64"))]
 pub(super) const LEGACY: &[i64] = &[];
 
+/// Calls that succeed and do nothing. They would flush the host's disks, and nothing that a sandbox
+/// writes has to survive a power cut.
+pub(super) const IGNORED: &[i64] = &[SYS_sync, SYS_syncfs];
+
 /// Calls that answer EPERM, so that a program says "not permitted" and not "not implemented".
 #[rustfmt::skip]
 pub(super) const REFUSED: &[i64] = &[

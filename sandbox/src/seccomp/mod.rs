@@ -22,24 +22,24 @@ const AUDIT_ARCH: u32 = 0xc000_00b7;
 
 /// Confines an init and all that it starts.
 pub(crate) fn confine_sandbox() -> Result<()> {
-    confine(&[calls::BASIC, calls::ORDINARY, calls::LEGACY].concat())
+    confine(&[calls::BASIC, calls::ORDINARY, calls::LEGACY].concat(), calls::IGNORED)
 }
 
 /// Confines a helper: it can neither start a process nor change a file.
 pub(crate) fn confine_helper() -> Result<()> {
-    confine(calls::BASIC)
+    confine(calls::BASIC, &[])
 }
 
 /// Loading a filter sets `no_new_privs`. Of two answers, the later filter's is given.
-fn confine(allowed: &[i64]) -> Result<()> {
-    seccompiler::apply_filter(&allowlist(allowed)).step("load the seccomp allowlist")?;
+fn confine(allowed: &[i64], ignored: &[i64]) -> Result<()> {
+    seccompiler::apply_filter(&allowlist(allowed, ignored)).step("load the seccomp allowlist")?;
     let refusals = refusals().step("compile the seccomp filter")?;
     seccompiler::apply_filter(&refusals).step("load the seccomp filter")
 }
 
 /// Compares with ranges of numbers: one comparison for each call takes ten times as long to load.
 /// The x32 calls have numbers above every range.
-fn allowlist(allowed: &[i64]) -> BpfProgram {
+fn allowlist(allowed: &[i64], ignored: &[i64]) -> BpfProgram {
     let op = |code: u32, k, jt, jf| sock_filter { code: code as u16, jt, jf, k };
     let load = |offset| op(BPF_LD | BPF_W | BPF_ABS, offset, 0, 0);
     let unknown = || op(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32, 0, 0);
@@ -52,6 +52,11 @@ fn allowlist(allowed: &[i64]) -> BpfProgram {
             op(BPF_JMP | BPF_JGT, range[range.len() - 1], 1, 0),
             op(BPF_RET, libc::SECCOMP_RET_ALLOW, 0, 0),
         ]);
+    }
+    for &number in ignored {
+        // Error number zero skips the call, and is its result.
+        let succeed = op(BPF_RET, libc::SECCOMP_RET_ERRNO, 0, 0);
+        program.extend([op(BPF_JMP | BPF_JEQ, number as u32, 0, 1), succeed]);
     }
     program.push(unknown());
     program
