@@ -13,8 +13,8 @@ use proxy::Listeners;
 
 /// For `HTTPS_PROXY`.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 29443);
-pub const DIRECT_ADDRESS: SocketAddrV4 =
-    SocketAddrV4::new(Ipv4Addr::UNSPECIFIED, proxy::HTTPS_PORT);
+/// For clients that ignore that variable. Root redirects their connections to port 443 here.
+pub const DIRECT_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 29446);
 /// For the attempt's `/etc/resolv.conf`.
 pub const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
 /// With [`MCP_PATH`], for `RUNNERD_MCP_URL`.
@@ -47,6 +47,12 @@ impl Sockets {
             mcp_lines: UnixListener::bind_addr(&mcp_socket()?)?,
             gateway: with_gateway.then(|| TcpListener::bind(GATEWAY_ADDRESS)).transpose()?,
         })
+    }
+
+    /// Takes port 443 of every address itself, where nothing redirects to [`DIRECT_ADDRESS`].
+    pub fn hold_https_port(&mut self) -> io::Result<()> {
+        self.egress.direct = relay::bind((Ipv4Addr::UNSPECIFIED, proxy::HTTPS_PORT))?;
+        Ok(())
     }
 
     /// The descriptors, to be passed to another process in this order.

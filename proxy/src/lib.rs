@@ -29,5 +29,8 @@ pub use visit::Metered;
 /// The one port that may be reached.
 pub const HTTPS_PORT: u16 = 443;
 
+/// The stub resolver's address for the first allowed host. The others follow it, within its /16.
+pub const FIRST_HOST_ADDRESS: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 44, 3, 1);
+
 /// How long a client has for its request head, its TLS hello or its DNS query.
 const HANDSHAKE_TIME: std::time::Duration = std::time::Duration::from_secs(10);

@@ -10,7 +10,7 @@ use crate::{Proxy, connect, direct, stub};
 #[derive(Debug)]
 pub struct Listeners {
     pub connect: TcpListener,
-    /// On port 443 of every local address, since each allowed host gets its own.
+    /// Gets the connections to port 443 of the addresses that stand for allowed hosts.
     pub direct: TcpListener,
     pub dns_udp: UdpSocket,
     pub dns_tcp: TcpListener,

@@ -5,12 +5,10 @@ use std::net::{IpAddr, Ipv4Addr};
 use evidence::{Phase, Reason};
 use policy::{Hostname, WireError};
 
-use crate::HTTPS_PORT;
+use crate::{FIRST_HOST_ADDRESS, HTTPS_PORT};
 
 /// The longest DNS name with its last dot. More of a denied one is not recorded.
 const MAX_RECORDED: usize = 254;
-/// The stub resolver's address for the first host; the others follow it.
-const FIRST_LOCAL: u32 = Ipv4Addr::new(127, 44, 3, 1).to_bits();
 
 /// A host and port as a client asked for them.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -78,7 +76,8 @@ impl Allowlist {
     }
 
     fn locals(&self) -> impl Iterator<Item = (Ipv4Addr, &Hostname)> {
-        (FIRST_LOCAL..).map(Ipv4Addr::from_bits).zip(self.agent.iter().chain(&self.setup))
+        let addresses = (FIRST_HOST_ADDRESS.to_bits()..).map(Ipv4Addr::from_bits);
+        addresses.zip(self.agent.iter().chain(&self.setup))
     }
 }
 

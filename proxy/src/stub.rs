@@ -73,8 +73,13 @@ fn parse(packet: &[u8]) -> Option<(Metadata, Query)> {
 
 async fn look_up(proxy: &Proxy, phase: Phase, query: &Query) -> Option<Ipv4Addr> {
     let target = Target::new(&query.name.to_ascii(), None);
-    if target.host == "localhost" {
+    let name = target.host.trim_end_matches('.').to_ascii_lowercase();
+    if name == "localhost" || name.ends_with(".localhost") {
         return Some(Ipv4Addr::LOCALHOST);
+    }
+    // A server that asks for the name of its own address is not trying to get out.
+    if name.ends_with(".127.in-addr.arpa") || name == "0.0.0.0.in-addr.arpa" {
+        return None;
     }
     match proxy.hosts.name(phase, &target.host) {
         Ok(host) => {

@@ -68,11 +68,16 @@ fn no_query_is_ever_forwarded() {
     assert_eq!(ask(&query("data.docs.example.test", RecordType::TXT)).0, ResponseCode::NXDomain);
     assert_eq!(ask(&query(DOCS, RecordType::AAAA)), (ResponseCode::NoError, vec![]));
     assert_eq!(ask(b"not a query").0, ResponseCode::FormErr);
-    assert_eq!(address_of("localhost"), Ipv4Addr::LOCALHOST);
+    for own in ["localhost", "app.localhost", "_A.b.LocalHost."] {
+        assert_eq!(address_of(own), Ipv4Addr::LOCALHOST);
+    }
+    assert_eq!(ask(&query("2.0.0.127.in-addr.arpa.", RecordType::PTR)).0, ResponseCode::NXDomain);
+    assert_eq!(ask(&query("notlocalhost", RecordType::A)).0, ResponseCode::NXDomain);
     let expected = [
         (OTHER, Reason::NotAllowed),
         ("data.docs.example.test", Reason::NotAllowed),
         ("", Reason::Malformed),
+        ("notlocalhost", Reason::NotAllowed),
     ];
     assert_eq!(root.denials(), expected.map(|(host, reason)| (host.into(), reason)));
     assert!(outside.names.queries().is_empty());

@@ -76,7 +76,9 @@ impl Outside {
             serve(theirs, Sockets::from_fds(sockets.recv().unwrap()).unwrap())
         });
         sealed::enter();
-        bound.send(Sockets::bind(self.config.gateway.is_some()).unwrap().into_fds()).unwrap();
+        let mut sockets = Sockets::bind(self.config.gateway.is_some()).unwrap();
+        sockets.hold_https_port().unwrap();
+        bound.send(sockets.into_fds()).unwrap();
         let (reader, writer) = root_end(ours).unwrap();
         writer.send(&ToBroker::Configure(self.config.clone().into())).unwrap();
         let script =

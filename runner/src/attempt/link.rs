@@ -1,5 +1,6 @@
 //! Root's side of the broker: starting it, logging its reports, and doubting them.
 
+use std::net::SocketAddrV4;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use broker::protocol::{
     Answer, Config, FromBroker, Report, RootReader, RootWriter, ToBroker, root_end,
 };
 use evidence::{Decision, Event, Phase};
-use sandbox::{Confinement, Jail, Mount, Network};
+use sandbox::{Confinement, Jail, Mount, Network, Redirect};
 
 use super::Attempt;
 use super::live::Signal;
@@ -31,6 +32,7 @@ const MAX_PENDING_CALLS: usize = 4096;
 pub(super) struct Broker {
     jail: Jail,
     ca_files: Vec<PathBuf>,
+    redirect: Option<Redirect>,
 }
 
 impl Broker {
@@ -61,10 +63,17 @@ impl Broker {
             ca_files.push(EXTRA_ROOTS.into());
         }
         let with_gateway = config.gateway.providers().next().is_some();
-        let sockets = network.bind(|| Sockets::bind(with_gateway))?.into_fds();
+        let mut sockets = network.bind(|| Sockets::bind(with_gateway))?;
+        let hosts = SocketAddrV4::new(proxy::FIRST_HOST_ADDRESS, proxy::HTTPS_PORT);
+        let redirect = network.redirect(hosts, sockets.egress.direct.as_fd());
+        if let Err(cause) = &redirect {
+            tracing::warn!("{cause}; the attempt cannot listen on port 443");
+            network.bind(|| sockets.hold_https_port())?;
+        }
+        let sockets = sockets.into_fds();
         let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
         let jail = Jail::start(roles::BROKER, within, None, mounts, &sockets)?;
-        Ok(Self { jail, ca_files })
+        Ok(Self { jail, ca_files, redirect: redirect.ok() })
     }
 
     pub(super) fn configure(
@@ -102,7 +111,13 @@ impl Broker {
         };
         let thread =
             std::thread::Builder::new().spawn(|| listener.run(reader)).to("start a thread")?;
-        let link = Link { jail: self.jail, writer, pending, thread: Some(thread) };
+        let link = Link {
+            jail: self.jail,
+            writer,
+            pending,
+            thread: Some(thread),
+            _redirect: self.redirect,
+        };
         link.send(&ToBroker::Configure(Box::new(Config {
             egress,
             ca_files: self.ca_files,
@@ -120,6 +135,7 @@ pub(super) struct Link {
     writer: RootWriter,
     pending: Arc<AtomicUsize>,
     thread: Option<JoinHandle<()>>,
+    _redirect: Option<Redirect>,
 }
 
 impl Link {

@@ -1,9 +1,11 @@
 //! What the machine must have, whatever the configuration.
 
 use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
+use std::os::fd::AsFd;
 use std::process::Command;
 
-use sandbox::{Cgroups, Limits};
+use sandbox::{Cgroups, Limits, Network};
 
 use super::report::{Finding, Report, failure};
 
@@ -22,6 +24,7 @@ pub(super) fn check(report: &mut Report) {
     }
     report.add("loop devices", loop_devices());
     report.add("cgroups", cgroups());
+    report.add("port 443", https_port());
 }
 
 /// The first two numbers of a text such as `6.1.0-18-amd64`.
@@ -105,5 +108,17 @@ fn cgroups() -> Finding {
             "mount /sys/fs/cgroup writable, with the memory, pids and cpu controllers (and on v1, \
              freezer); a systemd unit needs Delegate=yes",
         ),
+    }
+}
+
+/// Tries, in a network of its own, what keeps that port free in an attempt's.
+fn https_port() -> Finding {
+    let redirected = Network::new().and_then(|network| {
+        let listener = network.bind(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+        network.redirect(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 443), listener.as_fd())
+    });
+    match redirected {
+        Ok(_) => Finding::Ok("free for an attempt's own servers".into()),
+        Err(cause) => Finding::Note(format!("an attempt cannot listen on it: {cause}")),
     }
 }
