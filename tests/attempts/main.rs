@@ -7,6 +7,7 @@ mod confinement;
 mod egress;
 mod environment;
 mod faults;
+mod grace;
 mod images;
 mod limits;
 mod lock;

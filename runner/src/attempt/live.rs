@@ -13,13 +13,14 @@ use super::Attempt;
 use super::agent::Workspace;
 use super::link::{Broker, Link};
 use super::plan::Plan;
+use super::sentry::Shutdown;
 use crate::cell::Cell;
 use crate::error::{Context, Error, Result, failed};
 use crate::services::Services;
 use crate::tail::Tail;
 
-/// After a refusal at a cap, for the agent to save its work. Some would retry for minutes.
-const CAP_GRACE: Duration = Duration::from_secs(3);
+/// After a refusal at a cap, for the agent to end by itself. Some would retry for minutes.
+const CAP_PATIENCE: Duration = Duration::from_secs(3);
 /// For replies that the agent hung up on, so that their usage is counted and not estimated.
 const MODEL_GRACE: Duration = Duration::from_secs(5);
 const BROKER_PATIENCE: Duration = Duration::from_secs(60);
@@ -94,20 +95,21 @@ impl<'a> Live<'a> {
         let phase = workspace.map_or(Phase::Setup, |_| Phase::Agent);
         let (over, end) = std::io::pipe().to("make a pipe")?;
         let (_, output) = sandbox.run(command)?;
+        let shutdown = Shutdown::new(sandbox, attempt.runner.config().limits.grace);
         let stop = std::thread::scope(|scope| {
             let pump = || match attempt.pump(output, &over, tail) {
                 Ok(()) => {}
                 Err(error) => drop(sender.send(Signal::Fault(error))),
             };
             let wait = || {
-                let stop = attempt.watch(sandbox, disk, deadline);
+                let stop = attempt.watch(&shutdown, disk, deadline);
                 sandbox.kill();
                 let _ = sender.send(Signal::Ended(phase, stop));
             };
             let thread = std::thread::Builder::new;
             let stop =
                 match thread().spawn_scoped(scope, pump).and(thread().spawn_scoped(scope, wait)) {
-                    Ok(_) => self.attend(phase, workspace),
+                    Ok(_) => self.attend(phase, workspace, &shutdown),
                     Err(cause) => Stop::Fault(failed(format!("cannot start a thread: {cause}"))),
                 };
             sandbox.kill();
@@ -121,17 +123,34 @@ impl<'a> Live<'a> {
     }
 
     /// Answers tool calls, one at a time, until the phase ends.
-    fn attend(&mut self, phase: Phase, workspace: Option<&Workspace>) -> Stop {
-        let mut grace_ends: Option<Instant> = None;
+    fn attend(
+        &mut self,
+        phase: Phase,
+        workspace: Option<&Workspace>,
+        shutdown: &Shutdown<'_>,
+    ) -> Stop {
+        let cancel = &self.attempt.control.cancel;
+        let mut give_up_at: Option<Instant> = None;
         loop {
-            if self.attempt.control.cancel.is_cancelled() {
-                return Stop::Cancelled;
+            if cancel.is_cancelled() {
+                shutdown.begin();
             }
-            let left = grace_ends
+            let left = give_up_at
                 .map_or(Some(Duration::MAX), |end| end.checked_duration_since(Instant::now()));
             match left.and_then(|left| self.signals.recv_timeout(left).ok()) {
-                None => return Stop::OutOfTime,
+                None => {
+                    give_up_at = None;
+                    shutdown.begin();
+                }
+                Some(Signal::Ended(of, _)) if of == phase && cancel.is_cancelled() => {
+                    return Stop::Cancelled;
+                }
                 Some(Signal::Ended(of, stop)) if of == phase => return stop,
+                Some(Signal::Call(id, call)) if cancel.is_cancelled() => {
+                    if let Err(error) = self.refuse_late(id, &call) {
+                        return Stop::Fault(error);
+                    }
+                }
                 Some(Signal::Call(id, call)) => match self.serve(id, &call, workspace) {
                     Ok(None) => {}
                     Ok(Some(stop)) => return stop,
@@ -139,7 +158,7 @@ impl<'a> Live<'a> {
                 },
                 Some(Signal::CapReached(cap)) => {
                     self.cap = Some(cap);
-                    grace_ends.get_or_insert(Instant::now() + CAP_GRACE);
+                    give_up_at.get_or_insert(Instant::now() + CAP_PATIENCE);
                 }
                 Some(Signal::Fault(error)) => return Stop::Fault(error),
                 Some(Signal::BrokerStopped) => {

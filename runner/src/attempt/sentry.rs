@@ -1,6 +1,7 @@
 //! The two threads that stand beside a running command, whatever tool call the attempt is busy with.
 
 use std::io::{PipeReader, Read};
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -14,16 +15,44 @@ use crate::tail::Tail;
 
 const DISK_CHECK: Duration = Duration::from_millis(500);
 
+/// Ends a phase that is out of time or cancelled: SIGTERM first, and the kill after `limits.grace`.
+pub(super) struct Shutdown<'a> {
+    sandbox: &'a Sandbox,
+    grace: Duration,
+    kill_at: OnceLock<Instant>,
+}
+
+impl<'a> Shutdown<'a> {
+    pub(super) fn new(sandbox: &'a Sandbox, grace: Duration) -> Self {
+        Self { sandbox, grace, kill_at: OnceLock::new() }
+    }
+
+    /// Only the first call counts.
+    pub(super) fn begin(&self) {
+        match self.kill_at.set(Instant::now() + self.grace) {
+            Ok(()) if self.grace.is_zero() => self.sandbox.kill(),
+            Ok(()) => self.sandbox.terminate(),
+            Err(_) => {}
+        }
+    }
+}
+
 impl Attempt<'_> {
-    /// Waits until the command ends or must be ended.
-    pub(super) fn watch(&self, sandbox: &Sandbox, disk: &Disk, deadline: Instant) -> Stop {
+    /// Waits until the command ends, or until a shutdown has run its course.
+    pub(super) fn watch(&self, shutdown: &Shutdown<'_>, disk: &Disk, deadline: Instant) -> Stop {
         loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            match sandbox.wait(Some(left.min(DISK_CHECK))) {
-                Ok(Some((_, exit))) => return Stop::Exited(exit),
-                Err(_) => return Stop::Fault(failed("the sandbox's init died")),
-                Ok(None) if left.is_zero() => return Stop::OutOfTime,
-                Ok(None) => {}
+            if Instant::now() >= deadline {
+                shutdown.begin();
+            }
+            let until = shutdown.kill_at.get().unwrap_or(&deadline);
+            let left = until.saturating_duration_since(Instant::now());
+            match (shutdown.sandbox.wait(Some(left.min(DISK_CHECK))), shutdown.kill_at.get()) {
+                (Ok(Some((_, exit))), None) => return Stop::Exited(exit),
+                (Err(_), None) => return Stop::Fault(failed("the sandbox's init died")),
+                // A shell dies at once, while its child may be saving. The init exits last.
+                (Err(_), Some(_)) => return Stop::OutOfTime,
+                (Ok(_), Some(kill_at)) if Instant::now() >= *kill_at => return Stop::OutOfTime,
+                (Ok(_), _) => {}
             }
             // Scratch disks are sparse. If the state disk filled, every attempt would lose writes,
             // so those that hold more than is left are stopped first.

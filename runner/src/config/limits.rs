@@ -22,6 +22,9 @@ pub struct Limits {
     pub output: ByteSize,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
+    /// Between SIGTERM and the kill, at a timeout, a cap or a cancel.
+    #[serde(deserialize_with = "duration_or_zero")]
+    pub grace: Duration,
     /// Tunnels at once.
     pub connections: u16,
     /// At once, in the daemon.
@@ -42,6 +45,7 @@ impl Default for Limits {
             disk: ByteSize::gib(20),
             output: ByteSize::mib(64),
             timeout: Duration::from_secs(45 * 60),
+            grace: Duration::from_secs(10),
             connections: 512,
             attempts: 8,
             queue: 1000,
@@ -109,6 +113,14 @@ fn text<'de, D: Deserializer<'de>>(input: D) -> Result<String, D::Error> {
 
 fn duration<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
     parse_duration(&text(input)?).map_err(Error::custom)
+}
+
+fn duration_or_zero<'de, D: Deserializer<'de>>(input: D) -> Result<Duration, D::Error> {
+    let text = text(input)?;
+    match humantime::parse_duration(&text) {
+        Ok(Duration::ZERO) => Ok(Duration::ZERO),
+        _ => parse_duration(&text).map_err(Error::custom),
+    }
 }
 
 /// Whoever writes "6m" here may mean months, and would lose all evidence.
