@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Read;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::digest::Digest;
 use crate::error::{Error, Result, failed, refuse};
@@ -15,11 +15,17 @@ const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
 /// The variants that every processor of its architecture runs.
 const BASE_VARIANTS: &[&str] = &["", "v1", "v8"];
 
+/// These mark an entry of an index that is about an image: an attestation or a signature. BuildKit
+/// writes the first. `docker save` writes the second, on an entry that has no platform.
+const REFERRER_ANNOTATIONS: [&str; 2] =
+    ["vnd.docker.reference.type", "io.containerd.manifest.subject"];
+
 #[derive(Debug, Clone, Deserialize)]
 pub(super) struct Descriptor {
     pub(super) digest: Digest,
     pub(super) size: u64,
     platform: Option<Platform>,
+    annotations: Option<BTreeMap<String, IgnoredAny>>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -55,6 +61,14 @@ struct Runtime {
 pub(super) struct RootFs {
     /// The digest of each layer's tar stream, uncompressed.
     pub(super) diff_ids: Vec<Digest>,
+}
+
+impl Descriptor {
+    fn runs_here(&self) -> bool {
+        let mut annotations = self.annotations.iter().flat_map(BTreeMap::keys);
+        self.platform.as_ref().is_none_or(Platform::is_native)
+            && !annotations.any(|key| REFERRER_ANNOTATIONS.contains(&key.as_str()))
+    }
 }
 
 impl Platform {
@@ -96,7 +110,7 @@ impl Config {
 
 /// The entry of an index that this host should run.
 pub(super) fn choose(index: &[Descriptor]) -> Result<&Descriptor> {
-    let runs = |entry: &&Descriptor| entry.platform.as_ref().is_none_or(Platform::is_native);
+    let runs = |entry: &&Descriptor| entry.runs_here();
     let rank = |entry: &Descriptor| match &entry.platform {
         Some(platform) if BASE_VARIANTS.contains(&platform.variant.as_deref().unwrap_or("")) => 0,
         Some(_) => 1,

@@ -128,6 +128,22 @@ fn an_index_gives_the_image_that_every_such_host_runs() {
 }
 
 #[test]
+fn attestations_beside_an_image_are_passed_over() {
+    let (layout, folder) = (Forged::new(), scratch());
+    let image = for_platform(layout.note("image"), ARCHITECTURE, "");
+    let mut built = layout.note("provenance");
+    built["platform"] = json!({ "os": "unknown", "architecture": "unknown" });
+    built["annotations"] = json!({ "vnd.docker.reference.type": "attestation-manifest" });
+    let mut saved = layout.note("signature");
+    saved["annotations"] = json!({ "io.containerd.manifest.subject": image["digest"] });
+    let index = layout.blob(json!({ "manifests": [image, built] }).to_string());
+    layout.index(&[saved.clone(), index]);
+    assert_eq!(read(&layout.add(&store_in(&folder), "app").unwrap(), "/note"), "image");
+    layout.index(&[saved]);
+    assert_refused(layout.add(&store_in(&folder), "app"), "no image for linux/");
+}
+
+#[test]
 fn bytes_are_limited_packed_and_unpacked() {
     let tars = [tar(&[File("note", &"x".repeat(10_000))])];
     let folder = scratch();
