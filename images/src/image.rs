@@ -15,7 +15,7 @@ pub(crate) const DEFAULT_PATH: &str =
 /// What a sandbox puts on its empty root.
 ///
 /// It leaves out what the sandbox makes itself: `/proc`, `/dev`, `/sys`, `/tmp`, `/var/tmp`,
-/// `/run`, `/repo`, `/home/agent`, and the account, host name and git files of `/etc`.
+/// `/run`, `/repo`, `/home/agent`, and the account, host name, machine id and git files of `/etc`.
 #[derive(Debug, Clone)]
 pub struct Image {
     /// `host`, or the name in the store.
@@ -26,6 +26,9 @@ pub struct Image {
     pub env: BTreeMap<String, String>,
     /// No entry lies beneath another. The sandbox makes their parent folders.
     pub entries: Vec<Entry>,
+    /// The folder that holds all its files, if it may be written to through an overlay. The host
+    /// image, and one that was stored without its modes, are read-only.
+    pub overlay_base: Option<PathBuf>,
     /// A stored image's files stay until this value and all its clones are dropped.
     pub(crate) lease: Option<Arc<Tree>>,
 }
@@ -33,7 +36,7 @@ pub struct Image {
 /// One thing in a root file system. `inside` is absolute.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Entry {
-    /// A read-only bind of a folder or a regular file.
+    /// A folder or a regular file.
     Bind { host: PathBuf, inside: PathBuf, is_dir: bool },
     /// A symbolic link. Its target means something only inside the sandbox.
     Symlink { inside: PathBuf, target: PathBuf },

@@ -9,6 +9,7 @@ use sandbox::{Cgroup, Confinement, Disk, Ids, Limits, Mount, Network, Sandbox};
 use crate::Runner;
 use crate::error::{Context, Result};
 use crate::request::random_hex;
+use crate::rootfs::RUNTIME_DIR;
 use crate::threads::side_by_side;
 
 /// Its processes must be dead before it is dropped. The uids are given back last.
@@ -23,6 +24,8 @@ pub(crate) struct Cell {
 #[derive(Clone, Copy)]
 pub(crate) enum Folder {
     Agent,
+    /// The agent's alone.
+    Private,
     /// As `/tmp`.
     Shared,
     /// The agent may add files, and remove only its own.
@@ -61,6 +64,7 @@ impl Cell {
         let (name, init, agent) = (name.into(), self.ids.base(), self.ids.agent());
         let (owner, group, mode) = match kind {
             Folder::Agent => (agent, agent, 0o755),
+            Folder::Private => (agent, agent, 0o700),
             Folder::Shared => (init, init, 0o1777),
             Folder::Locked => (init, agent, 0o1775),
         };
@@ -76,13 +80,18 @@ impl Cell {
         File::open(self.disk.path(folder)).to("open a folder of the scratch disk")
     }
 
-    /// A fresh `/tmp` and `/var/tmp`, whose folders start with `prefix`.
+    /// A fresh `/tmp`, `/var/tmp` and `$XDG_RUNTIME_DIR`, whose folders start with `prefix`.
     pub(crate) fn temporary_folders(&self, prefix: &str) -> Result<Vec<Mount>> {
-        let mount = |(name, at): (&str, &str)| {
-            let folder = self.folder(format!("{prefix}-{name}"), Folder::Shared)?;
+        let mount = |(name, at, kind): (&str, &str, _)| {
+            let folder = self.folder(format!("{prefix}-{name}"), kind)?;
             Ok(Mount::Scratch { folder, at: at.into() })
         };
-        [("tmp", "/tmp"), ("var-tmp", "/var/tmp")].into_iter().map(mount).collect()
+        let folders = [
+            ("tmp", "/tmp", Folder::Shared),
+            ("var-tmp", "/var/tmp", Folder::Shared),
+            ("run", RUNTIME_DIR, Folder::Private),
+        ];
+        folders.into_iter().map(mount).collect()
     }
 
     pub(crate) fn start(&self, mounts: Vec<Mount>) -> Result<(Sandbox, Vec<std::os::fd::OwnedFd>)> {

@@ -1,7 +1,8 @@
 //! Attempts on OCI images.
 
-use harness::Host;
+use harness::{Host, clean, finish};
 use sealed::{Layout, Registry};
+use serde_json::{Value, json};
 
 use crate::{SRC_ONLY, services};
 
@@ -92,4 +93,83 @@ fn gc_evicts_to_a_budget_and_spares_what_is_in_use() {
         host.run(&repo, &flags[2..], "true").receipt("no_change")["setup"]["restored"],
         false
     );
+}
+
+fn import_with_open_folder(host: &Host, name: &str) {
+    let layout = Layout::busybox().with_open_folder();
+    host.runnerd(&["image", "import", layout.path().to_str().unwrap(), "--name", name]).exits(0);
+}
+
+#[test]
+fn an_image_is_writable_where_its_modes_say_so_for_one_attempt() {
+    let host = Host::new();
+    import_with_open_folder(&host, "box");
+    let script =
+        "[ ! -e /go/pkg ]; mkdir /go/pkg; touch /go/src/new; echo more >>/go/env; cat /go/env
+        for file in /bin/new /bin/busybox /etc/motd /etc/passwd /new; do
+            if (: >>$file) 2>/dev/null; then echo wrote $file; fi
+        done
+        grep -qx '[0-9a-f]\\{32\\}' /etc/machine-id";
+    let elsewhere = r#"{"policy": {}, "environment": {"workdir": "/go/src/example.com/shop"}}"#;
+    for baseline in [SRC_ONLY, SRC_ONLY, elsewhere] {
+        let ran = host.run(&host.project(baseline), &["--image", "box"], script);
+        ran.receipt("no_change");
+        assert_eq!(ran.stderr, "shipped\nmore\n");
+    }
+}
+
+#[test]
+fn what_setup_writes_to_the_image_reaches_the_agent_also_from_a_snapshot() {
+    let host = Host::new();
+    import_with_open_folder(&host, "box");
+    let repo = host.project(r#"{"policy": {}, "environment": {"workdir": "/go/src/a/shop"}}"#);
+    let setup = "mkdir /go/pkg; echo cached >/go/pkg/module; rm /go/env; echo tool >/bin/tool";
+    let flags = ["--image", "box", "--setup", setup, "--cache-key", "README.md"];
+    let script = "[ ! -e /go/env ]; cat /go/pkg/module /bin/tool; echo agent >>/go/pkg/module
+        mkdir /go/bin; stat -c '%u %a' /go /go/src/a /bin";
+    for restored in [false, true] {
+        let ran = host.run(&repo, &flags, script);
+        assert_eq!(ran.receipt("no_change")["setup"]["restored"], restored);
+        assert_eq!(ran.stderr, "cached\ntool\n0 777\n0 755\n0 755\n");
+    }
+}
+
+#[test]
+fn an_image_in_the_first_format_stays_read_only_until_it_is_added_again() {
+    let host = Host::new();
+    import_with_open_folder(&host, "old");
+    let as_version_1 = r#"tree=$(ls trees); mv trees/$tree trees/${tree%-v2}; tree=${tree%-v2}
+        ln -sfn ../trees/$tree names/old; chmod -R go-w trees/$tree/rootfs; rmdir host
+        sed -i 's/"version":2/"version":1/' trees/$tree/image.json; grep '"version":1' trees/$tree/image.json"#;
+    finish(clean("sh").args(["-ec", as_version_1]).current_dir(host.path("state/images"))).exits(0);
+    let repo = host.project(SRC_ONLY);
+    let run = |setup, script| host.run(&repo, &["--image", "old", "--setup", setup], script);
+    run("true", "cat /go/env").says("shipped").receipt("no_change");
+    run("true", "touch /go/new").says("Read-only").receipt("failed");
+    run("touch /go/new", "true").says("Read-only").receipt("failed");
+    host.runnerd(&["gc"]).exits(0);
+    host.runnerd(&["image", "list"]).exits(0).says("old");
+    import_with_open_folder(&host, "old");
+    run("true", "touch /go/new").receipt("no_change");
+}
+
+#[test]
+fn the_output_of_docker_save_with_attestations_is_imported() {
+    let host = Host::new();
+    let layout = Layout::busybox();
+    let path = layout.path().join("index.json");
+    let mut index: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+    let attestation = json!({
+        "mediaType": "application/vnd.oci.image.manifest.v1+json",
+        "digest": format!("sha256:{}", "a".repeat(64)),
+        "size": 566,
+        "annotations": { "io.containerd.manifest.subject": index["manifests"][0]["digest"] },
+    });
+    index["manifests"].as_array_mut().unwrap().push(attestation);
+    std::fs::write(path, index.to_string()).unwrap();
+    let archive = host.path("box.tar");
+    finish(clean("tar").arg("-cf").arg(archive).arg(".").current_dir(layout.path())).exits(0);
+    host.runnerd(&["image", "import", "box.tar"]).exits(0);
+    let ran = host.run(&host.project(SRC_ONLY), &["--image", "box"], "cat /etc/motd");
+    ran.says("busybox").receipt("no_change");
 }

@@ -137,3 +137,25 @@ fn orphans_are_reaped() {
     let receipt = host.run(&host.project(OPEN), &[], script).receipt("no_change");
     assert_eq!(rows(&receipt["notices"], &[]).len(), 0, "{receipt}");
 }
+
+#[test]
+fn the_variables_of_a_login_are_set_and_lead_somewhere() {
+    let host = Host::new();
+    let script = r#"
+        tput cols >/dev/null; tput setaf 1 >/dev/null; [ "$HOSTNAME" = "$(hostname)" ]
+        touch "$TMPDIR/file" "$XDG_RUNTIME_DIR/file"; stat -c '%U %a' "$XDG_RUNTIME_DIR""#;
+    let repo = host.project(OPEN);
+    host.run(&repo, &[], script).says("agent 700").receipt("no_change");
+    // With no shell in between to set it.
+    let printed = host.runnerd(&["run", "--json", "--repo", repo.arg(), "--", "printenv", "PWD"]);
+    assert_eq!(printed.stderr, "/repo\n");
+}
+
+#[test]
+fn sync_succeeds_and_never_reaches_a_file_system() {
+    let host = Host::new();
+    // The kernel would refuse a descriptor that is not open.
+    let script = "sync; sync -f . /usr /tmp; sync README.md; sync -d README.md
+        python3 -c 'import ctypes; assert ctypes.CDLL(None).syncfs(-1) == 0'";
+    host.run(&host.project(OPEN), &[], script).receipt("no_change");
+}

@@ -38,7 +38,7 @@ fn with_checksums(input: &[u8]) -> Vec<u8> {
 
 fn assert_harmless(path: &Path) {
     let file = path.symlink_metadata().unwrap();
-    assert!(file.is_symlink() || file.mode() & 0o7022 == 0, "{path:?}: {:o}", file.mode());
+    assert!(file.is_symlink() || file.mode() & 0o6000 == 0, "{path:?}: {:o}", file.mode());
     if file.is_dir() {
         path.read_dir().unwrap().for_each(|entry| assert_harmless(&entry.unwrap().path()));
     } else {

@@ -44,6 +44,13 @@ impl Layout {
         layout
     }
 
+    /// Adds a layer with `/go` and `/go/src`, and the file `/go/env`, which all may write to.
+    pub fn with_open_folder(self) -> Self {
+        self.run("sh", &["-ec", "mkdir -p go/src; echo shipped >go/env; chmod -R a+rwX go"]);
+        self.run("umoci", &["insert", "--image", IMAGE, "go", "/go"]);
+        self
+    }
+
     /// The layout's folder.
     pub fn path(&self) -> PathBuf {
         self.0.path().join("layout")
@@ -104,6 +111,13 @@ impl Registry {
         let login = format!("--dest-creds={}:{}", Self::USERNAME, Self::PASSWORD);
         layout.copy(&[&trust, &login], &format!("docker://{reference}"));
         reference
+    }
+
+    /// How often it has answered a request, such as `GET /v2/`, with 200.
+    pub fn answered(&self, request: &str) -> usize {
+        let log = fs::read_to_string(self.folder.path().join("log")).unwrap();
+        let is_answer = |line: &&str| line.contains(&format!("\"{request} HTTP/1.1\" 200"));
+        log.lines().filter(is_answer).count()
     }
 
     fn start(ip: Ipv4Addr, folder: TempDir, tls: &str, auth: &str) -> Self {

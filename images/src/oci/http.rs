@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rustls::pki_types::CertificateDer;
@@ -29,6 +30,8 @@ pub struct PullOptions {
     pub ca_file: Option<PathBuf>,
     /// An HTTP proxy's URL, for every host but loopback. Proxy variables are never read.
     pub proxy: Option<String>,
+    /// Once it is set, the pull fails at its next read from the registry.
+    pub cancel: Arc<AtomicBool>,
 }
 
 /// A login, which goes to the registry and to the token service that it names.

@@ -10,14 +10,20 @@ mod saved;
 mod stream;
 
 use std::path::Path;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 pub use self::http::{Credentials, PullOptions};
-use self::reference::Reference;
+pub(crate) use self::reference::Reference;
+pub use self::reference::registry_of;
 use self::registry::Registry;
 use self::saved::Saved;
 pub use self::stream::{Progress, Step};
-use crate::error::Result;
+use crate::error::{Error, Result, refuse};
+use crate::image::Image;
 use crate::store::{Name, Store, Stored};
+
+const LOCK_RETRY: Duration = Duration::from_millis(50);
 
 impl Store {
     /// Adds the image in an OCI layout or docker archive: a folder, or a tar file that may be
@@ -52,5 +58,31 @@ impl Store {
             layers::add(self, &name, registry.plan()?, &mut registry, report)
         };
         pull().map_err(|cause| cause.during(format!("pull {reference:?}")))
+    }
+
+    /// Opens the image named `reference`, and pulls it first if it is not stored. Of those who ask
+    /// at the same time, one pulls and the others wait.
+    pub fn open_or_pull(
+        &self,
+        reference: &str,
+        options: &PullOptions,
+        report: &mut dyn FnMut(Progress),
+    ) -> Result<Image> {
+        let name = Name::parse(reference)?;
+        loop {
+            let pulling = self.lock_pull(&name)?;
+            match self.open(reference) {
+                Err(Error::NoSuchImage(_)) => {}
+                opened => return opened,
+            }
+            if options.cancel.load(Ordering::Relaxed) {
+                refuse!("the pull of {reference:?} was cancelled");
+            }
+            if pulling.is_some() {
+                self.pull(reference, None, options, report)?;
+                return self.open(reference);
+            }
+            std::thread::sleep(LOCK_RETRY);
+        }
     }
 }

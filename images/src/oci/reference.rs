@@ -9,7 +9,7 @@ const DEFAULT_REGISTRY: &str = "docker.io";
 const DEFAULT_REGISTRY_API: &str = "registry-1.docker.io";
 
 #[derive(Debug, PartialEq)]
-pub(super) struct Reference {
+pub(crate) struct Reference {
     /// A host, perhaps with a port.
     registry: String,
     pub(super) repository: String,
@@ -19,7 +19,7 @@ pub(super) struct Reference {
 }
 
 impl Reference {
-    pub(super) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         if text.contains("://") {
             refuse!("a reference is not a URL; write it like registry.example.com/team/app:1");
         }
@@ -27,9 +27,9 @@ impl Reference {
             Some((rest, digest)) => (rest, Some(Digest::try_from(digest.to_owned())?)),
             None => (text, None),
         };
-        let (registry, rest) = match rest.split_once('/') {
-            Some((host, rest)) if host == "localhost" || host.contains(['.', ':']) => (host, rest),
-            _ => (DEFAULT_REGISTRY, rest),
+        let (registry, rest) = match registry_of(rest) {
+            Some(host) => (host, &rest[host.len() + 1..]),
+            None => (DEFAULT_REGISTRY, rest),
         };
         let (repository, tag) = rest.split_once(':').unwrap_or((rest, "latest"));
         let is_part = |part| is_word(part, "._-") && *part == part.to_ascii_lowercase();
@@ -55,6 +55,12 @@ impl Reference {
             Err(cause) => refuse!("{:?} is not a registry's address: {cause}", self.registry),
         }
     }
+}
+
+/// The host, perhaps with a port, that a reference starts with. A short one names none.
+pub fn registry_of(reference: &str) -> Option<&str> {
+    let (host, _) = reference.split_once('/')?;
+    (host == "localhost" || host.contains(['.', ':'])).then_some(host)
 }
 
 fn is_word(text: &str, punctuation: &str) -> bool {

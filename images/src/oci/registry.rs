@@ -1,6 +1,8 @@
 //! One repository of a registry, and logging in to it.
 
 use std::io::Read;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,6 +16,7 @@ use super::formats;
 use super::http::{Client, PullOptions, Response, origin};
 use super::plan::{Plan, Source, verified};
 use super::reference::Reference;
+use super::stream::Cancellable;
 use crate::digest::Digest;
 use crate::error::{Result, refuse};
 
@@ -30,6 +33,7 @@ pub(super) struct Registry {
     login: Option<String>,
     /// What the registry last asked for. Nothing is sent before it asks.
     authorization: Option<String>,
+    cancel: Arc<AtomicBool>,
 }
 
 #[derive(Deserialize)]
@@ -44,7 +48,8 @@ impl Registry {
             format!("Basic {}", STANDARD.encode(format!("{}:{}", user.username, user.password)))
         });
         let base = reference.url(options.plain_http)?;
-        Ok(Self { client: Client::new(options)?, reference, base, login, authorization: None })
+        let (client, cancel) = (Client::new(options)?, options.cancel.clone());
+        Ok(Self { client, reference, base, login, authorization: None, cancel })
     }
 
     pub(super) fn plan(&mut self) -> Result<Plan> {
@@ -112,7 +117,10 @@ impl Registry {
 
     fn body(&self, from: &Url, response: Response) -> Result<Box<dyn Read>> {
         let fix = match (response.status().as_u16(), &self.login) {
-            (200, _) => return Ok(Box::new(response.into_body().into_reader())),
+            (200, _) => {
+                let inner = response.into_body().into_reader();
+                return Ok(Box::new(Cancellable { inner, cancel: self.cancel.clone() }));
+            }
             (401 | 403, None) => "; check the name, or log in with --username and --password-file",
             (401 | 403, Some(_)) => "; check the name, the user and the password",
             (404, _) => "; check the name and the tag",

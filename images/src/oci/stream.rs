@@ -1,6 +1,9 @@
 //! Reading packed streams, with progress.
 
+use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use flate2::bufread::MultiGzDecoder;
 
@@ -25,6 +28,16 @@ pub enum Step {
     Unpack { layer: usize, of: usize },
 }
 
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ReadArchive => f.write_str("Reading the archive"),
+            Self::Fetch { layer, of } => write!(f, "Fetching layer {layer} of {of}"),
+            Self::Unpack { layer, of } => write!(f, "Unpacking layer {layer} of {of}"),
+        }
+    }
+}
+
 pub(super) type Report<'a> = &'a mut dyn FnMut(Progress);
 
 /// Reports each read.
@@ -46,6 +59,21 @@ impl<R: Read> Read for Watched<'_, R> {
         self.progress.done += count as u64;
         (self.report)(self.progress);
         Ok(count)
+    }
+}
+
+/// Fails each read once `cancel` is set.
+pub(super) struct Cancellable<R> {
+    pub(super) inner: R,
+    pub(super) cancel: Arc<AtomicBool>,
+}
+
+impl<R: Read> Read for Cancellable<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.cancel.load(Ordering::Relaxed) {
+            return Err(io::Error::other("the pull was cancelled"));
+        }
+        self.inner.read(buffer)
     }
 }
 

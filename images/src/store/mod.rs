@@ -3,12 +3,15 @@
 //! ```text
 //! lock              shared to read names, exclusive to change anything below
 //! names/NAME        a link to its tree
-//! trees/HEX/        image.json, rootfs/, and a lock that each user holds shared
+//! host/KEY          a link to the tree with a copy of the host's /etc
+//! trees/TREE/       image.json, rootfs/, and a lock that each user holds shared
+//! pulls/XX/lock     held during a pull on first use, by the start of the reference's digest
 //! scratch/RANDOM/   an image on its way in or out, locked by its owner
 //! ```
 //!
 //! The store's lock is held only for renames, never while files are unpacked or deleted.
 
+mod host_etc;
 mod lock;
 mod name;
 mod scratch;
@@ -22,6 +25,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+pub use self::host_etc::HostEtc;
 use self::lock::Lock;
 pub(crate) use self::name::Name;
 use self::scratch::Scratch;
@@ -32,6 +36,8 @@ use crate::image::{Image, children};
 use crate::unpack::Limits;
 
 const NAMES: &str = "names";
+const HOST: &str = "host";
+const PULLS: &str = "pulls";
 const TREES: &str = "trees";
 const SCRATCH: &str = "scratch";
 
@@ -56,7 +62,7 @@ pub struct Stored {
 impl Store {
     /// The store in `folder`, which is made, for root alone, if it is missing.
     pub fn new(folder: &Path) -> Result<Self> {
-        for part in [NAMES, TREES, SCRATCH] {
+        for part in [NAMES, HOST, TREES, SCRATCH] {
             let path = folder.join(part);
             DirBuilder::new().recursive(true).mode(0o700).create(&path).at("make", &path)?;
         }
@@ -80,6 +86,7 @@ impl Store {
         Ok(Image {
             name: name.text(),
             digest: Some(record.digest.to_string()),
+            overlay_base: record.has_modes().then(|| tree.rootfs()),
             env: record.env,
             entries: tree::entries(&tree.rootfs())?,
             lease: Some(Arc::new(tree)),
@@ -127,6 +134,14 @@ impl Store {
         result
     }
 
+    /// The right to pull `name`, unless another thread or process has it.
+    pub(crate) fn lock_pull(&self, name: &Name) -> Result<Option<Lock>> {
+        // Repositories choose the names, so the locks are a fixed number.
+        let folder = self.folder.join(PULLS).join(&Digest::of(name.text().as_bytes()).hex()[..2]);
+        fs::create_dir_all(&folder).at("make", &folder)?;
+        Lock::if_idle(&folder)
+    }
+
     /// Points `name` at the image `digest`. `fill` makes its files, unless the store has them.
     pub(crate) fn insert(
         &self,
@@ -135,7 +150,8 @@ impl Store {
         env: BTreeMap<String, String>,
         fill: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<Stored> {
-        let place = self.folder.join(TREES).join(digest.hex());
+        let (trees, tree) = (self.folder.join(TREES), tree::folder_name(digest));
+        let place = trees.join(&tree);
         self.with_scratch(|scratch| {
             let (new_tree, new_link) = (scratch.join("tree"), scratch.join("link"));
             let mut store = Lock::exclusive(&self.folder)?;
@@ -149,9 +165,15 @@ impl Store {
                 fs::rename(&new_tree, &place).at("make", &place)?;
             }
             Tree::lease(place)?.mark_used()?;
-            symlink(Path::new("..").join(TREES).join(digest.hex()), &new_link)
-                .at("make", &new_link)?;
-            fs::rename(&new_link, self.link(name)).at("make", &self.link(name))?;
+            // Names with one digest share their files, so those of an older format move along.
+            let is_older = |other: &&Name| {
+                self.tree_of(other).is_ok_and(|tree| tree == trees.join(digest.hex()))
+            };
+            for name in self.names()?.iter().filter(is_older).chain([name]) {
+                symlink(Path::new("..").join(TREES).join(&tree), &new_link)
+                    .at("make", &new_link)?;
+                fs::rename(&new_link, self.link(name)).at("make", &self.link(name))?;
+            }
             let stored = self.describe(name);
             drop(store);
             stored
@@ -166,7 +188,9 @@ impl Store {
             garbage.extend(Scratch::adopt(scratch.join(shell))?);
         }
         let names = self.names()?;
-        let named = names.iter().map(|name| self.tree_of(name)).collect::<Result<BTreeSet<_>>>()?;
+        let named = names.iter().map(|name| self.tree_of(name));
+        let mut named = named.collect::<Result<BTreeSet<_>>>()?;
+        named.extend(self.host_links()?.iter().flat_map(|link| self.target_of(link)));
         for tree in children(&trees)?.iter().map(|tree| trees.join(tree)) {
             if !named.contains(&tree) && Lock::if_idle(&tree)?.is_some() {
                 let bin = Scratch::new(&scratch)?;
@@ -199,12 +223,13 @@ impl Store {
 
     fn tree_of(&self, name: &Name) -> Result<PathBuf> {
         let link = self.link(name);
-        match fs::read_link(&link) {
+        match self.target_of(&link) {
             Err(e) if e.kind() == ErrorKind::NotFound => Err(Error::NoSuchImage(name.text())),
-            target => {
-                let target = target.at("read the link", &link)?;
-                Ok(self.folder.join(TREES).join(target.file_name().unwrap_or_default()))
-            }
+            tree => tree.at("read the link", &link),
         }
+    }
+
+    fn target_of(&self, link: &Path) -> std::io::Result<PathBuf> {
+        Ok(self.folder.join(TREES).join(fs::read_link(link)?.file_name().unwrap_or_default()))
     }
 }

@@ -14,9 +14,10 @@ use crate::digest::Digest;
 use crate::error::{At, Result, refuse};
 use crate::image::{Entry, children};
 
-const ROOTFS: &str = "rootfs";
+pub(super) const ROOTFS: &str = "rootfs";
 const RECORD: &str = "image.json";
-const VERSION: u32 = 1;
+/// Version 1 kept no write permission, and its folder is named by the digest alone.
+const VERSION: u32 = 2;
 const MAX_MOUNTS: usize = 1024;
 
 /// Folders that the sandbox adds to, so that they are shown child by child.
@@ -34,6 +35,7 @@ const LEFT_OUT: &[&str] = &[
     "etc/group",
     "etc/hostname",
     "etc/hosts",
+    "etc/machine-id",
     "etc/nsswitch.conf",
     "etc/passwd",
     "etc/resolv.conf",
@@ -48,6 +50,16 @@ pub(super) struct Record {
     pub(super) digest: Digest,
     pub(super) env: BTreeMap<String, String>,
     pub(super) bytes: u64,
+}
+
+impl Record {
+    pub(super) fn has_modes(&self) -> bool {
+        self.version > 1
+    }
+}
+
+pub(super) fn folder_name(digest: Digest) -> String {
+    format!("{}-v{VERSION}", digest.hex())
 }
 
 /// An unpacked image, which is not removed while this value lives.
@@ -70,11 +82,8 @@ impl Tree {
         let path = self.folder.join(RECORD);
         let bytes = fs::read(&path).at("read", &path)?;
         let record: Record = serde_json::from_slice(&bytes).at("parse", &path)?;
-        if record.version != VERSION {
-            refuse!(
-                "{path:?} has format {}, not {VERSION}; remove the image and add it again",
-                record.version
-            );
+        if record.version > VERSION {
+            refuse!("{path:?} has format {}, which is newer; upgrade runnerd", record.version);
         }
         Ok(record)
     }

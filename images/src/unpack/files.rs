@@ -22,7 +22,6 @@ use crate::root::Root;
 /// Bounds recursion and open descriptors, here and in whatever deletes the tree.
 const MAX_DEPTH: usize = 128;
 const RUNNABLE: Mode = Mode::from_raw_mode(0o755);
-const READABLE: Mode = Mode::from_raw_mode(0o644);
 
 pub(super) struct Files {
     root: Root,
@@ -48,20 +47,23 @@ impl Files {
     }
 
     /// Makes a folder, or keeps the one that is there.
-    pub(super) fn folder(&mut self, path: &Path) -> io::Result<()> {
+    pub(super) fn folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
         let (parent, name) = self.claim(path)?;
-        if parent.kind_of(name)? == Some(FileType::Directory) {
-            return Ok(());
-        }
-        self.remove(&parent, name)?;
-        self.make_folder(&parent, name).map(drop)
+        let folder = if parent.kind_of(name)? == Some(FileType::Directory) {
+            parent.child(name)?
+        } else {
+            self.remove(&parent, name)?;
+            self.make_folder(&parent, name)?
+        };
+        let mode = if is_open_to_all(mode) { 0o777 | mode & 0o1000 } else { 0o755 };
+        Ok(sys::fchmod(&folder.file, Mode::from_raw_mode(mode))?)
     }
 
     /// Writes a file and returns its size.
     pub(super) fn file(
         &mut self,
         path: &Path,
-        executable: bool,
+        mode: u32,
         modified: u64,
         contents: &mut impl Read,
     ) -> io::Result<u64> {
@@ -69,7 +71,9 @@ impl Files {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(sys::openat(&parent.file, name, flags, Mode::empty())?);
         let size = io::copy(contents, &mut file)?;
-        sys::fchmod(&file, if executable { RUNNABLE } else { READABLE })?;
+        let access = if is_open_to_all(mode) { 0o666 } else { 0o644 };
+        let execute = if mode & 0o111 == 0 { 0 } else { 0o111 };
+        sys::fchmod(&file, Mode::from_raw_mode(access | execute))?;
         file.set_modified(
             UNIX_EPOCH.checked_add(Duration::from_secs(modified)).unwrap_or(UNIX_EPOCH),
         )?;
@@ -175,6 +179,11 @@ impl Folder {
             found => Ok(Some(FileType::from_raw_mode(found?.st_mode))),
         }
     }
+}
+
+/// Root owns every file, so only what others may write to is writable in a sandbox.
+fn is_open_to_all(mode: u32) -> bool {
+    mode & 0o002 != 0
 }
 
 /// Removes `name` and all beneath it but what is `spared`. Returns whether anything is left.

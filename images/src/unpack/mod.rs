@@ -71,17 +71,20 @@ impl Unpacker {
     }
 
     fn create(&mut self, path: &Path, entry: &mut tar::Entry<impl Read>) -> io::Result<()> {
+        let folder_mode = entry.header().mode().unwrap_or(0);
         match entry.header().entry_type() {
-            EntryType::Directory => self.files.folder(path),
+            EntryType::Directory => self.files.folder(path, folder_mode),
             // The oldest tar format marks a folder by its slash alone.
-            EntryType::Regular if entry.path_bytes().ends_with(b"/") => self.files.folder(path),
+            EntryType::Regular if entry.path_bytes().ends_with(b"/") => {
+                self.files.folder(path, folder_mode)
+            }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 refuse_pax_sparse(entry)?;
-                let executable = entry.header().mode()? & 0o111 != 0;
+                let mode = entry.header().mode()?;
                 // Caches such as Python's bytecode go by the time. A bad one is no reason to fail.
                 let modified = entry.header().mtime().unwrap_or(0);
                 let size = entry.size();
-                if self.files.file(path, executable, modified, entry)? < size {
+                if self.files.file(path, mode, modified, entry)? < size {
                     return Err(io::Error::other("the archive is cut short"));
                 }
                 Ok(())

@@ -89,7 +89,7 @@ fn files_are_roots_readable_by_all_and_never_special() {
     let layer = [
         Folder("a"),
         File("a/private", ""),
-        Other("a/setuid", EntryType::Regular, 0o6777),
+        Other("a/setuid", EntryType::Regular, 0o6775),
         Other("a/device", EntryType::Char, 0o666),
         Other("a/pipe", EntryType::Fifo, 0o666),
     ];
@@ -101,6 +101,24 @@ fn files_are_roots_readable_by_all_and_never_special() {
         assert_eq!((found.mode() & 0o7777, found.uid(), found.gid()), (mode, 0, 0), "{path}");
     }
     assert_eq!(host_path(&image, "/a/private").metadata().unwrap().mtime(), MODIFIED as i64);
+}
+
+#[test]
+fn what_all_may_write_to_stays_so_and_a_later_layer_decides() {
+    let lower = [
+        Other("a/open", EntryType::Directory, 0o2777),
+        Other("a/open/file", EntryType::Regular, 0o666),
+        Other("a/open/program", EntryType::Regular, 0o4777),
+        Other("a/sticky", EntryType::Directory, 0o1777),
+        Other("a/closed-later", EntryType::Directory, 0o777),
+        Folder("a/opened-later"),
+    ];
+    let upper = [Folder("a/closed-later"), Other("a/opened-later", EntryType::Directory, 0o777)];
+    let folder = scratch();
+    let image = Forged::of(&[&lower, &upper]).add(&store_in(&folder), "app").unwrap();
+    let names = ["open", "open/file", "open/program", "sticky", "closed-later", "opened-later"];
+    let mode = |name| host_path(&image, &format!("/a/{name}")).metadata().unwrap().mode() & 0o7777;
+    assert_eq!(names.map(mode), [0o777, 0o666, 0o777, 0o1777, 0o755, 0o777]);
 }
 
 #[test]

@@ -1,28 +1,28 @@
-//! The read-only part of a sandbox's files: the image, shown host paths, and what `/etc` must say.
+//! The part of a sandbox's files that is not its own: the image, `/etc` and shown host paths.
 
 mod binary;
+mod etc;
 mod variables;
 mod workdir;
 
 use std::path::{Component, Path, PathBuf};
 
-use images::{Entry, Image};
-use sandbox::{AGENT_ID, Mount, Overlay};
+use images::{Entry, HOST_SETTINGS, HostEtc, Image};
+use sandbox::{HOSTNAME, Layer, Mount, Overlay};
 
 pub(crate) use self::binary::{ATTEMPT_PROGRAM, Binary, COMMANDS};
+use self::etc::Etc;
 pub(crate) use self::variables::variables;
 use crate::Runner;
 use crate::error::{Context, Result, invalid};
 
 pub(crate) const REPO: &str = policy::Workdir::DEFAULT;
 pub(crate) const HOME: &str = "/home/agent";
+pub(crate) const RUNTIME_DIR: &str = "/run/user/1000";
 const GIT_CONFIG: &str = "/etc/gitconfig";
 const OURS: &str = "/run/runnerd";
 /// Runtimes size their thread pools by it.
 const CPUS: &str = "/sys/devices/system/cpu";
-
-/// Configuration inside the host's `/usr`. npm keeps registry tokens there.
-const HOST_SETTINGS: [&str; 2] = ["/usr/etc", "/usr/local/etc"];
 
 /// Refuses a host path that would cover, or lie in, what the sandbox makes itself.
 pub(crate) fn check_place(path: &Path) -> Result<()> {
@@ -41,10 +41,13 @@ pub(crate) fn check_place(path: &Path) -> Result<()> {
     }
 }
 
-/// Mounts in two parts, because a shown path may lie in `/tmp`.
+/// Mounts in three parts, because a shown path may lie in `/tmp`. It must outlive the sandbox.
 pub(crate) struct RootFs {
-    image: Vec<Mount>,
+    entries: Vec<Entry>,
+    overlay_base: Option<PathBuf>,
+    generated: Vec<Mount>,
     shown: Vec<Mount>,
+    _etc: Option<HostEtc>,
 }
 
 impl RootFs {
@@ -55,10 +58,14 @@ impl RootFs {
         shown: &[&Path],
         workdir: Option<&Path>,
     ) -> Result<Self> {
-        let mut entries = image.entries.clone();
+        let etc = Etc::new(runner, image, shown)?;
+        let mut entries: Vec<_> = image.entries.iter().cloned().chain(etc.entry()).collect();
         if let Some(workdir) = workdir {
             workdir::check(workdir, &entries, shown)?;
-            make_room(&mut entries, workdir)?;
+            // An overlay takes a new folder, and splitting a writable one would close it.
+            if image.overlay_base.is_none() {
+                make_room(&mut entries, workdir)?;
+            }
         }
         let mut binds = Vec::new();
         for &path in shown {
@@ -76,11 +83,14 @@ impl RootFs {
         binds.dedup();
         let bind = |(at, source)| Mount::ReadOnly { source, at };
         let mut root = Self {
-            image: entries.into_iter().map(mount).chain(etc(image)).collect(),
+            entries,
+            overlay_base: image.overlay_base.clone(),
+            generated: etc.files,
             shown: binds.into_iter().map(bind).collect(),
+            _etc: etc.copy,
         };
         if Path::new(CPUS).exists() {
-            root.image.push(Mount::ReadOnly { source: CPUS.into(), at: CPUS.into() });
+            root.generated.push(Mount::ReadOnly { source: CPUS.into(), at: CPUS.into() });
         }
         let settings = HOST_SETTINGS.into_iter().map(Path::new).filter(|path| {
             let is_plain_folder =
@@ -89,7 +99,7 @@ impl RootFs {
                 && is_plain_folder
                 && !shown.iter().any(|shown| shown.starts_with(path))
         });
-        root.image.extend(settings.map(|at| Mount::Hidden { at: at.into() }));
+        root.generated.extend(settings.map(|at| Mount::Hidden { at: at.into() }));
         root.hide_secrets(runner);
         Ok(root)
     }
@@ -99,7 +109,8 @@ impl RootFs {
             runner.config().secret_files().flat_map(|file| file.canonicalize()).collect();
         let state = runner.state().path();
         let mut covers = Vec::new();
-        for mount in self.image.iter().chain(&self.shown) {
+        let image: Vec<_> = self.entries.iter().map(mount).collect();
+        for mount in image.iter().chain(&self.shown) {
             let Mount::ReadOnly { source, at } = mount else { continue };
             let place = |secret: &Path| {
                 Some(at.iter().chain(secret.strip_prefix(source).ok()?).collect::<PathBuf>())
@@ -112,18 +123,29 @@ impl RootFs {
         self.shown.extend(covers);
     }
 
-    /// The whole file system, with the sandbox's `own` mounts in their place.
+    /// The whole file system, with the sandbox's `own` mounts in their place. `image_writes` is
+    /// what lies on top of the image; without it, or if the image takes no writes, it is read-only.
     pub(crate) fn with(
         &self,
-        _image_writes: Option<Overlay>,
+        image_writes: Option<Overlay>,
         own: impl IntoIterator<Item = Mount>,
     ) -> Vec<Mount> {
-        self.image.iter().cloned().chain(own).chain(self.shown.iter().cloned()).collect()
+        let image: Vec<_> = match image_writes.zip(self.overlay_base.clone()) {
+            None => self.entries.iter().map(mount).collect(),
+            Some((mut overlay, base)) => {
+                overlay.lower.push(Layer::Shared(base));
+                let (binds, links): (Vec<_>, Vec<_>) =
+                    self.entries.iter().partition(|entry| matches!(entry, Entry::Bind { .. }));
+                let paths = binds.into_iter().map(|entry| entry.inside().into()).collect();
+                links.into_iter().map(mount).chain([Mount::Image { overlay, paths }]).collect()
+            }
+        };
+        [image, self.generated.clone(), own.into_iter().collect(), self.shown.clone()].concat()
     }
 }
 
-fn mount(entry: Entry) -> Mount {
-    match entry {
+fn mount(entry: &Entry) -> Mount {
+    match entry.clone() {
         Entry::Bind { host, inside, .. } => Mount::ReadOnly { source: host, at: inside },
         Entry::Symlink { inside, target } => Mount::Link { at: inside, to: target },
     }
@@ -161,24 +183,4 @@ pub(crate) fn file(at: impl Into<PathBuf>, text: impl Into<String>) -> Mount {
 /// Every image has `sh`, and nearly every host has bash.
 fn shell(image: &Image) -> &'static str {
     if image.digest.is_none() && Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
-}
-
-fn etc(image: &Image) -> [Mount; 7] {
-    let passwd = format!(
-        "root:x:0:0:root:/:/bin/false\nagent:x:{AGENT_ID}:{AGENT_ID}:agent:{HOME}:{}\n\
-         nobody:x:65534:65534:nobody:/:/bin/false\n",
-        shell(image)
-    );
-    // Under the lock another uid owns the top of the repository and of each submodule.
-    let git = "[user]\n\tname = agent\n\temail = agent@sandbox.invalid\n[safe]\n\tdirectory = *\n\
-               [gc]\n\tauto = 0\n[maintenance]\n\tauto = false\n";
-    [
-        file("/etc/passwd", passwd),
-        file("/etc/group", format!("root:x:0:\nagent:x:{AGENT_ID}:\nnogroup:x:65534:\n")),
-        file("/etc/hostname", "sandbox\n"),
-        file("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost ip6-localhost\n"),
-        file("/etc/resolv.conf", format!("nameserver {}\n", broker::DNS_ADDRESS.ip())),
-        file("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n"),
-        file(GIT_CONFIG, git),
-    ]
 }

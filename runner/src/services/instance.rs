@@ -27,6 +27,7 @@ pub(super) const DATA: &str = "data";
 pub(super) struct Booth<'a> {
     sandbox: Sandbox,
     pub(super) cell: Cell,
+    root: RootFs,
     deadline: Instant,
     control: &'a Control,
 }
@@ -56,7 +57,7 @@ impl<'a> Booth<'a> {
         let root = RootFs::new(runner, service.image(), service.bind().as_slice(), None)?;
         let own = cell.temporary_folders("service")?.into_iter().chain([data]);
         let (sandbox, _) = cell.start(root.with(None, own))?;
-        Ok(Self { sandbox, cell, deadline: Instant::now() + PATIENCE, control })
+        Ok(Self { sandbox, cell, root, deadline: Instant::now() + PATIENCE, control })
     }
 
     fn spawn(&self, command: images::Command, secrets: Credentials) -> Result<Running> {
@@ -148,6 +149,7 @@ pub(super) struct Instance {
     relay: Jail,
     sandbox: Sandbox,
     _cell: Cell,
+    _root: RootFs,
 }
 
 impl Instance {
@@ -167,7 +169,7 @@ impl Instance {
             let listeners: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
             let (within, inside) = (booth.cell.confinement(), Some(&booth.cell.network));
             let relay = Jail::start(roles::RELAY, within, inside, Vec::new(), &listeners)?;
-            Ok(Self { relay, sandbox: booth.sandbox, _cell: booth.cell })
+            Ok(Self { relay, sandbox: booth.sandbox, _cell: booth.cell, _root: booth.root })
         };
         start().map_err(|cause| failed(format!("cannot start {}: {cause}", service.name())))
     }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use bytesize::ByteSize;
-use images::{Credentials, Progress, PullOptions, Step, Stored};
+use images::{Credentials, Progress, PullOptions, Stored};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
@@ -68,6 +68,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
                 plain_http,
                 ca_file: network.ca_file,
                 proxy: network.proxy,
+                ..PullOptions::default()
             };
             add(|report| store.pull(&reference, name.as_deref(), &options, report))?;
         }
@@ -84,11 +85,7 @@ fn add(work: impl FnOnce(&mut dyn FnMut(Progress)) -> images::Result<Stored>) ->
     let style = ProgressStyle::with_template("{msg:28} {wide_bar} {bytes}/{total_bytes}")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let stored = work(&mut |Progress { step, done, total }| {
-        bar.set_message(match step {
-            Step::ReadArchive => "Reading the archive".into(),
-            Step::Fetch { layer, of } => format!("Fetching layer {layer} of {of}"),
-            Step::Unpack { layer, of } => format!("Unpacking layer {layer} of {of}"),
-        });
+        bar.set_message(step.to_string());
         bar.set_length(total);
         bar.set_position(done);
     });
