@@ -13,6 +13,7 @@ mod images;
 mod limits;
 mod lock;
 mod loopback;
+mod offered_images;
 mod ordinary;
 mod policies;
 mod services;

@@ -2,6 +2,7 @@
 
 mod api;
 mod egress;
+mod images;
 mod limits;
 mod models;
 pub(crate) mod repos;
@@ -10,12 +11,13 @@ mod syntax;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use images::{Catalog, ServiceTable};
+use ::images::{Catalog, ServiceTable};
 use policy::Hostname;
 use serde::Deserialize;
 
 pub use self::api::Api;
 pub use self::egress::Egress;
+pub use self::images::Images;
 pub use self::limits::{Limits, Retention, parse_duration};
 pub use self::models::Gateway;
 pub use self::repos::{FetchAllow, resolve_entries};
@@ -35,6 +37,7 @@ pub struct Config {
     pub profile: Option<PathBuf>,
     pub limits: Limits,
     pub sandbox: Sandbox,
+    pub images: Images,
     pub egress: Egress,
     pub commit: Commit,
     pub gateway: Gateway,
@@ -79,6 +82,7 @@ impl Default for Config {
             profile: None,
             limits: Limits::default(),
             sandbox: Sandbox::default(),
+            images: Images::default(),
             egress: Egress::default(),
             commit: Commit::default(),
             gateway: Gateway::default(),
@@ -123,6 +127,7 @@ impl Config {
             .chain(&mut self.profile)
             .chain(&mut self.sandbox.read_only)
             .chain(&mut self.egress.ca_file)
+            .chain(self.images.password_files_mut())
             .chain(self.gateway.key_files_mut());
         paths.for_each(|path| *path = folder.join(&*path));
         self.api.resolve_paths(folder);
@@ -134,6 +139,7 @@ impl Config {
 
     fn check(&self) -> Result<()> {
         self.limits.check()?;
+        self.images.check()?;
         self.gateway.check()?;
         self.api.check()?;
         self.fetch_allow.iter().try_for_each(FetchAllow::check)?;
@@ -191,6 +197,7 @@ impl Config {
             .key_files()
             .chain(tokens)
             .chain(webhook)
+            .chain(self.images.password_files())
             .chain(&self.api.tls_key)
             .chain(self.fleet.iter().flat_map(store::FleetConfig::secret_files))
     }
