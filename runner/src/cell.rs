@@ -3,8 +3,9 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
-use sandbox::{Cgroup, Confinement, Disk, Ids, Limits, Mount, Network, Sandbox};
+use sandbox::{Cgroup, Confinement, Disk, Ids, Init, Limits, Mount, Network, Sandbox};
 
 use crate::Runner;
 use crate::error::{Context, Result};
@@ -14,6 +15,8 @@ use crate::threads::side_by_side;
 
 /// Its processes must be dead before it is dropped. The uids are given back last.
 pub(crate) struct Cell {
+    /// For the first sandbox.
+    init: Mutex<Option<Init>>,
     pub(crate) disk: Disk,
     pub(crate) network: Network,
     pub(crate) cgroup: Cgroup,
@@ -45,14 +48,15 @@ impl Cell {
                 Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
             let ids = Ids::lease()?;
             let cgroup = runner.cgroups()?.create(&random_hex::<8>(), group)?;
+            let init = Init::spawn()?;
             let network = Network::new()?;
             let made = meanwhile(Confinement { ids: &ids, cgroup: &cgroup }, &network)?;
-            Ok((ids, cgroup, network, made))
+            Ok((init, ids, cgroup, network, made))
         });
         // After an error they are dropped last to first.
-        let (ids, cgroup, network, made) = rest?;
+        let (init, ids, cgroup, network, made) = rest?;
         let disk = disk?;
-        Ok((made, Self { disk, network, cgroup, ids }))
+        Ok((made, Self { init: Some(init).into(), disk, network, cgroup, ids }))
     }
 
     pub(crate) fn confinement(&self) -> Confinement<'_> {
@@ -95,6 +99,8 @@ impl Cell {
     }
 
     pub(crate) fn start(&self, mounts: Vec<Mount>) -> Result<(Sandbox, Vec<std::os::fd::OwnedFd>)> {
-        Ok(Sandbox::start(self.confinement(), &self.network, &self.disk, mounts)?)
+        let ready = self.init.lock().ok().and_then(|mut init| init.take());
+        let init = ready.map_or_else(Init::spawn, Ok)?;
+        Ok(Sandbox::start(init, self.confinement(), &self.network, &self.disk, mounts)?)
     }
 }

@@ -30,5 +30,5 @@ pub use ids::{AGENT_ID, Ids};
 pub use inside::{HOSTNAME, enter_jail, init_main};
 pub use network::Network;
 pub use plan::{Command, Exit, Layer, Mount, Overlay};
-pub use process::{Confinement, INIT_ROLE, Jail, Job, Sandbox};
+pub use process::{Confinement, INIT_ROLE, Init, Jail, Job, Sandbox};
 pub use redirect::Redirect;

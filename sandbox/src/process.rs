@@ -32,6 +32,15 @@ pub struct Confinement<'a> {
     pub cgroup: &'a Cgroup,
 }
 
+/// A process that waits to become a sandbox's init. It loads the binary while its caller goes on.
+pub struct Init(Process);
+
+impl Init {
+    pub fn spawn() -> Result<Self> {
+        Process::spawn(INIT_ROLE).map(Self)
+    }
+}
+
 /// An init in namespaces of its own, which runs commands. Dropping it kills them all.
 pub struct Sandbox {
     process: Process,
@@ -46,6 +55,7 @@ pub struct Job(u32);
 impl Sandbox {
     /// Builds the sandbox. Also returns the root of each overlay, which stays readable afterwards.
     pub fn start(
+        Init(process): Init,
         within: Confinement<'_>,
         network: &Network,
         disk: &Disk,
@@ -60,7 +70,7 @@ impl Sandbox {
             disk: Some(disk.device().to_owned()),
             mounts,
         };
-        let (process, overlays) = Process::start(INIT_ROLE, &build, &[network.namespace()])?;
+        let overlays = process.build(&build, &[network.namespace()])?;
         Ok((Self { process, agent: within.ids.agent(), jobs: AtomicU32::new(0) }, overlays))
     }
 
@@ -122,7 +132,8 @@ impl Jail {
             mounts,
         };
         let descriptors = [network.map(Network::namespace).as_slice(), descriptors].concat();
-        Process::start(role, &build, &descriptors).map(|(process, _)| Self(process))
+        let process = Process::spawn(role)?;
+        process.build(&build, &descriptors).map(|_| Self(process))
     }
 
     /// Root's end of the control socket.
@@ -143,11 +154,7 @@ struct Process {
 }
 
 impl Process {
-    fn start(
-        role: &str,
-        build: &Build,
-        descriptors: &[BorrowedFd<'_>],
-    ) -> Result<(Self, Vec<OwnedFd>)> {
+    fn spawn(role: &str) -> Result<Self> {
         let (control, theirs) = UnixStream::pair().step("make a control socket")?;
         let child = on_own_thread(|| {
             unshare(CloneFlags::CLONE_NEWPID)?;
@@ -161,11 +168,15 @@ impl Process {
                 .spawn()
         })
         .step("start a process in a new PID namespace")?;
-        let process = Self { child: Mutex::new(child), control };
-        let (built, overlays) = channel::send(&process.control, build, descriptors)
-            .and_then(|()| channel::receive::<Built>(&process.control))
+        Ok(Self { child: Mutex::new(child), control })
+    }
+
+    /// Returns the roots of the overlays.
+    fn build(&self, build: &Build, descriptors: &[BorrowedFd<'_>]) -> Result<Vec<OwnedFd>> {
+        let (built, overlays) = channel::send(&self.control, build, descriptors)
+            .and_then(|()| channel::receive::<Built>(&self.control))
             .step("build the sandbox")?;
-        built.map(|()| (process, overlays))
+        built.map(|()| overlays)
     }
 
     /// The kernel lets the first process of a namespace be reaped only after all the others.
