@@ -13,6 +13,7 @@ mod hello;
 mod listen;
 mod own;
 mod passage;
+pub mod public;
 mod rules;
 mod state;
 mod stub;

@@ -42,6 +42,8 @@ impl Target {
 pub(crate) struct Allowlist {
     pub(crate) setup: Vec<Hostname>,
     pub(crate) agent: Vec<Hostname>,
+    /// Only for [`crate::public`], which no agent reaches.
+    pub(crate) any_name: bool,
 }
 
 impl Allowlist {
@@ -54,7 +56,7 @@ impl Allowlist {
             Phase::Setup => &self.setup,
             Phase::Agent => &self.agent,
         };
-        allowed.contains(&host).then_some(host).ok_or(Reason::NotAllowed)
+        (self.any_name || allowed.contains(&host)).then_some(host).ok_or(Reason::NotAllowed)
     }
 
     pub(crate) fn target(&self, phase: Phase, target: &Target) -> Result<Hostname, Reason> {

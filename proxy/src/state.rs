@@ -75,7 +75,11 @@ impl Proxy {
     pub fn new(settings: Settings, journal: Journal) -> Arc<Self> {
         let max_connections = usize::from(settings.max_connections);
         Arc::new(Self {
-            hosts: Allowlist { setup: settings.setup_hosts, agent: settings.agent_hosts },
+            hosts: Allowlist {
+                setup: settings.setup_hosts,
+                agent: settings.agent_hosts,
+                any_name: false,
+            },
             allow_ranges: settings.allow_ranges,
             own: OwnAddresses::default(),
             dialler: Arc::new(Dialler::new(settings.nameservers, settings.upstream_proxy)),

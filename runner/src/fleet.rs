@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use evidence::{AttemptDir, AttemptState, Event, Files, Outcome, Receipt, Recorder};
 use store::{Attempt, AttemptResult, Lease, Moved, Pin, Store, Tokens};
-use workspace::{Origin, Watch};
+use workspace::{Origin, Uploads, Watch};
 
 use crate::error::{Context, Error, Result, failed, invalid};
 use crate::{Intent, Runner, State, new_id};
@@ -180,10 +180,9 @@ impl Runner {
     /// Stores the verified commit and the evidence so far, for whichever host comes to push it.
     pub fn share_intent(&self, id: &str, intent: &Intent<'_>) -> Result<store::Intent> {
         let store = self.store()?;
-        let commit = Files::from([(
-            COMMIT.to_owned(),
-            intent.mirror.export_stored(intent.stored, &Watch::default())?,
-        )]);
+        let mut commit = intent.mirror.uploads(intent.stored.id())?.into_files();
+        commit
+            .insert(COMMIT.into(), intent.mirror.export_stored(intent.stored, &Watch::default())?);
         Ok(store::Intent {
             publishing: intent.publishing.clone(),
             commit: store.put_files(id, &commit)?,
@@ -244,13 +243,15 @@ impl Runner {
     }
 
     fn import_commit(&self, receipt: &Receipt, intent: &store::Intent) -> Result<()> {
-        let bundle = self.store()?.files(&intent.commit)?.remove(COMMIT).unwrap_or_default();
+        let mut files = self.store()?.files(&intent.commit)?;
+        let bundle = files.remove(COMMIT).unwrap_or_default();
+        let export = (&bundle[..], &Uploads::from_files(files)?);
         let source =
             self.source(&Origin::parse(receipt.repo.as_deref().unwrap_or_default())?, None)?;
         let commit = intent.publishing.commit.parse()?;
         Ok(source
             .mirror
-            .import_stored(&receipt.attempt, &commit, &bundle, &source.access, &Watch::default())
+            .import_stored(&receipt.attempt, &commit, export, &source.access, &Watch::default())
             .map(drop)?)
     }
 

@@ -8,9 +8,8 @@ use evidence::{Credentials, SessionTotals};
 use policy::{Lock, Workdir};
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
-use workspace::{Branch, User};
+use workspace::{Branch, User, repo_list};
 
-use crate::config::repos::check_entries;
 use crate::error::{Result, invalid};
 use crate::rootfs;
 
@@ -145,7 +144,7 @@ impl Request {
         }
         self.check_sizes()?;
         self.workdir()?;
-        check_entries("the repositories allowed for fetching", &self.fetch_allow)?;
+        repo_list::check("the repositories allowed for fetching", &self.fetch_allow)?;
         self.branch.iter().try_for_each(|branch| branch.parse::<Branch>().map(drop))?;
         self.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;
         for (name, value) in self.env.iter().chain(&self.secrets) {

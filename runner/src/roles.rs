@@ -9,6 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::rootfs::ATTEMPT_PROGRAM;
 
 pub(crate) const BROKER: &str = "__broker";
+pub(crate) const PUBLIC_PROXY: &str = "__public-proxy";
 pub(crate) const RELAY: &str = "__relay";
 
 /// Connections at once to one service.
@@ -25,6 +26,7 @@ pub fn play_role() -> Option<ExitCode> {
         }
         [_, role] if role == sandbox::INIT_ROLE => Some(sandbox::init_main()),
         [_, role] if role == BROKER => Some(status(broker())),
+        [_, role] if role == PUBLIC_PROXY => Some(status(public_proxy())),
         [_, role] if role == RELAY => Some(status(relay())),
         _ => None,
     }
@@ -34,6 +36,11 @@ fn broker() -> Option<()> {
     allow_many_descriptors()?;
     let (control, descriptors) = sandbox::enter_jail()?;
     broker::serve(control, broker::Sockets::from_fds(descriptors)?).ok()
+}
+
+fn public_proxy() -> Option<()> {
+    let (control, mut descriptors) = sandbox::enter_jail()?;
+    proxy::public::serve(control, descriptors.pop()?.into()).ok()
 }
 
 /// Runs in a service's network namespace, on listeners that were made in the attempt's.

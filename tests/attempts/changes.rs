@@ -158,16 +158,9 @@ fn a_tracked_file_counts_although_it_is_ignored() {
 fn what_git_cannot_carry_is_refused_by_name() {
     let host = Host::new();
     let repo = host.project(OPEN);
-    let pointer = format!(
-        "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 1\n",
-        "0".repeat(64)
-    );
-    repo.commit(&[(".gitattributes", "*.bin filter=lfs -text\n"), ("data.bin", &pointer)]);
+    repo.commit(&[(".gitattributes", "*.bin filter=crypt -text\n"), ("data.bin", "")]);
     repo.sh("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),vendor; git commit -qm Submodule");
-    host.run(&repo, &[], "true")
-        .says("Submodules were left empty")
-        .says("LFS")
-        .receipt("no_change");
+    host.run(&repo, &[], "true").says("The submodule vendor was left empty").receipt("no_change");
     let cases = [
         ("mkfifo pipe", "unpublishable pipe"),
         ("git init -q inner; touch inner/a", "unpublishable inner"),

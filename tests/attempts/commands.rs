@@ -64,7 +64,7 @@ fn bad_input_gets_a_receipt_that_names_the_cause_and_leaves_nothing() {
         (&["--secret", "KEY=typed-in-place"], "--secret KEY=FILE: No such file"),
         (&["--secret", &short], "at least 8"),
         (&["--read-only", "/"], "clashes"),
-        (&["--cache-key", "README.md"], "setup"),
+        (&["--lock", "off"], "\"none\""),
         (&["--model", "any"], "agent"),
         (&["--task", &long], "the limit is"),
     ];
@@ -145,7 +145,8 @@ fn init_writes_a_baseline_that_fits_and_never_replaces_one() {
     repo.sh("chown -R 4242:4242 .");
     let check = host.runnerd(&["policy", "check", "--json", "--repo", repo.arg()]).exits(0).json();
     assert_eq!(check["source"], "baseline");
-    host.run(&repo, &[], "echo x >src/a.rs; ! echo x >Makefile").receipt("published");
+    assert_eq!(host.run(&repo, &[], "echo x >src/a.rs").receipt("published")["lock"], "none");
+    host.run(&repo, &[], "echo x >Makefile").receipt("refused");
 }
 
 #[test]
@@ -170,4 +171,29 @@ fn without_root_a_policy_can_be_checked_and_an_attempt_says_what_it_needs() {
     };
     as_user(&["policy", "check"]).exits(0).says("edits_within");
     as_user(&["run", "--", "true"]).exits(2).says("as root");
+}
+
+#[test]
+fn a_program_of_the_repository_that_cannot_start_is_told_by_what_it_lacks() {
+    let host = Host::new();
+    let repo = host.repo(&[
+        ("plain", "#!/bin/sh\n"),
+        ("windows", "#!/bin/sh\r\ntrue\r\n"),
+        ("other", "#!/opt/absent/python -u\n"),
+    ]);
+    repo.sh("chmod +x windows other; git commit -qam Modes; echo true >tool; chmod +x tool");
+    let cases = [
+        ("./tool", "the repository has no \"tool\""),
+        ("/repo/bin/tool", "the repository has no \"bin/tool\""),
+        ("./plain", "chmod +x"),
+        ("./windows", "Unix line ends"),
+        ("./other", "interpreter \"/opt/absent/python\""),
+        ("other", "write ./other"),
+    ];
+    for (program, words) in cases {
+        let ran = host.runnerd(&["run", "--json", "--repo", repo.arg(), "--", program]);
+        let error = ran.receipt("rejected")["error"].as_str().unwrap().to_owned();
+        assert!(error.contains(words), "{error}");
+        assert_eq!(error.contains("--read-only"), program == "./other", "{error}");
+    }
 }

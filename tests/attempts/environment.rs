@@ -153,7 +153,7 @@ fn a_bad_value_is_an_error_that_names_the_key_and_the_fix() {
         assert!(error.contains(key) && error.contains(fix), "{error}");
     }
     let repo = host.project(OPEN);
-    host.run(&repo, &["--lock", "off"], "true").says("--lock").receipt("rejected");
+    host.run(&repo, &["--cache-key", "README.md"], "true").says("setup").receipt("rejected");
     host.run(&repo, &["--workdir", "/etc/x"], "true").says("system path").receipt("rejected");
 }
 

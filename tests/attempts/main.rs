@@ -2,14 +2,17 @@
 
 mod changes;
 mod clients;
+mod clone;
 mod commands;
 mod confinement;
 mod egress;
 mod environment;
 mod etc;
 mod faults;
+mod forge;
 mod grace;
 mod images;
+mod lfs;
 mod limits;
 mod lock;
 mod loopback;
@@ -20,6 +23,7 @@ mod services;
 mod setup;
 mod sizing;
 mod sources;
+mod submodules;
 mod tools;
 
 use harness::{cgroups_of, descendants, is_alive, kill, playing};
@@ -48,6 +52,12 @@ fn violations(receipt: &Value) -> Vec<String> {
 
 fn denied(receipt: &Value) -> Vec<String> {
     rows(&receipt["network"]["denied"], &["host", "reason", "count"])
+}
+
+/// A receipt's notices, one a line.
+fn notices(receipt: &Value) -> String {
+    let all = receipt["notices"].as_array().unwrap().iter();
+    all.map(|notice| notice.as_str().unwrap()).collect::<Vec<_>>().join("\n")
 }
 
 fn id(receipt: &Value) -> &str {

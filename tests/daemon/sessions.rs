@@ -214,3 +214,41 @@ fn a_push_that_is_tried_again_becomes_the_sessions_last_commit() {
     let next = api.queue(&format!("{session}/messages"), &json!({ "text": "Again" }));
     assert_eq!(repo.published(&api.receipt(&next, "published"), "log"), "line\nline");
 }
+
+#[test]
+fn a_server_that_an_agent_wrote_into_the_branch_is_never_called() {
+    let host = Host::new();
+    let server = host.origin("lfs.example.test", |_| respond(404, "text/plain", ""));
+    host.configure("api.repos = ['repos']");
+    let repo = host.project(OPEN);
+    let pointer = format!(
+        "version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize 1\n",
+        "0".repeat(64)
+    );
+    repo.commit(&[(".gitattributes", "*.bin filter=lfs\n"), ("data.bin", &pointer)]);
+    let (_daemon, api) = (host.serve(), host.api());
+    let agent = "git config -f .lfsconfig lfs.url https://lfs.example.test/stolen";
+    let (session, first) = start(&api, &script(&repo, agent));
+    api.receipt(&first, "published");
+    let second = api.queue(&format!("{session}/messages"), &json!({"text": "Again"}));
+    assert!(api.receipt(&second, "no_change")["notices"].to_string().contains("left as pointers"));
+    assert_eq!(server.connections(), 0);
+}
+
+#[test]
+fn a_caller_sets_the_lock_and_lists_only_what_it_may_name() {
+    let host = Host::new();
+    host.configure("api.repos = ['repos']");
+    let repo = host.project(OPEN);
+    let (_daemon, api) = (host.serve(), host.api());
+    let with = |key: &str, value: Value| {
+        let mut body = script(&repo, "git config a.b c");
+        body[key] = value;
+        body
+    };
+    assert_eq!(api.receipt(&api.submit(&with("lock", json!("none"))), "no_change")["lock"], "none");
+    api.post("/v1/attempts", &with("lock", json!("off"))).problem(422, "\"files\" or \"none\"");
+    for outside in ["/etc", "https://git.example.test/acme/"] {
+        api.post("/v1/attempts", &with("fetch_allow", json!([outside]))).problem(403, "api.repos");
+    }
+}

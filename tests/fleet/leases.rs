@@ -79,7 +79,7 @@ fn once_the_intent_is_taken_another_host_pushes_that_commit_and_the_old_one_does
     let fleet = Fleet::start(1, LEASE);
     let gitea =
         Gitea::start(&fleet.hub.path("gitea"), (sealed::address(10), 443), Some(&fleet.hub.ca));
-    gitea.push("main", &[(".jern/baseline.json", OPEN)]);
+    gitea.push("main", &[(".jern/baseline.json", OPEN), (".gitattributes", "new filter=lfs\n")]);
     let stall = "test -e stalled || { touch stalled; sleep 20; };";
     let mut old = on_forge(&fleet, &gitea, 1, stall);
     old.release();
@@ -96,7 +96,9 @@ fn once_the_intent_is_taken_another_host_pushes_that_commit_and_the_old_one_does
             && receipt["notices"].to_string().contains("Host host2 took over"),
         "{receipt:#}"
     );
-    assert_eq!(gitea.api("GET", &format!("/raw/new?ref=runnerd/{id}"), ""), "host1");
+    let file = |form: &str| gitea.api("GET", &format!("/{form}/new?ref=runnerd/{id}"), "");
+    assert!(file("raw").starts_with("version https://git-lfs"));
+    assert_eq!(file("media"), "host1");
     assert_eq!(
         gitea.api("GET", "/pulls", "").parse::<Value>().unwrap().as_array().unwrap().len(),
         1

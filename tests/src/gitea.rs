@@ -109,6 +109,26 @@ impl Gitea {
         log.lines().map(String::from).collect()
     }
 
+    /// Makes another repository of the same owner, and returns its URL.
+    pub fn add_repository(&self, name: &str, private: bool) -> String {
+        self.api_root(
+            "POST",
+            "/user/repos",
+            &format!(r#"{{"name": "{name}", "private": {private}}}"#),
+        );
+        format!("{}/{USER}/{name}.git", self.url)
+    }
+
+    /// For a script that runs git or git-lfs as the owner: the settings, as `export` commands.
+    pub fn login_script(&self) -> String {
+        format!(
+            "export GIT_SSL_CAINFO={:?} GIT_CONFIG_COUNT=2 GIT_CONFIG_KEY_1=credential.helper \
+             GIT_CONFIG_VALUE_1='!f() {{ echo username={USER}; echo password={}; }}; f'",
+            self.ca_file(),
+            self.owner_token
+        )
+    }
+
     /// Adds a user who may read the repository and does not own it. Returns a token of all scopes.
     pub fn add_reader(&self, name: &str) -> String {
         let token = create_user(&self.folder, name);
@@ -219,6 +239,7 @@ fn configure(folder: &Path, address: SocketAddr, host: &str, ca: Option<&Ca>) ->
          KEY_FILE = {root}/key.pem
          DISABLE_SSH = true
          OFFLINE_MODE = true
+         LFS_START_SERVER = true
          [database]
          DB_TYPE = sqlite3
          SQLITE_JOURNAL_MODE = WAL

@@ -212,6 +212,28 @@ impl Shelf<'_> {
         insert().to(format_args!("add the cache entry {}", path.display()))
     }
 
+    /// The entry of that name. If there is none, `build` fills a folder, and gives its size and details.
+    pub(crate) fn lease_or_build<T: Serialize + DeserializeOwned>(
+        &self,
+        name: &str,
+        watch: &crate::Watch,
+        build: impl FnOnce(&Path) -> Result<(u64, T)>,
+    ) -> Result<(Lease, T)> {
+        if let Some(found) = self.lease(name)? {
+            return Ok(found);
+        }
+        // Whoever holds the lock may be building the same, so look again once it is ours.
+        let _building = self.lock(watch)?;
+        if let Some(found) = self.lease(name)? {
+            return Ok(found);
+        }
+        let scratch = self.mirror.cache.scratch()?;
+        let entry = scratch.path().join("entry");
+        fs::create_dir(&entry).to("make a folder for a cache entry")?;
+        let (bytes, details) = build(&entry)?;
+        Ok((self.insert(name, &entry, bytes, &details)?, details))
+    }
+
     /// Held while building, so that attempts which start together build once.
     pub(crate) fn lock(&self, watch: &crate::Watch) -> Result<File> {
         let dir = self.bookmarks();

@@ -33,3 +33,13 @@ impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
         self.map_err(|cause| Error::Io { action: action.to_string(), cause: cause.into() })
     }
 }
+
+impl Error {
+    /// Words for a notice on something that an attempt can do without. A cancel stays an error.
+    pub(crate) fn into_reason(self) -> Result<String> {
+        match self {
+            Self::Cancelled => Err(self),
+            other => Ok(other.to_string()),
+        }
+    }
+}

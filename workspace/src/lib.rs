@@ -13,6 +13,7 @@ mod checkout;
 mod error;
 mod files;
 mod git;
+mod lfs;
 pub mod limits;
 mod setup;
 mod source;
@@ -23,10 +24,13 @@ pub use cache::{Cache, CacheEntry, EntryKind};
 pub use change::{
     CommitText, FileChange, Gate, Judgement, Status, Tree, Verdict, VerifiedChange, read_file,
 };
-pub use checkout::{AGENT_ID, Checkout, MEMORY_PATH, OBJECTS_INSIDE, Planted};
+pub use checkout::{AGENT_ID, Checkout, CheckoutRequest, MEMORY_PATH, OBJECTS_INSIDE, Planted};
 pub use error::{Error, Result};
 pub use git::{Branch, CommitId, User};
+pub use lfs::Uploads;
 pub use setup::{Saved, SetupResult, Snapshot, SnapshotKey};
-pub use source::{Access, Mirror, Origin, Preview, Revert, StoredCommit, Token};
+pub use source::{
+    Access, Fetch, Fetcher, Mirror, Origin, Preview, Revert, StoredCommit, Token, repo_list,
+};
 pub use view::FileRead;
 pub use watch::Watch;

@@ -23,3 +23,7 @@ pub const HIDDEN_PATHS: usize = 100;
 pub const GIT_TIME: Duration = Duration::from_secs(20 * 60);
 /// Finding the changed files.
 pub const SCAN_TIME: Duration = Duration::from_secs(120);
+/// Submodules of one checkout, nested ones included.
+pub const SUBMODULES: usize = 256;
+/// Submodules within submodules.
+pub const SUBMODULE_DEPTH: usize = 8;

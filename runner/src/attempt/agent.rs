@@ -13,10 +13,11 @@ use workspace::Tree;
 
 use super::Attempt;
 use super::live::{Live, Stop};
+use super::not_started::{explain, explain_in_repository};
 use super::plan::Plan;
 use super::setup::{Layers, shared};
 use crate::cell::{Cell, Folder};
-use crate::error::{Context, Error, Result, failed, invalid};
+use crate::error::{Context, Error, Result, failed};
 use crate::rootfs::HOME;
 use crate::tail::Tail;
 
@@ -97,7 +98,11 @@ impl Live<'_> {
         let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());
         match self.run_phase(&sandbox, command, Some(&workspace), &mut tail)? {
             Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
-                Err(attempt.not_started(&plan.launch.argv[0], &exit, plan.launch.hint().as_deref()))
+                let (program, tree) = (&plan.launch.argv[0], workspace.merged.as_fd());
+                let hint = plan.launch.hint();
+                let own =
+                    hint.is_none().then(|| explain_in_repository(program, &exit, workdir, tree));
+                Err(own.flatten().unwrap_or_else(|| explain(program, &exit, hint.as_deref())))
             }
             stop => Ok(Left { workspace, memory, stop, output: tail.into_text() }),
         }
@@ -141,8 +146,8 @@ impl Attempt<'_> {
                 let status = exit_code.unwrap_or_default();
                 // The shell's word for "command not found".
                 let hint = (status == 127).then_some(
-                    ", as a shell does when a command is not found; show a program's folder to the \
-                     sandbox with --read-only PATH",
+                    ", as a shell does when a command is not found; a file of the repository must be \
+                     committed, and a program outside the image needs --read-only PATH",
                 );
                 let error =
                     format!("the agent exited with status {status}{}", hint.unwrap_or_default());
@@ -179,17 +184,6 @@ impl Attempt<'_> {
         met.try_for_each(|(_, what, key, limit)| {
             self.journal.notice(format!("{what} at limits.{key}, {limit}."))
         })
-    }
-
-    pub(super) fn not_started(&self, program: &str, exit: &Exit, hint: Option<&str>) -> Error {
-        let fix = hint.unwrap_or(
-            "The sandbox has only its image (by default the host's /usr). Show another folder with \
-             --read-only PATH, and name the program by its full path or set --env PATH=…",
-        );
-        match exit {
-            Exit::NotStarted(cause) => invalid(format!("cannot start {program:?}: {cause}")),
-            _ => invalid(format!("command not found in the sandbox: {program:?}. {fix}")),
-        }
     }
 
     /// The final message, the agent's own trace, and memory.

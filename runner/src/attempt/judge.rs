@@ -47,7 +47,8 @@ impl Attempt<'_> {
         );
         let hidden =
             verdict.hidden.iter().map(|path| format!("\n- {path}: left out, by a new ignore rule"));
-        let hidden: String = hidden.collect();
+        let warning = verdict.warning.iter().map(|warning| format!("\n- {warning}"));
+        let hidden: String = hidden.chain(warning).collect();
         if verdict.violations.is_empty() {
             return Ok(Answer::Text(format!("The change so far would pass: {totals}.{hidden}")));
         }
@@ -93,6 +94,7 @@ impl Attempt<'_> {
             violations: verdict.violations.clone(),
             hidden: verdict.hidden.iter().map(ToString::to_string).collect(),
         })?;
+        verdict.warning.iter().try_for_each(|warning| self.journal.notice(warning))?;
         if let unnamed @ 1.. = verdict.hidden_count - verdict.hidden.len() as u64 {
             self.journal
                 .notice(format!("New ignore rules hid {unnamed} more paths than are listed."))?;

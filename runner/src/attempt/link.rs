@@ -42,12 +42,7 @@ impl Broker {
         network: &Network,
     ) -> Result<Self> {
         let config = runner.config();
-        let (mut mounts, mut ca_files) = (Vec::new(), Vec::new());
-        for path in ["/etc/resolv.conf", "/etc/hosts"] {
-            if let Ok(bytes) = std::fs::read(path) {
-                mounts.push(rootfs::file(path, String::from_utf8_lossy(&bytes)));
-            }
-        }
+        let (mut mounts, mut ca_files) = (rootfs::host_resolver_files(), Vec::new());
         if let Some(source) = openssl_probe::probe().cert_file {
             mounts.push(Mount::ReadOnly { source, at: SYSTEM_ROOTS.into() });
             ca_files.push(SYSTEM_ROOTS.into());

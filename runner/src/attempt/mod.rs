@@ -2,10 +2,12 @@
 
 mod agent;
 mod environment;
+mod fetcher;
 mod judge;
 mod link;
 mod live;
 mod memory;
+mod not_started;
 mod pin;
 mod plan;
 mod sentry;

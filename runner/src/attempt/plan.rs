@@ -5,11 +5,13 @@ use std::path::Path;
 use gateway::Caps;
 use images::Image;
 use sandbox::Mount;
-use workspace::{Checkout, CommitId};
+use workspace::{Checkout, CheckoutRequest, CommitId};
 
 use super::Attempt;
+use super::fetcher::Fetcher;
 use super::pin::Pinned;
 use super::variables::Variables;
+use crate::Source;
 use crate::error::Result;
 use crate::recipes::{Facts, Launch};
 use crate::request::random_hex;
@@ -72,7 +74,7 @@ impl Attempt<'_> {
 
         let watch = self.control.watch();
         let checkout = self.check_out(&pinned, &pinned.base)?;
-        checkout.notes().into_iter().try_for_each(|note| self.journal.notice(note))?;
+        checkout.notices().iter().try_for_each(|note| self.journal.notice(note))?;
         runner.suggest_reverts(&pinned.source, &pinned.base, &watch);
         let mut fixtures = runner.binary.mounts(&image)?;
         fixtures.push(rootfs::file(TASK_FILE, &task));
@@ -100,8 +102,18 @@ impl Attempt<'_> {
     }
 
     pub(super) fn check_out(&self, pinned: &Pinned, commit: &CommitId) -> Result<Checkout> {
-        let (mirror, lock) = (&pinned.source.mirror, pinned.environment.lock);
-        Ok(Checkout::open(mirror, commit, &pinned.policy, lock, &self.control.watch())?)
+        let (Source { mirror, access, .. }, fetcher) = (&pinned.source, Fetcher::new(self));
+        let request = CheckoutRequest {
+            mirror,
+            access,
+            commit,
+            urls_from: &pinned.first,
+            policy: &pinned.policy,
+            lock: pinned.environment.lock,
+            fetch_allow: &fetcher.allowed(mirror.origin())?,
+            fetcher: &fetcher,
+        };
+        Ok(Checkout::open(request, &self.control.watch())?)
     }
 
     /// The request, after the question that it answers, and before the claims and a recipe's rules.

@@ -173,7 +173,7 @@ impl Live<'_> {
             Stop::Exited(Exit::Status(status)) => {
                 failed(format!("setup exited with status {status}"))
             }
-            Stop::Exited(exit) => self.attempt.not_started("/bin/sh", &exit, None),
+            Stop::Exited(exit) => super::not_started::explain("/bin/sh", &exit, None),
             Stop::OutOfTime | Stop::Asked => failed("setup ran out of time; see --timeout"),
             Stop::Fault(error) => error,
         })

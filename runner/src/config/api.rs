@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use store::Role;
-use workspace::Origin;
+use workspace::{Origin, repo_list};
 
-use super::repos::{check_entries, listed, resolve_entries};
 use crate::error::{Result, invalid};
 
 #[derive(Debug, Deserialize)]
@@ -45,18 +44,18 @@ impl Api {
         let paths =
             [&mut self.socket].into_iter().chain(&mut self.tls_cert).chain(&mut self.tls_key);
         paths.for_each(|path| *path = folder.join(&*path));
-        resolve_entries(&mut self.repos, folder);
+        repo_list::resolve(&mut self.repos, folder);
     }
 
     pub(super) fn check(&self) -> Result<()> {
         if self.listen.is_some() && (self.tls_cert.is_none() || self.tls_key.is_none()) {
             return Err(invalid("api.listen needs api.tls_cert and api.tls_key"));
         }
-        check_entries("api.repos", &self.repos)
+        Ok(repo_list::check("api.repos", &self.repos)?)
     }
 
     /// The repository, if a caller may name it. `None` says nothing of what is on this host.
     pub fn allowed(&self, repo: &str) -> Result<Option<Origin>> {
-        listed(&self.repos, repo)
+        Ok(repo_list::find(&self.repos, repo)?)
     }
 }

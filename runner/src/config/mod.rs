@@ -5,7 +5,7 @@ mod egress;
 mod images;
 mod limits;
 mod models;
-pub(crate) mod repos;
+mod repos;
 mod syntax;
 
 use std::collections::BTreeMap;
@@ -20,7 +20,7 @@ pub use self::egress::Egress;
 pub use self::images::Images;
 pub use self::limits::{Limits, Retention, parse_duration};
 pub use self::models::Gateway;
-pub use self::repos::{FetchAllow, resolve_entries};
+pub use self::repos::FetchAllow;
 
 use crate::error::{Result, invalid};
 use crate::recipes::{self, Recipe};

@@ -176,6 +176,12 @@ fn make_room(entries: &mut Vec<Entry>, path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Copies of the files by which a jailed helper looks names up as the host does.
+pub(crate) fn host_resolver_files() -> Vec<Mount> {
+    let copy = |path| Some(file(path, String::from_utf8_lossy(&std::fs::read(path).ok()?)));
+    ["/etc/resolv.conf", "/etc/hosts"].into_iter().filter_map(copy).collect()
+}
+
 pub(crate) fn file(at: impl Into<PathBuf>, text: impl Into<String>) -> Mount {
     Mount::File { at: at.into(), text: text.into(), mode: 0o644 }
 }

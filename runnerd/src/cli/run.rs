@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use evidence::{Outcome, Receipt};
-use runner::config::{parse_duration, resolve_entries};
+use runner::config::parse_duration;
 use runner::{Job, Request, Result};
 
 use super::screen::Screen;
@@ -114,7 +114,10 @@ impl Options {
         }
         let lock = |text: String| text.parse().map_err(|why| bad_input(format!("--lock {why}")));
         let mut fetch_allow = self.fetch_allow;
-        resolve_entries(&mut fetch_allow, &std::env::current_dir().unwrap_or_default());
+        workspace::repo_list::resolve(
+            &mut fetch_allow,
+            &std::env::current_dir().unwrap_or_default(),
+        );
         Ok(Request {
             repo: self.repo,
             rev: self.rev,

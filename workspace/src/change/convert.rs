@@ -4,16 +4,50 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
 use policy::{Rule, Violation};
 
 use super::{Edit, violation};
+use crate::checkout::is_attributes;
 use crate::error::Context;
-use crate::files::{ancestors, as_path, components, join};
-use crate::git::{Git, TreeEntry, records};
-use crate::{Checkout, Error, Result, Watch};
+use crate::files::{Scratch, ancestors, as_path, join};
+use crate::git::{Git, Repo, TreeEntry, records};
+use crate::{Checkout, Error, Result, Watch, lfs};
+
+/// A throwaway repository with an empty work tree, and some files of the pinned commit in its index.
+pub(super) struct Stage<'a> {
+    pub(super) tree: PathBuf,
+    repo: Repo,
+    scratch: Scratch,
+    watch: &'a Watch,
+}
+
+impl<'a> Stage<'a> {
+    pub(super) fn new(
+        checkout: &Checkout,
+        paths: &BTreeSet<Vec<u8>>,
+        watch: &'a Watch,
+    ) -> Result<Self> {
+        let (scratch, commit) = (checkout.mirror.cache.scratch()?, checkout.commit());
+        let repo =
+            checkout.mirror.repo.borrower(&scratch.path().join("git"), commit.is_sha256())?;
+        let stage = Self { tree: scratch.path().join("tree"), repo, scratch, watch };
+        fs::create_dir(&stage.tree).to("make a work tree")?;
+        let pinned = stage.repo.files_at(commit, paths, watch)?;
+        let lines: Vec<_> = pinned.iter().flat_map(TreeEntry::index_line).collect();
+        stage.git().args(["update-index", "-z", "--index-info"]).run_with(&lines)?;
+        Ok(stage)
+    }
+
+    pub(super) fn git(&self) -> Git<'a> {
+        self.repo
+            .git("apply the repository's attributes", self.watch)
+            .work_tree(&self.tree, &self.scratch.path().join("index"))
+            .config("core.safecrlf", "false")
+    }
+}
 
 /// Turns the edits' content into what git would store, and refuses what git here cannot.
 pub(super) fn convert(
@@ -26,25 +60,17 @@ pub(super) fn convert(
     if affected.is_empty() {
         return Ok(Vec::new());
     }
-    let scratch = checkout.mirror.cache.scratch()?;
-    let repo = checkout
-        .mirror
-        .repo
-        .borrower(&scratch.path().join("git"), checkout.commit().is_sha256())?;
-    let (tree, index) = (scratch.path().join("tree"), scratch.path().join("index"));
-    let git = || {
-        repo.git("apply the repository's attributes", watch)
-            .work_tree(&tree, &index)
-            .config("core.safecrlf", "false")
-    };
-    write_copies(&tree, &affected).to("copy the changed files")?;
-    let pinned = repo.files_at(checkout.commit(), &consulted(&affected), watch)?;
-    let lines: Vec<_> = pinned.iter().flat_map(TreeEntry::index_line).collect();
-    git().args(["update-index", "-z", "--index-info"]).run_with(&lines)?;
+    let paths: Vec<_> = affected.iter().map(|edit| &edit.path[..]).collect();
+    // Git also looks up each file's old version.
+    let mut consulted = attribute_files(&paths);
+    consulted.extend(paths.iter().map(|path| path.to_vec()));
+    let stage = Stage::new(checkout, &consulted, watch)?;
+    let git = || stage.git();
+    write_copies(&stage.tree, &affected).to("copy the changed files")?;
 
-    let paths = affected.iter().map(|edit| &edit.path[..]).collect::<Vec<_>>().join(&0);
     let mut violations = filtered(git(), &paths)?;
-    match git().args(["update-index", "--add", "--replace", "-z", "--stdin"]).run_with(&paths) {
+    let add = git().args(["update-index", "--add", "--replace", "-z", "--stdin"]);
+    match add.run_with(&paths.join(&0)) {
         Err(Error::Git { message, .. }) => violations.push(violation(
             Rule::Unpublishable,
             None,
@@ -60,17 +86,17 @@ fn may_be_affected(edit: &Edit, checkout: &Checkout) -> bool {
     let bytes = edit.new_bytes();
     checkout.facts.has_attributes
         && edit.new.as_ref().is_some_and(|blob| blob.kind.is_regular())
-        && components(&edit.path).last() != Some(b".gitattributes")
+        && !is_attributes(&edit.path)
+        && edit.large.is_none()
         && (checkout.facts.filters_or_encodes
             || bytes.contains(&b'\r')
             || bytes.contains_str("$Id"))
 }
 
-/// All that git looks up in the index: each file's old version, and the attributes above it.
-fn consulted(edits: &[&mut Edit]) -> BTreeSet<Vec<u8>> {
-    let folders = edits.iter().flat_map(|edit| ancestors(&edit.path)).chain([&b""[..]]);
-    let rules = folders.map(|folder| join(folder, b".gitattributes"));
-    rules.chain(edits.iter().map(|edit| edit.path.clone())).collect()
+/// Each `.gitattributes` that could apply to one of the paths.
+pub(super) fn attribute_files(paths: &[&[u8]]) -> BTreeSet<Vec<u8>> {
+    let folders = paths.iter().flat_map(|path| ancestors(path)).chain([&b""[..]]);
+    folders.map(|folder| join(folder, b".gitattributes")).collect()
 }
 
 fn write_copies(tree: &Path, edits: &[&mut Edit]) -> std::io::Result<()> {
@@ -82,21 +108,20 @@ fn write_copies(tree: &Path, edits: &[&mut Edit]) -> std::io::Result<()> {
 }
 
 /// A filter is a program on the developer's machine. Without it, the commit would hold the wrong bytes.
-fn filtered(git: Git, paths: &[u8]) -> Result<Vec<Violation>> {
-    let output = git.args(["check-attr", "--cached", "-z", "--stdin", "filter"]).run_with(paths)?;
-    let fields: Vec<_> = records(&output).collect();
-    let refuse = |record: &[&[u8]]| match record {
-        [_, _, b"unspecified" | b"unset" | b"set"] => None,
-        [path, _, filter] => {
+///
+/// An LFS file comes here only if the change takes it out of LFS.
+fn filtered(git: Git, paths: &[&[u8]]) -> Result<Vec<Violation>> {
+    let refuse = |(path, filter): (&&[u8], Vec<u8>)| match &filter[..] {
+        b"unspecified" | b"unset" | b"set" | lfs::FILTER => None,
+        filter => {
             let detail = format!(
                 "git stores it through the filter {:?}, which the runner does not run",
                 filter.as_bstr()
             );
             Some(violation(Rule::Unpublishable, Some(path), detail))
         }
-        _ => None,
     };
-    Ok(fields.chunks(3).filter_map(refuse).collect())
+    Ok(paths.iter().zip(git.filters(&["--cached"], paths)?).filter_map(refuse).collect())
 }
 
 fn read_back<'a>(git: &dyn Fn() -> Git<'a>, edits: &mut [&mut Edit]) -> Result<()> {

@@ -11,7 +11,7 @@ use crate::error::Context;
 use crate::files::Scratch;
 use crate::git::{Git, Repo, records};
 use crate::view::Kind;
-use crate::{CommitId, Mirror, Result, Watch};
+use crate::{CommitId, Mirror, Result, Uploads, Watch};
 
 /// A commit's message, and its author and committer.
 #[derive(Clone, Debug, Default)]
@@ -30,6 +30,8 @@ pub(crate) struct Draft {
     pub(crate) mirror_dir: PathBuf,
     pub(crate) base: CommitId,
     pub(crate) commit: CommitId,
+    /// The LFS objects that its pointers stand for.
+    pub(crate) uploads: Uploads,
     _scratch: Scratch,
 }
 
@@ -62,6 +64,7 @@ impl Draft {
             mirror_dir: mirror.repo.git_dir.clone(),
             base: base.clone(),
             commit,
+            uploads: Uploads::default(),
             _scratch: scratch,
         })
     }

@@ -8,8 +8,8 @@ use policy::{Lock, Policy, RepoPath, Rule, Violation};
 use super::draft::Diff;
 use super::scan::{Folder, scan};
 use super::{
-    CommitText, Credentials, Draft, Edit, FileChange, Tree, Verdict, convert, git_dir, links,
-    violation,
+    CommitText, Credentials, Draft, Edit, FileChange, Tree, Verdict, convert, git_dir, head, lfs,
+    links, violation,
 };
 use crate::error::Context;
 use crate::view::{Kind, View};
@@ -67,6 +67,7 @@ impl Gate<'_> {
             let tampering = git_dir::tampering(&root.now, root.before());
             verdict.violations.extend(tampering.to("read the workspace's .git")?);
         }
+        verdict.warning = head::warning(&root.now, self.checkout, self.watch)?;
         if edits.is_empty() {
             return Ok(Judgement { verdict, patch: Vec::new(), verified: None });
         }
@@ -74,6 +75,7 @@ impl Gate<'_> {
         // A conversion can hide a credential or reveal one, so look on both sides of it.
         let credentials = Credentials::new(self.credentials)?;
         let mut tainted = holding(&credentials, &edits);
+        lfs::clean(&mut edits, self.checkout, self.watch)?;
         verdict.violations.extend(convert::convert(&mut edits, self.checkout, self.watch)?);
         tainted.extend(holding(&credentials, &edits));
         verdict.violations.extend(take_too_long(&mut edits));
@@ -89,6 +91,8 @@ impl Gate<'_> {
                 &root.base,
             )?);
         }
+        let (unfit, lfs_url) = lfs::check(&edits, self.checkout, self.watch)?;
+        verdict.violations.extend(unfit);
         verdict
             .violations
             .extend(self.policy.check_totals(verdict.files_edited(), verdict.lines_changed()));
@@ -113,6 +117,7 @@ impl Gate<'_> {
         if shown.len() < edits.len() {
             (draft, diff) = self.draft(shown.into_iter(), Some(text))?;
         }
+        draft.uploads = lfs::uploads(edits, lfs_url);
         let verified = verdict.violations.is_empty().then_some(VerifiedChange(draft));
         Ok(Judgement { verdict, patch: diff.patch, verified })
     }
@@ -177,7 +182,7 @@ fn reconcile(edits: &mut Vec<Edit>, diff: &Diff, base: &View) -> std::io::Result
     let known: HashSet<_> = edits.iter().map(|edit| edit.path.clone()).collect();
     for path in diff.lines.keys().filter(|&path| !known.contains(path)) {
         let old_size = base.at(path, |node| Ok(node.size()))?.or(Some(0));
-        edits.push(Edit { path: path.clone(), old_size, new: None });
+        edits.push(Edit { path: path.clone(), old_size, new: None, large: None });
     }
     edits.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(())
@@ -194,15 +199,15 @@ fn holding(credentials: &Credentials, edits: &[Edit]) -> HashSet<Vec<u8>> {
 
 /// Whether a patch shows the edit's credentials as they are. It encodes binaries, quotes names and marks lines.
 fn maskable(credentials: &Credentials, edit: &Edit, diff: &Diff) -> bool {
-    let is_text = matches!(diff.lines.get(&edit.path), Some(Some(_)));
+    let is_text = matches!(diff.lines.get(&edit.path), Some(Some(_))) && edit.large.is_none();
     is_text && !credentials.in_bytes(&edit.path) && !credentials.across_lines(edit.new_bytes())
 }
 
 fn count(edit: &Edit, diff: &Diff) -> FileChange {
-    let by_size = || {
-        edit.old_size.unwrap_or(0).div_ceil(BINARY_LINE)
-            + (edit.new_bytes().len() as u64).div_ceil(BINARY_LINE)
-    };
-    let lines = diff.lines.get(&edit.path).copied().flatten().unwrap_or_else(by_size);
+    let new_size = edit.large.as_ref().map_or(edit.new_bytes().len() as u64, lfs::Large::size);
+    let by_size = edit.old_size.unwrap_or(0).div_ceil(BINARY_LINE) + new_size.div_ceil(BINARY_LINE);
+    // A pointer's lines say only whether the content changed.
+    let lines = diff.lines.get(&edit.path).copied().flatten();
+    let lines = lines.filter(|&lines| edit.large.is_none() || lines == 0).unwrap_or(by_size);
     FileChange { path: RepoPath::new(edit.path.clone()), status: edit.status(), lines }
 }

@@ -5,7 +5,9 @@ mod credentials;
 mod draft;
 mod gate;
 mod git_dir;
+mod head;
 mod ignore;
+mod lfs;
 mod links;
 mod scan;
 
@@ -57,6 +59,8 @@ pub struct Verdict {
     pub hidden: Vec<RepoPath>,
     /// How many such paths there are in all.
     pub hidden_count: u64,
+    /// What breaks no rule, but a reviewer should know.
+    pub warning: Option<String>,
 }
 
 impl Verdict {
@@ -88,6 +92,8 @@ struct Edit {
     /// The size of what the checkout has there.
     old_size: Option<u64>,
     new: Option<Blob>,
+    /// Present for an LFS file, whose `new` is then its pointer.
+    large: Option<lfs::Large>,
 }
 
 impl Edit {

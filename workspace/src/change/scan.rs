@@ -77,6 +77,8 @@ type Step = std::result::Result<(), Stop>;
 
 struct Scan<'a> {
     submodules: &'a [Vec<u8>],
+    /// While in a submodule: the first path in it that differs.
+    inside: Option<Option<Vec<u8>>>,
     watch: &'a Watch,
     deadline: Instant,
     scratch: Rules,
@@ -97,6 +99,7 @@ pub(super) fn scan(
 ) -> Result<(Vec<Edit>, Verdict)> {
     let mut scan = Scan {
         submodules: &checkout.facts.submodules,
+        inside: None,
         watch,
         deadline: Instant::now() + limits::SCAN_TIME,
         scratch: Rules::default(),
@@ -141,7 +144,8 @@ impl Scan<'_> {
             )));
         }
         self.push_rules(folder, path)?;
-        for name in names.iter().filter(|name| !(path.is_empty() && *name == b".git")) {
+        let has_own_git = path.is_empty() || self.inside.is_some();
+        for name in names.iter().filter(|name| !(has_own_git && *name == b".git")) {
             if folder.upper.as_ref().map_or(Ok(true), |upper| upper.has(name))? {
                 self.entry(folder, name, &join(path, name), ignored)?;
             }
@@ -180,7 +184,7 @@ impl Scan<'_> {
             return Ok(());
         }
         if base_dir && self.submodules.iter().any(|submodule| submodule == path) {
-            return self.submodule(folder, name, path, now_dir);
+            return self.submodule(folder, name, path, now_dir, above);
         }
         let (now_file, base_file) = (now.filter(|_| !now_dir), base.filter(|_| !base_dir));
         let untracked = now_file.is_some() && base_file.is_none();
@@ -234,9 +238,14 @@ impl Scan<'_> {
         {
             return Ok(());
         }
-        if same(&now, &base)?
-            || now.as_ref().is_some_and(|node| !self.admits(path, name, node.kind))
-        {
+        if same(&now, &base)? {
+            return Ok(());
+        }
+        if let Some(first) = &mut self.inside {
+            first.get_or_insert_with(|| path.to_vec());
+            return Ok(());
+        }
+        if now.as_ref().is_some_and(|node| !self.admits(path, name, node.kind)) {
             return Ok(());
         }
         let old_size = base.map(|node| node.size());
@@ -257,14 +266,28 @@ impl Scan<'_> {
         self.bytes = bytes;
         let new =
             now.map(|node| node.read().map(|bytes| Blob { kind: node.kind, bytes })).transpose()?;
-        self.edits.push(Edit { path: path.to_vec(), old_size, new });
+        self.edits.push(Edit { path: path.to_vec(), old_size, new, large: None });
         Ok(())
     }
 
-    /// A submodule is an empty folder. Any change to it would need a commit in another repository.
-    fn submodule(&mut self, folder: &Folder, name: &[u8], path: &[u8], is_dir: bool) -> Step {
-        if !is_dir || !folder.enter(name)?.candidates(false)?.is_empty() {
-            self.refuse(path, "it is a submodule, which cannot be changed from this repository");
+    /// A change to it would need a commit in another repository. What either one ignores is no change.
+    fn submodule(
+        &mut self,
+        folder: &Folder,
+        name: &[u8],
+        path: &[u8],
+        is_dir: bool,
+        above: Ignored,
+    ) -> Step {
+        const FAULT: &str = "it is a submodule, which cannot be changed from this repository";
+        if !is_dir {
+            self.refuse(path, FAULT);
+            return Ok(());
+        }
+        self.inside = Some(None);
+        self.folder(&folder.enter(name)?, path, self.ignored(path, true, above))?;
+        if let Some(first) = self.inside.take().flatten() {
+            self.refuse(path, format!("{FAULT}, and {} differs", RepoPath::new(first)));
         }
         Ok(())
     }

@@ -9,25 +9,21 @@ use std::path::PathBuf;
 use bstr::ByteSlice;
 use policy::{Policy, RepoPath};
 
+use super::Facts;
+use super::git_files::GitFiles;
+use super::lfs::LargeFile;
 use super::lock::Lock;
-use super::{Facts, MEMORY_PATH, OBJECTS_INSIDE};
 use crate::error::Context;
-use crate::files::{ancestors, components};
-use crate::git::{EntryMode, Git, Repo, TreeEntry};
+use crate::files::{ancestors, components, join};
+use crate::git::{EntryMode, Git, TreeEntry};
+use crate::lfs::Downloader;
 use crate::view::View;
 use crate::{CommitId, Error, FileRead, Mirror, Result, Watch, limits};
-
-/// The branch that the agent finds checked out.
-const BRANCH: &str = "work";
-
-/// An overlay changes inode numbers and owners, so git may compare only time and size.
-const CORE: &str = "bare = false\n\tfileMode = true\n\tlogAllRefUpdates = true\n\tcheckStat = minimal\n\ttrustCtime = false\n\
-                    [gc]\n\tauto = 0\n[maintenance]\n\tauto = false";
 
 /// Git compares each named path with every entry, so with more it is quicker to refresh them all.
 const FEW_PATHS: usize = 100;
 
-pub(super) fn is_attributes(path: &[u8]) -> bool {
+pub(crate) fn is_attributes(path: &[u8]) -> bool {
     components(path).last() == Some(b".gitattributes")
 }
 
@@ -35,7 +31,11 @@ pub(super) struct Builder<'a> {
     pub(super) mirror: &'a Mirror,
     pub(super) commit: &'a CommitId,
     pub(super) policy: Option<&'a Policy>,
-    /// The layer, which starts as an empty folder.
+    /// The path of the submodule that is built, or nothing.
+    pub(super) root: &'a [u8],
+    pub(super) git_files: GitFiles,
+    pub(super) lfs: &'a Downloader<'a>,
+    /// The top of the work tree, which starts as an empty folder.
     pub(super) tree: PathBuf,
     /// Where the index is until it is finished.
     pub(super) index: PathBuf,
@@ -49,17 +49,29 @@ impl<'a> Builder<'a> {
         check_shape(self.commit, &entries)?;
         self.git().args(["read-tree", self.commit.as_str()]).run()?;
         self.git().args(["checkout-index", "--all"]).run()?;
-        let bytes = self.finish(&Lock::new(self.policy, &entries), None)?;
-        Ok((self.facts(&entries).to("read the checkout's attributes")?, bytes))
+        let mut facts = self.facts(&entries).to("read the checkout's attributes")?;
+        let paths: Vec<_> = entries.iter().map(|entry| &entry.path[..]).collect();
+        let filled = self.fill_lfs_files(&paths, &mut facts)?;
+        let bytes = self.finish(&Lock::new(self.policy, self.root, &entries), None, &filled)?;
+        Ok((facts, bytes))
     }
 
     /// Locks the layer and gives it its `.git`. `only` names its files, unless it has them all.
-    pub(super) fn finish(&self, lock: &Lock, only: Option<&[&[u8]]>) -> Result<u64> {
+    pub(super) fn finish(
+        &self,
+        lock: &Lock,
+        only: Option<&[&[u8]]>,
+        filled: &[LargeFile],
+    ) -> Result<u64> {
         let action = format!("check out commit {}", self.commit);
-        let root = File::open(&self.tree).to(&action)?;
-        let bytes = lock.apply(root.as_fd(), b".", b"").to(&action)?;
+        let top = File::open(&self.tree).to(&action)?;
+        let bytes = lock.apply(top.as_fd(), b".", self.root).to(&action)?;
         // Only now are the times final, so only now can the index record them.
-        let git = self.git().config("core.preloadIndex", "false");
+        let mut git = self.git().config("core.preloadIndex", "false");
+        if !filled.is_empty() {
+            // Each LFS file was just written from its pointer, so that is what it cleans to.
+            git = git.config("filter.lfs.clean", format!("git cat-file blob {}:%f", self.commit));
+        }
         match only {
             Some([]) => Vec::new(),
             Some(paths) if paths.len() <= FEW_PATHS => git
@@ -67,23 +79,20 @@ impl<'a> Builder<'a> {
                 .run_with(&paths.join(&0))?,
             _ => git.args(["update-index", "-q", "--ignore-missing", "--refresh"]).run()?,
         };
-        self.write_git_dir(&self.mirror.repo.shallow()?).to(&action)?;
-        Ok(bytes + lock.apply(root.as_fd(), b".git", b".git").to(action)?)
+        self.write_git_dir(filled).to(&action)?;
+        let git_bytes = lock.apply(top.as_fd(), b".git", &join(self.root, b".git")).to(&action)?;
+        self.link_lfs_objects(filled).to(action)?;
+        Ok(bytes + git_bytes)
     }
 
-    fn write_git_dir(&self, shallow: &[u8]) -> io::Result<()> {
+    fn write_git_dir(&self, filled: &[LargeFile]) -> io::Result<()> {
         let dir = self.tree.join(".git");
-        for folder in ["hooks", "info", "objects/info", "objects/pack", "refs/heads", "refs/tags"] {
+        let usual = ["hooks", "info", "objects/info", "objects/pack", "refs/heads", "refs/tags"];
+        let objects = filled.iter().map(|file| file.pointer.path_in_git_dir().with_file_name(""));
+        for folder in usual.map(PathBuf::from).into_iter().chain(objects) {
             fs::create_dir_all(dir.join(folder))?;
         }
-        fs::write(dir.join("config"), Repo::config(self.commit.is_sha256(), CORE))?;
-        fs::write(dir.join("HEAD"), format!("ref: refs/heads/{BRANCH}\n"))?;
-        fs::write(dir.join("refs/heads").join(BRANCH), format!("{}\n", self.commit))?;
-        fs::write(dir.join("info/exclude"), format!("/{MEMORY_PATH}\n"))?;
-        fs::write(dir.join("objects/info/alternates"), format!("{OBJECTS_INSIDE}\n"))?;
-        if !shallow.is_empty() {
-            fs::write(dir.join("shallow"), shallow)?;
-        }
+        self.git_files.write(&dir)?;
         fs::rename(&self.index, dir.join("index"))
     }
 
@@ -96,6 +105,7 @@ impl<'a> Builder<'a> {
             files: entries.len(),
             submodules,
             lfs: false,
+            lfs_missing: Vec::new(),
             has_attributes: false,
             filters_or_encodes: false,
         };
@@ -107,7 +117,7 @@ impl<'a> Builder<'a> {
                     facts.filters_or_encodes |= rules.contains_str("filter=")
                         || rules.contains_str("working-tree-encoding");
                 }
-                _ => facts.filters_or_encodes = true,
+                _ => (facts.lfs, facts.filters_or_encodes) = (true, true),
             }
         }
         Ok(facts)

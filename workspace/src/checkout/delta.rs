@@ -36,6 +36,13 @@ impl Builder<'_> {
         let is_file = |entry: &&TreeEntry| entry.mode != EntryMode::Tree;
         let written: Vec<_> =
             near.iter().filter(is_file).filter(|entry| changed.contains(&entry.path[..])).collect();
+        // A whiteout for what was in its place would hide a new submodule's files too.
+        let is_new_submodule = |entry: &&TreeEntry| {
+            entry.mode == EntryMode::Submodule && !known.submodules.contains(&entry.path)
+        };
+        if written.iter().any(is_new_submodule) {
+            return Ok(None);
+        }
         let paths: BTreeSet<_> = written.iter().map(|entry| &entry.path[..]).collect();
         let deleted: Vec<_> = changed.difference(&paths).copied().collect();
         let paths: Vec<_> = paths.into_iter().collect();
@@ -52,9 +59,11 @@ impl Builder<'_> {
             removals.chain(written.iter().map(|entry| entry.index_line())).collect();
         self.git().args(["update-index", "-z", "--index-info"]).run_with(&lines.concat())?;
         self.git().args(["checkout-index", "-z", "--stdin"]).run_with(&paths.join(&0))?;
-        let bytes = self.finish(&lock, Some(&paths))?;
 
         let mut facts = Facts { commit: self.commit.clone(), ..known.clone() };
+        facts.lfs_missing.retain(|file| !changed.contains(&file.path[..]));
+        let filled = self.fill_lfs_files(&paths, &mut facts)?;
+        let bytes = self.finish(&lock, Some(&paths), &filled)?;
         facts.submodules.retain(|path| !changed.contains(&path[..]));
         let submodules = written.iter().filter(|entry| entry.mode == EntryMode::Submodule);
         facts.submodules.extend(submodules.map(|entry| entry.path.clone()));
@@ -70,7 +79,7 @@ impl Builder<'_> {
         folders: &BTreeSet<&[u8]>,
     ) -> io::Result<Lock<'_>> {
         let base = View::of_layers(&[base.into()])?;
-        let mut lock = Lock::new(self.policy, near);
+        let mut lock = Lock::new(self.policy, b"", near);
         for entry in near {
             if entry.mode == EntryMode::Tree
                 && !folders.contains(&entry.path[..])

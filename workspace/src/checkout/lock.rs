@@ -9,7 +9,7 @@ use rustix::fs::{
     AtFlags, Gid, Mode, Stat, Timespec, Timestamps, Uid, chmodat, chownat, utimensat,
 };
 
-use crate::files::{self, ancestors, join};
+use crate::files::{self, ancestors, components, join};
 use crate::git::{EntryMode, TreeEntry};
 use crate::view::{self, Kind};
 
@@ -69,13 +69,16 @@ pub(super) struct Lock<'a> {
 }
 
 impl<'a> Lock<'a> {
-    pub(super) fn new(policy: Option<&'a Policy>, entries: &[TreeEntry]) -> Self {
+    /// `entries` are those of the repository at `root`, which is empty for the outermost one.
+    pub(super) fn new(policy: Option<&'a Policy>, root: &[u8], entries: &[TreeEntry]) -> Self {
         let mut folders = HashSet::new();
+        let Some(rules) = policy else { return Self { policy, folders } };
         for entry in entries.iter().filter(|entry| entry.mode != EntryMode::Tree) {
-            let submodule = (entry.mode == EntryMode::Submodule).then_some(&entry.path[..]);
-            let above = || ancestors(&entry.path).chain(submodule);
+            let path = join(root, &entry.path);
+            let submodule = (entry.mode == EntryMode::Submodule).then_some(&path[..]);
+            let above = || ancestors(&path).chain(submodule);
             if above().next_back().is_some_and(|nearest| !folders.contains(nearest))
-                && policy.is_some_and(|policy| !policy.may_edit(&RepoPath::new(entry.path.clone())))
+                && !rules.may_edit(&RepoPath::new(path.clone()))
             {
                 folders.extend(above().map(<[u8]>::to_vec));
             }
@@ -93,7 +96,7 @@ impl<'a> Lock<'a> {
             b".git/hooks" => Ownership { locked: true, kind, mode: 0o755 },
             // The root is above `.git/config`.
             b"" | b".git" | b".git/config" => Ownership::new(kind, true),
-            _ if path.starts_with(b".git/") => Ownership::new(kind, false),
+            _ if components(path).any(|name| name == b".git") => Ownership::new(kind, false),
             _ if kind == Kind::Dir => Ownership::new(kind, self.folders.contains(path)),
             _ => Ownership::new(kind, !policy.may_edit(&RepoPath::new(path))),
         }
@@ -113,7 +116,7 @@ impl<'a> Lock<'a> {
         }
         self.ownership(path, kind).apply(dir, name, 0)?;
         // Git distrusts an entry that is no older than the index.
-        if path != b".git/index" {
+        if !path.ends_with(b".git/index") {
             let times = Timestamps { last_access: CHECKOUT_TIME, last_modification: CHECKOUT_TIME };
             utimensat(dir, name, &times, AtFlags::SYMLINK_NOFOLLOW)?;
         }

@@ -98,6 +98,18 @@ impl<'a> Git<'a> {
         self.env("GIT_WORK_TREE", tree).env("GIT_INDEX_FILE", index).config("core.bare", "false")
     }
 
+    /// The value of the attribute `filter` for each path. With `--cached`, only the index counts.
+    pub(crate) fn filters(self, options: &[&str], paths: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
+        let git = self.args(["check-attr", "-z", "--stdin"]).args(options).args(["filter"]);
+        let action = git.action.clone();
+        let output = git.run_with(&paths.join(&0))?;
+        let values: Vec<_> = records(&output).skip(2).step_by(3).map(<[u8]>::to_vec).collect();
+        if values.len() != paths.len() {
+            return Err(Error::Git { action, message: "git's answer is incomplete".into() });
+        }
+        Ok(values)
+    }
+
     pub(crate) fn run(self) -> Result<Vec<u8>> {
         let action = self.action.clone();
         let mut bytes = Vec::new();

@@ -1,6 +1,6 @@
 //! Questions for a git directory on this host.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
@@ -13,7 +13,7 @@ use policy::RepoPath;
 use super::{CommitId, Git, User, records};
 use crate::error::Context;
 use crate::files::{self, ancestors, as_path};
-use crate::{Error, FileRead, Result, Watch};
+use crate::{Error, FileRead, Result, Watch, limits};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum EntryMode {
@@ -29,7 +29,7 @@ pub(crate) struct TreeEntry {
     pub(crate) path: Vec<u8>,
     /// The mode as git writes it.
     octal: String,
-    id: String,
+    pub(crate) id: String,
     size: u64,
 }
 
@@ -239,10 +239,33 @@ impl Repo {
         Ok(reads)
     }
 
-    /// Writes into `file` a pack of what `want` has and the `known` commits lack.
+    /// The settings in a commit's file of git's configuration format, such as `.gitmodules`.
+    pub(crate) fn settings(
+        &self,
+        commit: &CommitId,
+        path: &str,
+        watch: &Watch,
+    ) -> Result<BTreeMap<String, String>> {
+        let read = self.read_files(commit, &[path], limits::RULE_FILE_BYTES, watch)?.pop();
+        let text = match read {
+            Some(FileRead::Bytes(text)) => text,
+            Some(FileRead::Absent) => return Ok(BTreeMap::new()),
+            _ => return Err(Error::Invalid(format!("{path} is not a file of at most 1 MiB"))),
+        };
+        let git = self.git(format_args!("read {path}"), watch);
+        let output =
+            git.args(["config", "--file", "-", "--no-includes", "--list", "-z"]).run_with(&text)?;
+        let setting = |record: &[u8]| {
+            let (key, value) = record.to_str().ok()?.split_once('\n')?;
+            Some((key.into(), value.into()))
+        };
+        Ok(records(&output).filter_map(setting).collect())
+    }
+
+    /// Writes into `file` a pack of what the `wanted` commits or tags have and the `known` commits lack.
     pub(crate) fn pack(
         &self,
-        want: &CommitId,
+        wanted: &[CommitId],
         known: &[CommitId],
         shallow: &[u8],
         file: File,
@@ -251,11 +274,9 @@ impl Repo {
         // The receiver has nothing behind its own shallow commits, whatever this repository has.
         let mut input: String =
             shallow.lines().map(|id| format!("--shallow {}\n", id.as_bstr())).collect();
-        input.extend(
-            [format!("{want}\n")].into_iter().chain(known.iter().map(|id| format!("^{id}\n"))),
-        );
-        let git =
-            self.git(format_args!("copy commit {want} from {}", self.git_dir.display()), watch);
+        input.extend(wanted.iter().map(|id| format!("{id}\n")));
+        input.extend(known.iter().map(|id| format!("^{id}\n")));
+        let git = self.git(format_args!("copy from {}", self.git_dir.display()), watch);
         git.args(["pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q"])
             .input(input.as_bytes())?
             .run_into(file)

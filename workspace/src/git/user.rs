@@ -1,8 +1,10 @@
 //! The accounts that git runs as.
 
+use std::io;
 use std::path::PathBuf;
 
 use nix::unistd::{self, Uid};
+use rustix::thread::{self, set_thread_groups, set_thread_res_gid, set_thread_res_uid};
 
 use crate::{Error, Result};
 
@@ -49,6 +51,25 @@ impl User {
     /// Whether a child must change its ids. Only root can, and anyone else stays who they are.
     pub(crate) fn needs_switch(&self) -> bool {
         self.uid != 0 && unistd::geteuid().is_root()
+    }
+
+    /// Runs `work` with no more access to files than the user has. Without one, it runs as it is.
+    pub(crate) fn act<T: Send>(
+        user: Option<&Self>,
+        work: impl FnOnce() -> io::Result<T> + Send,
+    ) -> io::Result<T> {
+        let Some(user) = user.filter(|user| user.needs_switch()) else { return work() };
+        // Only the effective ids, or the user could send this process a signal. They end with the thread.
+        let switched = || {
+            set_thread_groups(&[])?;
+            set_thread_res_gid(None, thread::Gid::from_raw(user.gid), None)?;
+            set_thread_res_uid(None, thread::Uid::from_raw(user.uid), None)?;
+            work()
+        };
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().spawn_scoped(scope, switched)?;
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        })
     }
 
     fn from_entry(entry: unistd::User) -> Self {

@@ -52,6 +52,7 @@ impl SnapshotKey {
         let mut paths = paths.to_vec();
         paths.sort_unstable();
         let mut parts = vec![checkout.lock_key.clone(), files::digest(inputs)];
+        parts.extend(checkout.linked_content.iter().cloned());
         for (path, read) in paths.iter().zip(checkout.mirror.read_files(
             checkout.commit(),
             &paths,
@@ -232,16 +233,11 @@ fn update_layer(
             return Ok(None);
         }
     }
-    let _building = shelf.lock(watch)?;
-    if let Some((lease, ())) = shelf.lease(&name)? {
-        return Ok(Some(lease));
-    }
-    let (base, scratch) = (checkout.view()?, checkout.mirror.cache.scratch()?);
-    let entry = scratch.path().join("entry");
-    let bytes = fs::create_dir(&entry)
-        .and_then(|()| copy_paths(&base, &changed, &entry.join(TREE), 0))
-        .to("bring a snapshot up to date")?;
-    shelf.insert(&name, &entry, bytes, &()).map(Some)
+    let build = |entry: &Path| {
+        let copied = copy_paths(&checkout.view()?, &changed, &entry.join(TREE), 0);
+        Ok((copied.to("bring a snapshot up to date")?, ()))
+    };
+    shelf.lease_or_build(&name, watch, build).map(|(lease, ())| Some(lease))
 }
 
 /// Copies the paths, and git's own record of the commit.

@@ -8,11 +8,11 @@ use crate::{Error, Result};
 
 /// A repository on another host.
 #[derive(Clone, Debug)]
-pub(super) struct Address {
+pub(crate) struct Address {
     /// Without a password or token. An scp-like address is held as its `ssh://` twin.
     pub(super) url: Url,
     /// What git is given.
-    pub(super) location: String,
+    pub(crate) location: String,
     /// What the URL carried.
     pub(super) token: Option<Token>,
     /// Whether the path starts at the ssh user's home.

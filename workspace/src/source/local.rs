@@ -15,8 +15,8 @@ use crate::view::View;
 use crate::{Branch, CommitId, Error, FileRead, Result, User, Watch};
 
 #[derive(Clone, Debug)]
-pub(super) struct Local {
-    pub(super) repo: Repo,
+pub(crate) struct Local {
+    pub(crate) repo: Repo,
     pub(super) work_tree: Option<PathBuf>,
 }
 
@@ -85,13 +85,39 @@ impl Local {
         dir.parent().filter(|_| dir.ends_with(".git")).unwrap_or(dir)
     }
 
+    pub(super) fn is_bare(&self) -> bool {
+        self.work_tree.is_none() && !self.repo.common_dir.ends_with(".git")
+    }
+
+    /// The clones of a submodule that this repository holds. Its name and path are a commit's
+    /// words, so neither may lead through a link or out of the repository.
+    pub(super) fn submodule(&self, name: &str, path: &str) -> Vec<Self> {
+        let Repo { git_dir, common_dir, user } = &self.repo;
+        let work_tree = self.work_tree.as_ref().map(|tree| tree.join(path));
+        let absorbed = [git_dir, common_dir].map(|dir| {
+            let modules = dir.join("modules");
+            Some(modules.join(name)).filter(|place| place.starts_with(modules))
+        });
+        let embedded = work_tree.as_ref().map(|tree| tree.join(".git"));
+        let owner = user.as_ref().map_or(0, |user| user.uid);
+        let places = absorbed.into_iter().chain([embedded]).flatten();
+        let direct = places.filter(|place| place.canonicalize().is_ok_and(|real| real == *place));
+        direct.filter_map(|place| Self::open(place, work_tree.clone(), owner).ok()).collect()
+    }
+
+    /// The URL of the repository that this one was cloned from.
+    pub(super) fn upstream(&self, watch: &Watch) -> Result<Option<String>> {
+        let git = self.repo.git(format_args!("read the settings of {:?}", self.root()), watch);
+        let url = git.args(["config", "--default", "", "--get", "remote.origin.url"]).run()?;
+        Ok(Some(url.trim().to_str_lossy().into_owned()).filter(|url| !url.is_empty()))
+    }
+
     /// A work tree's `HEAD` is merely what its user has checked out, so it comes last.
     pub(super) fn default_tip(&self, watch: &Watch) -> Result<Option<CommitId>> {
-        let bare = self.work_tree.is_none() && !self.repo.common_dir.ends_with(".git");
         let revs = ["refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master", "HEAD"];
         Ok(self
             .repo
-            .resolve_all(if bare { &["HEAD"] } else { &revs }, watch)?
+            .resolve_all(if self.is_bare() { &["HEAD"] } else { &revs }, watch)?
             .into_iter()
             .flatten()
             .next())

@@ -10,6 +10,8 @@ use std::path::PathBuf;
 
 use bstr::ByteSlice;
 use policy::RepoPath;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::origin::{Place, check_rev};
 use super::refs::RefFiles;
@@ -48,6 +50,17 @@ impl Mirror {
             repo: Repo::at(&cache.mirror_dir(&origin.id())),
             origin: origin.clone(),
         }
+    }
+
+    /// The mirror of one of this repository's submodules. It shares nothing with another
+    /// repository's, or with one that was reached by another `route`, so none can open the other.
+    pub(super) fn of_submodule(&self, origin: &Origin, route: &str) -> Self {
+        let id = digest([
+            self.repo.git_dir.as_os_str().as_encoded_bytes(),
+            origin.id().as_bytes(),
+            route.as_bytes(),
+        ]);
+        Self { repo: Repo::at(&self.cache.mirror_dir(&id)), ..Self::new(&self.cache, origin) }
     }
 
     pub fn origin(&self) -> &Origin {
@@ -91,20 +104,28 @@ impl Mirror {
         watch: &Watch,
     ) -> Result<Vec<FileRead>> {
         let question = digest(["1", commit.as_str(), &max_bytes.to_string()].iter().chain(paths));
+        self.remember(question, || self.repo.read_files(commit, paths, max_bytes, watch))
+    }
+
+    /// The answer that was kept for a question, which is a digest, or else what `find` gives.
+    pub(crate) fn remember<T: Serialize + DeserializeOwned>(
+        &self,
+        question: String,
+        find: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         // 256 slots bound what is kept; an answer names its question.
         let slot = self.repo.git_dir.join("answers").join(&question[..2]);
-        let kept = fs::read(&slot)
-            .ok()
-            .and_then(|json| serde_json::from_slice::<(String, Vec<FileRead>)>(&json).ok());
-        if let Some((_, reads)) = kept.filter(|(asked, _)| *asked == question) {
-            return Ok(reads);
+        let kept =
+            fs::read(&slot).ok().and_then(|json| serde_json::from_slice::<(String, T)>(&json).ok());
+        if let Some((_, answer)) = kept.filter(|(asked, _)| *asked == question) {
+            return Ok(answer);
         }
-        let reads = self.repo.read_files(commit, paths, max_bytes, watch)?;
-        let json = serde_json::to_vec(&(question, &reads)).to("keep the files read")?;
+        let answer = find()?;
+        let json = serde_json::to_vec(&(question, &answer)).to("keep an answer")?;
         if json.len() < 256 << 10 {
             files::replace(&slot, &json, Flush::Later)?;
         }
-        Ok(reads)
+        Ok(answer)
     }
 
     pub fn tracked_paths(&self, commit: &CommitId, watch: &Watch) -> Result<Vec<RepoPath>> {
@@ -181,7 +202,7 @@ impl Mirror {
         self.repo.git_dir.join("refs/pins").join(commit.as_str())
     }
 
-    fn is_pinned(&self, commit: &CommitId) -> bool {
+    pub(super) fn is_pinned(&self, commit: &CommitId) -> bool {
         self.pin_path(commit).exists()
     }
 
@@ -226,25 +247,32 @@ impl Mirror {
         let shared =
             source.resolve_all(&pins.iter().map(String::as_str).collect::<Vec<_>>(), watch)?;
         let known: Vec<_> = shared.into_iter().flatten().collect();
-        let scratch = self.cache.scratch()?;
         // A partial clone has only the files that were checked out, so its history stays behind.
         let cut =
             if source.is_partial()? { format!("{commit}\n").into_bytes() } else { Vec::new() };
-        let pack = source.pack(
-            &commit,
-            &known,
-            &[self.repo.shallow()?, cut.clone()].concat(),
-            self.cache.scratch_file()?,
-            watch,
-        )?;
-        let incoming = Repo::create(scratch.path(), commit.is_sha256())?;
-        let git =
-            incoming.git(format_args!("store commit {commit}"), watch).config("core.fsync", "none");
-        git.args(["index-pack", "--stdin"]).input_file(pack).run()?;
-        self.add_shallow(&[cut, source.shallow()?].concat())?;
-        self.adopt(&incoming, watch)?;
+        self.copy_objects(source, std::slice::from_ref(&commit), &known, &cut, watch)?;
         files::replace(&self.pin_path(&commit), format!("{commit}\n").as_bytes(), Flush::Now)?;
         Ok(commit)
+    }
+
+    /// Copies what the `wanted` have and the `known` lack, down to the commits in `cut`. The
+    /// caller holds the lock.
+    pub(super) fn copy_objects(
+        &self,
+        source: &Repo,
+        wanted: &[CommitId],
+        known: &[CommitId],
+        cut: &[u8],
+        watch: &Watch,
+    ) -> Result<()> {
+        let shallow = [&self.repo.shallow()?, cut].concat();
+        let pack = source.pack(wanted, known, &shallow, self.cache.scratch_file()?, watch)?;
+        let scratch = self.cache.scratch()?;
+        let incoming = Repo::create(scratch.path(), wanted.iter().any(CommitId::is_sha256))?;
+        let git = incoming.git(format_args!("store the commits of {}", self.origin), watch);
+        git.config("core.fsync", "none").args(["index-pack", "--stdin"]).input_file(pack).run()?;
+        self.add_shallow(&[cut, &source.shallow()?].concat())?;
+        self.adopt(&incoming, watch)
     }
 
     fn add_shallow(&self, more: &[u8]) -> Result<()> {
@@ -261,7 +289,7 @@ impl Mirror {
     }
 
     /// Held while packs are added, merged or lent.
-    pub(super) fn lock(&self, watch: &Watch) -> Result<File> {
+    pub(crate) fn lock(&self, watch: &Watch) -> Result<File> {
         fs::create_dir_all(&self.repo.git_dir)
             .to(format_args!("make {}", self.repo.git_dir.display()))?;
         files::lock(&self.repo.git_dir, watch)
@@ -295,20 +323,24 @@ impl Mirror {
         Ok(())
     }
 
+    /// Gives another repository the mirror's objects, as links to root's own files where it can.
+    /// The caller holds the lock.
+    pub(crate) fn link_packs(&self, to: &Repo) -> Result<()> {
+        let link = || -> io::Result<()> {
+            let all = [pack_files(&self.repo, "pack")?, pack_files(&self.repo, "idx")?].concat();
+            all.into_iter().try_for_each(|(path, name)| {
+                files::link(&path, &to.objects().join("pack").join(name))
+            })
+        };
+        link().to(format_args!("share the mirror's objects with {}", to.git_dir.display()))
+    }
+
     /// Gives a repository that cannot reach the mirror its objects and recent pins.
     pub(super) fn lend(&self, to: &Repo, watch: &Watch) -> Result<()> {
         let _lock = self.lock(watch)?;
-        let link = || -> io::Result<()> {
-            for (path, name) in
-                [pack_files(&self.repo, "pack")?, pack_files(&self.repo, "idx")?].concat()
-            {
-                let target = to.objects().join("pack").join(name);
-                fs::hard_link(&path, &target).or_else(|_| fs::copy(&path, &target).map(drop))?;
-            }
-            files::optional(fs::copy(self.repo.git_dir.join("shallow"), to.git_dir.join("shallow")))
-                .map(drop)
-        };
-        link().to(format_args!("share the mirror's objects with {}", to.git_dir.display()))?;
+        self.link_packs(to)?;
+        files::optional(fs::copy(self.repo.git_dir.join("shallow"), to.git_dir.join("shallow")))
+            .to("share where the mirror's history ends")?;
         let refs: String =
             self.recent_pins()?.iter().map(|id| format!("{id} refs/pins/{id}\n")).collect();
         fs::write(to.git_dir.join("packed-refs"), refs).to("share the mirror's commits")

@@ -1,6 +1,8 @@
 //! Where commits come from and go to.
 
 mod address;
+mod clone_refs;
+mod linked;
 mod local;
 mod mirror;
 mod origin;
@@ -8,11 +10,19 @@ mod preview;
 mod publish;
 mod refs;
 mod remote;
+pub mod repo_list;
+mod submodules;
 mod transfer;
 
+pub(crate) use clone_refs::CloneRefs;
+pub use linked::{Fetch, Fetcher};
+pub(crate) use linked::{Linked, Links, Route};
 pub use mirror::{Mirror, Revert};
 pub use origin::Origin;
+pub(crate) use origin::Place;
 pub use preview::Preview;
 pub use publish::StoredCommit;
-pub(crate) use remote::STAGING_PARENT;
+pub(crate) use refs::RefFiles;
 pub use remote::{Access, Token};
+pub(crate) use remote::{Remote, STAGING_PARENT};
+pub(crate) use submodules::{Submodule, Submodules};

@@ -16,14 +16,14 @@ use crate::view::View;
 use crate::{Access, Branch, CommitId, Error, FileRead, Result, Watch};
 
 #[derive(Clone, Debug)]
-pub(super) enum Place {
+pub(crate) enum Place {
     Local(Local),
     Remote(Address),
 }
 
 /// A repository, by path or URL. It displays as its [name](Self::name).
 #[derive(Clone, Debug)]
-pub struct Origin(pub(super) Place);
+pub struct Origin(pub(crate) Place);
 
 impl Origin {
     /// Reads a path or a URL as git would tell them apart. It runs nothing and dials nothing.
@@ -177,7 +177,7 @@ impl Origin {
         }
     }
 
-    fn local(&self) -> Option<&Local> {
+    pub(crate) fn local(&self) -> Option<&Local> {
         match &self.0 {
             Place::Local(local) => Some(local),
             Place::Remote(_) => None,

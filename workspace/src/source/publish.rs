@@ -10,7 +10,9 @@ use crate::error::Context;
 use crate::files::{self, Flush};
 use crate::git::{Repo, inside_repository};
 use crate::view::Kind;
-use crate::{Access, Branch, CommitId, CommitText, Error, Mirror, Result, VerifiedChange, Watch};
+use crate::{
+    Access, Branch, CommitId, CommitText, Error, Mirror, Result, Uploads, VerifiedChange, Watch,
+};
 
 /// A commit that is safe in the mirror and may be pushed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,9 +86,10 @@ impl Mirror {
 
     /// Drops the record of an attempt's commit.
     pub fn forget(&self, attempt: &str) -> Result<()> {
-        files::optional(fs::remove_file(self.stored_path(attempt)?))
-            .map(drop)
-            .to("forget a stored commit")
+        let (path, action) = (self.stored_path(attempt)?, "forget a stored commit");
+        let Some(line) = files::optional(fs::read(&path)).to(action)? else { return Ok(()) };
+        files::optional(fs::remove_file(path)).to(action)?;
+        self.forget_uploads(&CommitId::leading(&line)?)
     }
 
     /// Sets a branch to the commit if it is absent (`expected` is `None`) or at the commit's parent.
@@ -106,11 +109,11 @@ impl Mirror {
                 stored.id
             )));
         }
+        self.upload(&stored.id, access, watch)?;
         let pushed = match &self.origin().0 {
             Place::Local(local) => {
-                let parent = std::slice::from_ref(&stored.parent);
-                let pack =
-                    self.repo.pack(&stored.id, parent, &[], self.cache.scratch_file()?, watch)?;
+                let [id, parent] = [&stored.id, &stored.parent].map(std::slice::from_ref);
+                let pack = self.repo.pack(id, parent, &[], self.cache.scratch_file()?, watch)?;
                 local.receive(pack, stored, branch, expected, watch)
             }
             Place::Remote(address) => {
@@ -140,7 +143,7 @@ impl Mirror {
             return Err(Error::Invalid(format!("the change was not made on {}", self.origin())));
         }
         let commit = StoredCommit { id: draft.commit.clone(), parent: draft.base.clone() };
-        self.record(attempt, &draft.repo, commit, watch)
+        self.record(attempt, &draft.repo, commit, &draft.uploads, watch)
     }
 
     /// Takes a commit's objects from the repository that has them, then names it for the attempt.
@@ -149,6 +152,7 @@ impl Mirror {
         attempt: &str,
         from: &Repo,
         commit: StoredCommit,
+        uploads: &Uploads,
         watch: &Watch,
     ) -> Result<StoredCommit> {
         let path = self.stored_path(attempt)?;
@@ -157,6 +161,7 @@ impl Mirror {
             return Err(Error::Conflict(format!("a commit is already stored for {attempt}")));
         }
         self.adopt(from, watch)?;
+        self.keep_uploads(&commit.id, uploads)?;
         files::replace(&path, format!("{}\n", commit.id).as_bytes(), Flush::Now)?;
         Ok(commit)
     }

@@ -1,4 +1,4 @@
-//! The two questions that every attempt asks of a local repository, answered from its ref files.
+//! The questions that every attempt asks of a local repository, answered from its ref files.
 //!
 //! It saves starting git. Root reads here, so no link is followed, and whatever is unusual is left to git.
 
@@ -7,9 +7,9 @@ use std::path::Path;
 
 use bstr::ByteSlice;
 
-use crate::files::ancestors;
+use crate::files::{ancestors, digest, join};
 use crate::git::Repo;
-use crate::view::View;
+use crate::view::{Kind, View};
 use crate::{Branch, CommitId, FileRead};
 
 /// Git searches a larger `packed-refs` sooner than it can be read.
@@ -18,10 +18,13 @@ const LOOSE_BYTES: u64 = 1024;
 /// Git follows no more symbolic refs.
 const MAX_HOPS: usize = 5;
 
+/// Git lists more loose refs sooner than they can be read one by one.
+const MAX_LOOSE: usize = 500;
+
 /// Only git can tell.
 struct Unsure;
 
-pub(super) struct RefFiles {
+pub(crate) struct RefFiles {
     /// The work tree's own git directory, which has its `HEAD`.
     own: View,
     common: View,
@@ -35,8 +38,13 @@ impl RefFiles {
         (!files.common.has(b"reftable").ok()?).then_some(files)
     }
 
+    /// The refs of a `.git` that an agent has had.
+    pub(crate) fn of_work_tree(tree: &View) -> Option<Self> {
+        Some(Self { own: tree.enter(b".git").ok()?, common: tree.enter(b".git").ok()? })
+    }
+
     /// The object that `HEAD`, a branch or a tag names, tried in the order of gitrevisions(7).
-    pub(super) fn resolve(&self, rev: &str) -> Option<CommitId> {
+    pub(crate) fn resolve(&self, rev: &str) -> Option<CommitId> {
         if rev == "HEAD" {
             return self.value(rev.as_bytes(), MAX_HOPS).ok()?;
         }
@@ -73,6 +81,39 @@ impl RefFiles {
                 let has = |name: &[u8], end: &[u8]| packed.contains_str([b" ", name, end].concat());
                 !has(name, b"/") && !above().chain([name]).any(|name| has(name, b"\n"))
             })
+    }
+
+    /// A digest that changes whenever a tag or the default branch does.
+    pub(super) fn fingerprint(&self) -> Option<String> {
+        let start = ["HEAD", "refs/remotes/origin/HEAD", "refs/heads/main", "refs/heads/master"];
+        let mut ahead: Vec<Vec<u8>> =
+            start.into_iter().chain(["refs/tags"]).map(Into::into).collect();
+        let mut parts = Vec::new();
+        while let Some(name) = ahead.pop() {
+            let dir = if name == b"HEAD" { &self.own } else { &self.common };
+            match dir.read_file(&name, LOOSE_BYTES).ok()? {
+                FileRead::Bytes(line) => {
+                    if let Some(target) = line.trim_end().strip_prefix(b"ref: ") {
+                        ahead.push(target.into());
+                        let branch = target.strip_prefix(b"refs/remotes/origin/");
+                        ahead.extend(branch.map(|branch| join(b"refs/heads", branch)));
+                    }
+                    parts.push(line);
+                }
+                FileRead::Absent => {}
+                _ if dir.at(&name, |node| Ok(node.kind)).ok()? == Some(Kind::Dir) => {
+                    let inner = dir.enter(&name).and_then(|folder| folder.names()).ok()?;
+                    ahead.extend(inner.iter().map(|inner| join(&name, inner)));
+                }
+                _ => return None,
+            }
+            parts.push(name);
+            if parts.len() / 2 + ahead.len() > MAX_LOOSE {
+                return None;
+            }
+        }
+        parts.push(self.packed().ok()?);
+        Some(digest(parts))
     }
 
     fn value(&self, name: &[u8], hops_left: usize) -> Result<Option<CommitId>, Unsure> {

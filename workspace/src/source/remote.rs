@@ -48,6 +48,8 @@ pub struct Access {
     /// Certificates to trust beside the system's.
     pub ca_file: Option<PathBuf>,
     pub proxy: Option<String>,
+    /// Only HTTPS, with no token and none of a user's or the system's git settings.
+    pub anonymous: bool,
 }
 
 /// Lines of id, tab and name.
@@ -62,7 +64,7 @@ pub(super) fn parse_refs(listing: &[u8]) -> Vec<(String, CommitId)> {
 }
 
 /// A conversation with one URL.
-pub(super) struct Remote<'a> {
+pub(crate) struct Remote<'a> {
     address: &'a Address,
     access: &'a Access,
     watch: &'a Watch,
@@ -71,8 +73,8 @@ pub(super) struct Remote<'a> {
 }
 
 /// A repository that belongs to the unprivileged user.
-pub(super) struct Staging {
-    pub(super) repo: Repo,
+pub(crate) struct Staging {
+    pub(crate) repo: Repo,
     _scratch: Scratch,
 }
 
@@ -84,7 +86,11 @@ pub(super) struct Advertised {
 }
 
 impl<'a> Remote<'a> {
-    pub(super) fn new(address: &'a Address, access: &'a Access, watch: &'a Watch) -> Result<Self> {
+    pub(crate) fn new(address: &'a Address, access: &'a Access, watch: &'a Watch) -> Result<Self> {
+        if access.anonymous {
+            let user = User { home: None, ssh_agent: None, ..User::unprivileged()? };
+            return Ok(Self { address, access, watch, user, token: None });
+        }
         let user =
             access.user.clone().filter(|user| user.uid != 0).map_or_else(User::unprivileged, Ok)?;
         let given =
@@ -104,9 +110,14 @@ impl<'a> Remote<'a> {
         options: &[&str],
         patterns: &[&str],
     ) -> Result<Vec<(String, CommitId)>> {
-        let staging = self.stage(false, None)?;
+        Ok(parse_refs(&self.advertise(options, patterns)?))
+    }
+
+    /// What `git ls-remote` prints.
+    pub(super) fn advertise(&self, options: &[&str], patterns: &[&str]) -> Result<Vec<u8>> {
+        let staging = self.stage(false, |_| Ok(()))?;
         let git = self.git(&staging, "read").args(["ls-remote"]).args(options);
-        Ok(parse_refs(&git.args(["--", &self.address.location]).args(patterns).run()?))
+        git.args(["--", &self.address.location]).args(patterns).run()
     }
 
     pub(super) fn look_up(&self, rev: &str) -> Result<Advertised> {
@@ -134,16 +145,9 @@ impl<'a> Remote<'a> {
         mirror: Option<&Mirror>,
     ) -> Result<(Staging, Option<CommitId>)> {
         self.watch.report(&format!("Fetching {}", self.address.canonical()));
-        let staging = self.stage(advertised.sha256, mirror)?;
-        let fetch = |refspecs: &[&str]| {
-            let options =
-                ["fetch", "-q", "--no-tags", "--no-recurse-submodules", "--update-shallow", "--"];
-            self.git(&staging, "fetch from")
-                .args(options)
-                .args([&self.address.location])
-                .args(refspecs)
-                .run()
-        };
+        let lend = |repo: &Repo| mirror.map_or(Ok(()), |mirror| mirror.lend(repo, self.watch));
+        let staging = self.stage(advertised.sha256, lend)?;
+        let fetch = |refspecs: &[&str]| self.fetch_into(&staging, refspecs);
         let mut wanted = rev.to_owned();
         if let Some((name, _)) = &advertised.found {
             wanted = "refs/wanted".into();
@@ -160,6 +164,23 @@ impl<'a> Remote<'a> {
         Ok((staging, commit))
     }
 
+    /// Fetches refs by their full names, less what the mirror has.
+    pub(super) fn fetch_refs(
+        &self,
+        names: &[&str],
+        mirror: &Mirror,
+        sha256: bool,
+    ) -> Result<Staging> {
+        let staging = self.stage(sha256, |repo| mirror.lend(repo, self.watch))?;
+        self.fetch_into(&staging, names).map(|()| staging)
+    }
+
+    fn fetch_into(&self, staging: &Staging, refspecs: &[&str]) -> Result<()> {
+        let options = ["-q", "--no-tags", "--no-recurse-submodules", "--update-shallow", "--stdin"];
+        let git = self.git(staging, "fetch from").args(["fetch"]).args(options);
+        git.args(["--", &self.address.location]).run_with(refspecs.join("\n").as_bytes()).map(drop)
+    }
+
     /// The lease makes the server itself compare the branch with the expected value.
     pub(super) fn push(
         &self,
@@ -169,7 +190,7 @@ impl<'a> Remote<'a> {
         expected: Option<&CommitId>,
     ) -> Result<()> {
         self.watch.report(&format!("Pushing to {}", self.address.canonical()));
-        let staging = self.stage(commit.is_sha256(), Some(mirror))?;
+        let staging = self.stage(commit.is_sha256(), |repo| mirror.lend(repo, self.watch))?;
         let name = branch.full_name();
         let lease = format!("--force-with-lease={name}:{}", expected.map_or("", CommitId::as_str));
         let options = [
@@ -187,12 +208,14 @@ impl<'a> Remote<'a> {
     }
 
     /// Root fills the repository first and hands it over last, so the user cannot redirect root's writes.
-    fn stage(&self, sha256: bool, mirror: Option<&Mirror>) -> Result<Staging> {
+    pub(crate) fn stage(
+        &self,
+        sha256: bool,
+        fill: impl FnOnce(&Repo) -> Result<()>,
+    ) -> Result<Staging> {
         let scratch = Scratch::new(Path::new(STAGING_PARENT))?;
         let repo = Repo { user: Some(self.user.clone()), ..Repo::create(scratch.path(), sha256)? };
-        if let Some(mirror) = mirror {
-            mirror.lend(&repo, self.watch)?;
-        }
+        fill(&repo)?;
         if let Some(file) = &self.access.ca_file {
             let extra = fs::read(file).to(format_args!("read the CA file {}", file.display()))?;
             let system =
@@ -208,9 +231,51 @@ impl<'a> Remote<'a> {
     }
 
     fn git(&self, staging: &Staging, verb: &str) -> Git<'a> {
+        let mut git = self.without_token(staging, verb);
+        if let Some(token) = self.token {
+            let site = self.address.url.origin().ascii_serialization();
+            let basic = BASE64_STANDARD.encode(format!("{}:{}", token.username, token.secret));
+            git = git.config(
+                format!("http.{site}/.extraHeader"),
+                format!("Authorization: Basic {basic}"),
+            );
+            git = git.config(format!("http.{}.followRedirects", self.address.location), "false");
+            git = git.config("http.followRedirects", "false").config("credential.helper", "");
+        }
+        git
+    }
+
+    /// `git lfs`, with this URL as the remote `origin`.
+    ///
+    /// The token comes from a helper, because a server may want another `Authorization` for each object.
+    pub(crate) fn lfs(&self, staging: &Staging, verb: &str) -> Git<'a> {
+        let mut git = self.without_token(staging, verb).args(["lfs"]);
+        git = git.config("remote.origin.url", &self.address.location);
+        git = git.config("lfs.locksverify", "false").config("lfs.transfer.maxretries", "2");
+        git = git
+            .config("lfs.storage", "lfs")
+            .config("lfs.fetchinclude", "")
+            .config("lfs.fetchexclude", "");
+        if let Some(token) = self.token {
+            let site = self.address.url.origin().ascii_serialization();
+            let helper =
+                r#"!f() { printf 'username=%s\npassword=%s\n' "$LFS_USER" "$LFS_TOKEN"; }; f"#;
+            git = git.config("credential.helper", "");
+            git = git.config(format!("credential.{site}.helper"), helper);
+            git = git.env("LFS_USER", &token.username).env("LFS_TOKEN", &token.secret);
+        }
+        git
+    }
+
+    fn without_token(&self, staging: &Staging, verb: &str) -> Git<'a> {
         let mut git =
             staging.repo.git(format_args!("{verb} {}", self.address.location), self.watch);
-        git = git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh").env("GIT_CONFIG_NOSYSTEM", "0");
+        git = match self.access.anonymous {
+            true => git.env("GIT_ALLOW_PROTOCOL", "https"),
+            false => {
+                git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh").env("GIT_CONFIG_NOSYSTEM", "0")
+            }
+        };
         // Nobody can answer a prompt, so ssh must fail instead of wait.
         git = git
             .env("SSH_ASKPASS", "false")
@@ -229,16 +294,6 @@ impl<'a> Remote<'a> {
         }
         if let Some(proxy) = &self.access.proxy {
             git = git.config("http.proxy", proxy);
-        }
-        if let Some(token) = self.token {
-            let site = self.address.url.origin().ascii_serialization();
-            let basic = BASE64_STANDARD.encode(format!("{}:{}", token.username, token.secret));
-            git = git.config(
-                format!("http.{site}/.extraHeader"),
-                format!("Authorization: Basic {basic}"),
-            );
-            git = git.config(format!("http.{}.followRedirects", self.address.location), "false");
-            git = git.config("http.followRedirects", "false").config("credential.helper", "");
         }
         git
     }

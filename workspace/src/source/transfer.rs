@@ -7,7 +7,7 @@ use std::io::Read;
 use bstr::ByteSlice;
 
 use crate::error::Context;
-use crate::{Access, CommitId, Error, Mirror, Result, StoredCommit, Watch};
+use crate::{Access, CommitId, Error, Mirror, Result, StoredCommit, Uploads, Watch};
 
 fn header(commit: &StoredCommit) -> String {
     let format = if commit.id.is_sha256() { "sha256" } else { "sha1" };
@@ -47,7 +47,7 @@ impl Mirror {
         &self,
         attempt: &str,
         id: &CommitId,
-        bundle: &[u8],
+        (bundle, uploads): (&[u8], &Uploads),
         access: &Access,
         watch: &Watch,
     ) -> Result<StoredCommit> {
@@ -74,6 +74,6 @@ impl Mirror {
         if listing.lines().next() != Some(format!("{id} {}", commit.parent).as_bytes()) {
             return Err(wrong());
         }
-        self.record(attempt, &incoming, commit, watch)
+        self.record(attempt, &incoming, commit, uploads, watch)
     }
 }

@@ -55,8 +55,8 @@ fn the_next_commit_is_a_small_layer_that_equals_a_whole_checkout() {
     let first = world.checkout(SRC_ONLY);
     world.commit("rm -r src/gone was-dir was-file docs/guide.md; echo 2 | tee was-dir docs/new >>src/a.txt; mkdir was-file; ln -s x was-file/l");
     let delta = world.attempt(SRC_ONLY, "");
-    assert_eq!(delta.checkout.layers()[1..], first.layers());
-    assert!(!delta.checkout.layers()[0].join("src/untouched").exists());
+    assert_eq!(file_layers(&delta.checkout)[1..], file_layers(&first));
+    assert!(!file_layers(&delta.checkout)[0].join("src/untouched").exists());
     assert_eq!(delta.files(), NONE);
     let seen = delta.sh(SURVEY);
     delta.sh("rm -r src; mkdir -p src/gone");
@@ -66,7 +66,7 @@ fn the_next_commit_is_a_small_layer_that_equals_a_whole_checkout() {
     );
 
     let whole = world.attempt(&SRC_ONLY.replace(".github/", ".other/"), "");
-    assert_eq!(whole.checkout.layers().len(), 1);
+    assert_eq!(file_layers(&whole.checkout).len(), 1);
     assert_eq!(seen, whole.sh(SURVEY));
 }
 
@@ -95,30 +95,28 @@ fn attempts_that_start_together_share_one_checkout() {
     let mirror = &world.mirror;
     let open = || {
         let commit = mirror.pin("HEAD", &Access::default(), &watch()).unwrap();
-        Checkout::open(mirror, &commit, &policy(OPEN), Default::default(), &watch())
-            .unwrap()
-            .layers()
+        check_out(mirror, &commit, OPEN, &watch()).unwrap().layers()
     };
     let layers = std::thread::scope(|scope| {
         [(); 6].map(|()| scope.spawn(open)).map(|thread| thread.join().unwrap())
     });
     assert!(layers.iter().all(|one| *one == layers[0]));
-    assert_eq!(world.cache.entries().unwrap().len(), 1);
+    assert_eq!(world.cache.entries().unwrap().len(), layers[0].len());
 }
 
 #[test]
 fn a_leased_layer_is_not_evicted_and_an_evicted_one_is_built_again() {
     let world = World::new(&format!("{PROJECT}; ln -s /run/origin/src out"));
-    world.checkout(OPEN);
+    let first = world.checkout(OPEN);
     world.commit("echo >new");
     let checkout = world.checkout(OPEN);
     let mut entries = world.cache.entries().unwrap();
     entries.sort_by_key(|entry| entry.bytes);
-    assert_eq!((entries.len(), entries[0].repository.as_str()), (2, "/run/origin"));
+    assert_eq!((entries.len(), entries[0].repository.as_str()), (4, "/run/origin"));
     assert!(entries.iter().all(|entry| entry.bytes > 0 && !world.cache.evict(entry).unwrap()));
-    drop(checkout);
+    drop((checkout, first));
 
-    assert!(evict_soon(&world.cache, &entries[1]).unwrap());
+    assert!(evict_soon(&world.cache, &entries[3]).unwrap());
     assert_eq!(world.sh("cat src/deep/b.txt"), "b", "no link was followed");
     assert_eq!(world.attempt(OPEN, "").sh("cat README.md"), "readme");
 }
@@ -126,9 +124,10 @@ fn a_leased_layer_is_not_evicted_and_an_evicted_one_is_built_again() {
 #[test]
 fn eviction_stops_at_a_mount() {
     let world = World::new(PROJECT);
-    let layer = world.checkout(OPEN).layers().remove(0);
+    let layer = file_layers(&world.checkout(OPEN)).remove(0);
     bind(&world.dir.join("docs"), &layer.join("docs"));
-    assert!(evict_soon(&world.cache, &world.cache.entries().unwrap()[0]).is_err());
+    let entry = world.cache.entries().unwrap().into_iter().max_by_key(|entry| entry.bytes);
+    assert!(evict_soon(&world.cache, &entry.unwrap()).is_err());
     assert_eq!(world.sh("cat docs/guide.md"), "guide");
 }
 
@@ -156,14 +155,7 @@ fn a_forged_tree_writes_nothing_outside_the_checkout() {
         let commit = world.sh(&format!(
             "{parts}; git commit-tree -m forged $(printf \"{entries}\" | git mktree)"
         ));
-        Checkout::open(
-            &world.mirror,
-            &world.pin(&commit),
-            &policy(OPEN),
-            Default::default(),
-            &watch(),
-        )
-        .map(drop)
+        check_out(&world.mirror, &world.pin(&commit), OPEN, &watch()).map(drop)
     };
     // The first makes a whole layer, so each of the others is tried as a delta on it.
     assert!(forge(r"120000 blob $link\ta\n040000 tree $dir\tb\n").is_ok());
@@ -186,13 +178,7 @@ fn a_commit_that_is_too_deep_is_refused_whole_or_as_a_delta() {
     world.checkout(OPEN);
     world.commit(&nest(limits::PATH_DEPTH + 1));
     for baseline in [OPEN, SRC_ONLY] {
-        let opened = Checkout::open(
-            &world.mirror,
-            &world.pin("HEAD"),
-            &policy(baseline),
-            Default::default(),
-            &watch(),
-        );
+        let opened = check_out(&world.mirror, &world.pin("HEAD"), baseline, &watch());
         assert_says(opened, "more than 64 levels deep");
     }
 }
@@ -200,25 +186,30 @@ fn a_commit_that_is_too_deep_is_refused_whole_or_as_a_delta() {
 #[test]
 fn a_large_difference_becomes_the_base_of_later_ones() {
     let world = World::new("seq 2000 | xargs touch");
-    let first = world.checkout(OPEN).layers();
+    let first = file_layers(&world.checkout(OPEN));
     world.commit("seq 120 | xargs truncate -s 1");
-    assert_eq!(world.attempt(OPEN, "git diff-files --quiet").checkout.layers()[1..], first);
+    assert_eq!(file_layers(&world.attempt(OPEN, "git diff-files --quiet").checkout)[1..], first);
     world.commit("seq 130 | xargs truncate -s 2");
-    let second = world.checkout(OPEN).layers();
+    let second = file_layers(&world.checkout(OPEN));
     world.commit("rm 1");
-    assert_eq!(world.checkout(OPEN).layers()[1..], second);
+    assert_eq!(file_layers(&world.checkout(OPEN))[1..], second);
 }
 
 #[test]
-fn a_delta_follows_submodules_as_they_come_and_go() {
+fn checkouts_follow_submodules_as_they_come_and_go() {
     let link = |path| {
         format!("mkdir {path}; git update-index --add --cacheinfo 160000,{},{path}", "1".repeat(40))
     };
-    let world = World::new(&format!("{PROJECT}; {}", link("old")));
+    let world = World::new(&format!("{PROJECT}; {}; {}", link("old"), link("kept")));
     world.checkout(OPEN);
-    world.commit(&format!("git rm -qr old docs; {}", link("docs")));
+    world.commit("git rm -qr old");
+    let attempt = world.attempt(OPEN, "git diff-index --quiet HEAD; test ! -e old");
+    assert_eq!(file_layers(&attempt.checkout).len(), 2);
+    world.commit(&format!("git rm -qr kept docs; {}", link("docs")));
     let attempt = world.attempt(OPEN, "git diff-index --quiet HEAD");
-    assert_eq!(attempt.checkout.layers().len(), 2);
-    assert_eq!(attempt.checkout.notes(), ["Submodules were left empty: docs."]);
+    assert_eq!(
+        attempt.checkout.notices(),
+        ["The submodule docs was left empty: .gitmodules has no URL for it"]
+    );
     assert_eq!(attempt.sh("ls . docs"), ".:\nREADME.md\ndocs\nsrc\n\ndocs:");
 }

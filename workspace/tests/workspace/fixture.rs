@@ -9,7 +9,7 @@ use std::process::{Command, Output};
 
 use nix::mount::{MntFlags, MsFlags, mount, umount2};
 use nix::sched::{CloneFlags, unshare};
-use policy::{Inputs, Policy, Rule};
+use policy::{Inputs, Lock, Policy, Rule};
 use runnerd_workspace::*;
 
 pub(crate) const OPEN: &str = r#"{"policy": {}}"#;
@@ -74,6 +74,43 @@ pub(crate) fn assert_says<T: std::fmt::Debug>(result: Result<T>, words: &str) {
 
 pub(crate) fn pin(mirror: &Mirror, rev: &str) -> Result<CommitId> {
     mirror.pin(rev, &Access::default(), &watch())
+}
+
+/// These tests name no repository but their own.
+struct NoFetcher;
+
+impl Fetcher for NoFetcher {
+    fn access(&self, origin: &Origin) -> Result<Access> {
+        panic!("{origin} is not listed")
+    }
+
+    fn anonymously(&self, host: &str, _: Fetch<'_>) -> Result<()> {
+        panic!("nothing is on {host}")
+    }
+}
+
+pub(crate) fn check_out(
+    mirror: &Mirror,
+    commit: &CommitId,
+    baseline: &str,
+    watch: &Watch,
+) -> Result<Checkout> {
+    let request = CheckoutRequest {
+        mirror,
+        access: &Access::default(),
+        commit,
+        urls_from: commit,
+        policy: &policy(baseline),
+        lock: Lock::Files,
+        fetch_allow: &[],
+        fetcher: &NoFetcher,
+    };
+    Checkout::open(request, watch)
+}
+
+/// The layers of the files, without the one of the refs.
+pub(crate) fn file_layers(checkout: &Checkout) -> Vec<PathBuf> {
+    checkout.layers().split_off(1)
 }
 
 pub(crate) fn push(
@@ -166,14 +203,7 @@ impl World {
     }
 
     pub(crate) fn checkout(&self, baseline: &str) -> Checkout {
-        Checkout::open(
-            &self.mirror,
-            &self.pin("HEAD"),
-            &policy(baseline),
-            Default::default(),
-            &watch(),
-        )
-        .unwrap()
+        check_out(&self.mirror, &self.pin("HEAD"), baseline, &watch()).unwrap()
     }
 
     /// An attempt on `HEAD` that is not mounted yet.

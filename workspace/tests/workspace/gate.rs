@@ -104,15 +104,11 @@ fn changed_git_settings_are_tampering_and_ordinary_git_use_is_not() {
 #[test]
 fn what_git_cannot_carry_is_refused_by_name() {
     let world = World::new(&format!(
-        "{PROJECT}; echo '*.bin filter=lfs' >.gitattributes; echo pointer >big.bin; echo pointer >gone.bin; mkdir vendor
+        "{PROJECT}; echo '*.bin filter=crypt' >.gitattributes; echo pointer >big.bin; echo pointer >gone.bin; mkdir vendor
         git update-index --add --cacheinfo 160000,{},vendor",
         "1".repeat(40)
     ));
     let attempt = world.attempt(OPEN, "rm gone.bin; echo >>README.md; touch vendor");
-    assert_eq!(
-        attempt.checkout.notes(),
-        ["Submodules were left empty: vendor.", "Git LFS files were left as pointers."]
-    );
     assert_eq!(attempt.violations(), NONE);
     attempt.sh("mkfifo pipe; git init -q sub; echo >sub/file; echo >vendor/x; echo more >>big.bin; mkdir .GIT; ln -s README.md .gitmodules");
     let expected = [".GIT", ".gitmodules", "big.bin", "pipe", "sub/.git", "vendor"];

@@ -144,8 +144,13 @@ fn another_host_finishes_the_push_from_exported_bytes() {
 
         let other = other_host(&world);
         for _ in 0..2 {
-            let imported =
-                other.import_stored("att_0", stored.id(), &bundle, &Access::default(), &watch());
+            let imported = other.import_stored(
+                "att_0",
+                stored.id(),
+                (&bundle, &Uploads::default()),
+                &Access::default(),
+                &watch(),
+            );
             assert_eq!(imported.unwrap(), stored);
         }
         push(&other, &other.stored("att_0", &watch()).unwrap().unwrap(), "fix", None).unwrap();
@@ -165,7 +170,13 @@ fn bytes_that_are_not_the_intended_commit_are_not_imported() {
         |bytes: Vec<u8>, from: &str, to: &str| bstr::ByteSlice::replacen(&bytes[..], from, to, 1);
     let (good, other) = (export(&wanted), other_host(&world));
     let import = |bytes: &[u8]| {
-        other.import_stored("att_0", wanted.id(), bytes, &Access::default(), &watch())
+        other.import_stored(
+            "att_0",
+            wanted.id(),
+            (bytes, &Uploads::default()),
+            &Access::default(),
+            &watch(),
+        )
     };
     for bad in [
         Vec::new(),

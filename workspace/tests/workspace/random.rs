@@ -102,7 +102,7 @@ fn a_delta_layer_shows_what_a_whole_checkout_of_the_commit_does() {
             test -d b && ! test -L b || {{ rm -f b; mkdir b; }}; git checkout -q {first} b/.gitattributes; git add -Af"
         ));
         let delta = world.attempt(&baseline("z"), "");
-        assert_eq!(delta.checkout.layers()[1..], base.layers());
+        assert_eq!(file_layers(&delta.checkout)[1..], file_layers(&base));
         assert_eq!(delta.sh(SURVEY), world.attempt(&baseline(&delta.id), "").sh(SURVEY));
     });
 }

@@ -123,13 +123,13 @@ fn a_snapshot_gives_what_setup_left_and_nothing_of_the_agents() {
 }
 
 #[test]
-fn a_snapshot_holds_neither_git_nor_memory() {
+fn a_snapshot_holds_the_git_settings_but_no_memory() {
     let world = World::new(PROJECT);
     let script =
         "git config a.b c; git branch extra; mkdir .jern; touch .jern/memory.json .jern/other";
     assert_eq!(save(&set_up(&world, script), true), Saved::Kept);
     let (_, snapshot) = restore(&world).unwrap();
-    assert_eq!(sh(&snapshot.layers()[0], 0, "find . | sort"), ".\n./.jern\n./.jern/other");
+    assert_eq!(sh(&snapshot.layers()[0], 0, "ls .jern; git config -f .git/config a.b"), "other\nc");
 }
 
 #[test]

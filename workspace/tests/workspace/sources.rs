@@ -197,8 +197,7 @@ fn a_cancelled_step_leaves_nothing_and_can_be_repeated() {
     let mut cancelling = watch();
     let flag = cancelling.cancel.clone();
     cancelling.progress = Some(std::sync::Arc::new(move |_| flag.store(true, Ordering::Relaxed)));
-    let opened =
-        Checkout::open(&world.mirror, &commit, &policy(OPEN), Default::default(), &cancelling);
+    let opened = check_out(&world.mirror, &commit, OPEN, &cancelling);
     assert!(matches!(opened, Err(Error::Cancelled)));
     assert_eq!(sh(Path::new("/run/cache"), 0, "find tmp checkouts -mindepth 1"), "");
     assert_eq!(world.attempt(OPEN, "").sh("cat README.md"), "readme");

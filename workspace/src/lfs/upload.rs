@@ -1,0 +1,139 @@
+//! The objects of a stored commit, which reach the origin before the commit does.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use super::pointer::{is_oid, object_path};
+use super::{Pointer, explain_missing_program};
+use crate::error::Context;
+use crate::files::{self, Flush};
+use crate::source::{Place, Remote};
+use crate::{Access, CommitId, Error, Mirror, Origin, Result, User, Watch};
+
+/// The name under which the server's URL is kept, if it is not the origin's own.
+const URL: &str = "url";
+
+/// The content of each new object by its SHA-256, and where they go.
+#[derive(Debug, Default)]
+pub struct Uploads(BTreeMap<String, Vec<u8>>);
+
+impl Uploads {
+    pub(crate) fn new(
+        objects: impl Iterator<Item = (Pointer, Vec<u8>)>,
+        url: Option<String>,
+    ) -> Self {
+        let objects = objects.map(|(pointer, content)| (pointer.oid, content));
+        Self(objects.chain(url.map(|url| (URL.into(), url.into()))).collect())
+    }
+
+    /// From what [`Self::into_files`] gave on another host.
+    pub fn from_files(files: BTreeMap<String, Vec<u8>>) -> Result<Self> {
+        match files
+            .iter()
+            .find(|(name, content)| *name != URL && **name != Pointer::to(content).oid)
+        {
+            Some((name, _)) => Err(Error::Invalid(format!("{name:?} is not that LFS object"))),
+            None => Ok(Self(files)),
+        }
+    }
+
+    pub fn into_files(self) -> BTreeMap<String, Vec<u8>> {
+        self.0
+    }
+
+    fn objects(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+        self.0.iter().filter(|(name, _)| is_oid(name))
+    }
+
+    /// Writes the objects where git-lfs looks for them.
+    fn write_into(&self, git_dir: &Path) -> io::Result<()> {
+        for (oid, content) in self.objects() {
+            let path = git_dir.join(object_path(oid));
+            let folder = path.parent().unwrap_or(git_dir);
+            fs::create_dir_all(folder)?;
+            let readable = fs::Permissions::from_mode(0o644);
+            let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
+            file.write_all(content)?;
+            file.as_file().sync_all()?;
+            file.persist(&path)?;
+            File::open(folder)?.sync_all()?;
+        }
+        Ok(())
+    }
+}
+
+impl Mirror {
+    fn uploads_dir(&self, commit: &CommitId) -> PathBuf {
+        self.repo.git_dir.join("uploads").join(commit.as_str())
+    }
+
+    /// Keeps them through a power cut, until the commit is forgotten.
+    pub(crate) fn keep_uploads(&self, commit: &CommitId, uploads: &Uploads) -> Result<()> {
+        let dir = self.uploads_dir(commit);
+        uploads
+            .0
+            .iter()
+            .try_for_each(|(name, bytes)| files::replace(&dir.join(name), bytes, Flush::Now))?;
+        let above = dir.ancestors().skip(1).take(if uploads.0.is_empty() { 0 } else { 2 });
+        above
+            .into_iter()
+            .try_for_each(|made| File::open(made)?.sync_all())
+            .to("keep the LFS objects")
+    }
+
+    /// What must reach the origin before this stored commit.
+    pub fn uploads(&self, commit: &CommitId) -> Result<Uploads> {
+        let read = |path: PathBuf| {
+            Ok((path.file_name().unwrap_or_default().to_string_lossy().into(), fs::read(path)?))
+        };
+        let all = files::list(&self.uploads_dir(commit))
+            .and_then(|paths| paths.into_iter().map(read).collect::<io::Result<_>>());
+        all.map(Uploads).to("read the stored LFS objects")
+    }
+
+    pub(crate) fn forget_uploads(&self, commit: &CommitId) -> Result<()> {
+        let dir = self.uploads_dir(commit);
+        if dir.exists() {
+            files::remove_tree(&dir).to("forget the stored LFS objects")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Sends a stored commit's objects. Sending them again is harmless.
+    pub(crate) fn upload(&self, commit: &CommitId, access: &Access, watch: &Watch) -> Result<()> {
+        let uploads = self.uploads(commit)?;
+        let oids: Vec<_> = uploads.objects().map(|(oid, _)| oid).collect();
+        if oids.is_empty() {
+            return Ok(());
+        }
+        let url = uploads.0.get(URL).map(|url| String::from_utf8_lossy(url));
+        let server = url.as_deref().map_or(Ok(self.origin().clone()), Origin::parse)?;
+        let address = match &server.0 {
+            Place::Remote(address) => address,
+            Place::Local(local) => {
+                let write = || uploads.write_into(&local.repo.common_dir);
+                return User::act(local.repo.user.as_ref(), write)
+                    .to(format_args!("write LFS objects in {server}"));
+            }
+        };
+        watch.report(&format!("Sending LFS files to {server}"));
+        let remote = Remote::new(address, access, watch)?;
+        let staging = remote
+            .stage(false, |repo| uploads.write_into(&repo.git_dir).to("copy the LFS objects"))?;
+        for some in oids.chunks(1000) {
+            let mut git = remote.lfs(&staging, "send LFS files to");
+            if let Some(url) = url.as_deref() {
+                git = git.config("lfs.url", url).config("lfs.pushurl", url);
+            }
+            git.args(["push", "--object-id", "origin"])
+                .args(some)
+                .run()
+                .map_err(explain_missing_program)?;
+        }
+        Ok(())
+    }
+}
