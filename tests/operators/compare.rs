@@ -14,12 +14,28 @@ fn compare(host: &Host, repo: &Repo, script: &str, flags: &[&str]) -> Ran {
 fn times_paths_and_the_order_of_lines_are_no_difference() {
     let host = Host::new();
     let repo = host.project(r#"{"policy": {}}"#);
-    let script = "set -e; pwd; echo $HOME; mktemp; date +'took 0.%Ns'; seq 20 | shuf
+    let script = r"set -e; printf '\033[1m'; pwd; echo $HOME; mktemp; date +'took 0.%Ns'; seq 20 | shuf
                   test $(id -u) != 0; grep -c : /proc/net/dev; echo more >>README.md";
     compare(&host, &repo, script, &[])
         .exits(0)
         .says("outside  exit 0, published, 25 lines")
         .says("inside   exit 0, published, 25 lines");
+}
+
+#[test]
+fn both_sides_have_the_submodules_the_setup_and_the_variables() {
+    let host = Host::new();
+    let library = host.repo(&[("word.txt", "held\n")]);
+    let repo = host.project(
+        r#"{"policy": {}, "environment": {
+            "setup": "echo preparing; touch made; echo LATER=exported >>$RUNNERD_ENV",
+            "env": {"FIRST": "declared", "LANG": null}, "workdir": "/code/shop"}}"#,
+    );
+    repo.sh(&format!("git -c protocol.file.allow=always submodule add -q {} lib", library.arg()));
+    repo.commit(&[]);
+    let script = r#"test "$(cat lib/word.txt) $FIRST $LATER ${LANG-unset} ${PWD##*/} $(ls made)" \
+                       = "held declared exported unset shop made" && pwd"#;
+    compare(&host, &repo, script, &[]).exits(0).says("outside  exit 0, no_change, 1 lines");
 }
 
 #[test]
