@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddrV4};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use nix::sched::{CloneFlags, setns, unshare};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
@@ -20,19 +20,14 @@ impl Network {
     pub fn new() -> Result<Self> {
         on_own_thread(|| {
             unshare(CloneFlags::CLONE_NEWNET)?;
-            let socket =
-                |family| socket_with(family, SocketType::DGRAM, SocketFlags::CLOEXEC, None);
-            let ipv4 = socket(AddressFamily::INET)?;
-            sys::raise_loopback(ipv4.as_fd())?;
+            let routing =
+                socket_with(AddressFamily::NETLINK, SocketType::RAW, SocketFlags::CLOEXEC, None)?;
+            sys::raise_loopback(routing.as_fd())?;
             // With `AI_ADDRCONFIG`, glibc resolves nothing, not even `localhost`, in a family whose
             // only address is 127.0.0.1 or ::1. The second step fails on a host without IPv6.
-            sys::add_to_loopback_v4(ipv4.as_fd(), Ipv4Addr::new(127, 0, 0, 2))?;
-            if let Ok(ipv6) = socket(AddressFamily::INET6) {
-                let _ = sys::add_to_loopback_v6(
-                    ipv6.as_fd(),
-                    Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1),
-                );
-            }
+            add_to_loopback(&routing, libc::AF_INET, &Ipv4Addr::new(127, 0, 0, 2).octets())?;
+            let link_local = Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0, 0, 1);
+            let _ = add_to_loopback(&routing, libc::AF_INET6, &link_local.octets());
             // Loopback has no congestion, and a host's BBR would pace it with a timer for each packet.
             // Where /proc/sys is read-only the host's choice stays, which is only slower.
             let _ = std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno");
@@ -60,6 +55,33 @@ impl Network {
 
     pub(crate) fn namespace(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Sends `RTM_NEWADDR` for the loopback device, which is the first of every namespace.
+fn add_to_loopback(routing: &OwnedFd, family: i32, address: &[u8]) -> io::Result<()> {
+    let (size, flags) = (address.len(), libc::NLM_F_REQUEST | libc::NLM_F_ACK | libc::NLM_F_CREATE);
+    let request = [
+        // `nlmsghdr`: length, type, flags, sequence number and sender.
+        &(28 + size as u32).to_ne_bytes()[..],
+        &libc::RTM_NEWADDR.to_ne_bytes(),
+        &(flags as u16).to_ne_bytes(),
+        &[0; 8],
+        // `ifaddrmsg`: family, prefix length, flags, scope and device.
+        &[family as u8, 8 * size as u8, 0, libc::RT_SCOPE_HOST],
+        &1u32.to_ne_bytes(),
+        // `rtattr`: length, type and the address.
+        &(4 + size as u16).to_ne_bytes(),
+        &libc::IFA_LOCAL.to_ne_bytes(),
+        address,
+    ];
+    rustix::io::write(routing, &request.concat())?;
+    // The answer's header is followed by the negative errno.
+    let mut answer = [0; 20];
+    rustix::io::read(routing, &mut answer)?;
+    match i32::from_ne_bytes([answer[16], answer[17], answer[18], answer[19]]) {
+        0 => Ok(()),
+        errno => Err(io::Error::from_raw_os_error(-errno)),
     }
 }
 

@@ -1,7 +1,6 @@
 //! The system calls that no safe wrapper covers.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use linux_raw_sys::loop_device::{
@@ -42,9 +41,14 @@ pub(crate) fn close_inherited() -> io::Result<()> {
 
 /// Undoes what a shell or `nohup` ignored, since that would outlive `exec`.
 pub(crate) fn restore_default_signals() {
+    // The kernel's `sigaction`, all zero. The C library's own call refuses two of the signals.
+    let default = [0u64; 4];
     for signal in (1..=libc::SIGRTMAX()).filter(|&signal| signal != libc::SIGPIPE) {
-        // SAFETY: the default action runs none of our code. Signals that cannot be set only fail.
-        unsafe { libc::signal(signal, libc::SIG_DFL) };
+        // SAFETY: the call reads the array, which outlives it, and the default action runs none of
+        // our code. Signals that cannot be set only fail.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default, 0usize, 8usize)
+        };
     }
 }
 
@@ -90,40 +94,11 @@ pub(crate) fn abandon_ext4(directory: BorrowedFd<'_>) -> nix::Result<()> {
 
 /// Brings up the loopback device of the namespace that `socket` was made in.
 pub(crate) fn raise_loopback(socket: BorrowedFd<'_>) -> nix::Result<()> {
-    let flags = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ };
-    set_device(socket, libc::SIOCSIFFLAGS, "lo", flags)
-}
-
-/// Gives the loopback device a second IPv4 address.
-pub(crate) fn add_to_loopback_v4(socket: BorrowedFd<'_>, address: Ipv4Addr) -> nix::Result<()> {
-    // As in `sockaddr_in`, the address follows two bytes of port.
-    let sa_data = std::array::from_fn(|at| {
-        address.octets().get(at.wrapping_sub(2)).map_or(0, |byte| *byte as _)
-    });
-    let ifru_addr = libc::sockaddr { sa_family: libc::AF_INET as _, sa_data };
-    set_device(socket, libc::SIOCSIFADDR, "lo:1", libc::__c_anonymous_ifr_ifru { ifru_addr })
-}
-
-fn set_device(
-    socket: BorrowedFd<'_>,
-    request: libc::c_ulong,
-    name: &str,
-    ifr_ifru: libc::__c_anonymous_ifr_ifru,
-) -> nix::Result<()> {
-    let ifr_name = std::array::from_fn(|at| name.as_bytes().get(at).map_or(0, |byte| *byte as _));
-    let argument = libc::ifreq { ifr_name, ifr_ifru };
-    // SAFETY: both requests read one `ifreq`, which outlives the call.
+    let ifr_name = std::array::from_fn(|at| b"lo".get(at).map_or(0, |byte| *byte as _));
+    let ifr_ifru = libc::__c_anonymous_ifr_ifru { ifru_flags: libc::IFF_UP as _ };
+    let (request, argument) = (libc::SIOCSIFFLAGS, libc::ifreq { ifr_name, ifr_ifru });
+    // SAFETY: the request reads one `ifreq`, which outlives the call.
     let result = unsafe { libc::ioctl(socket.as_raw_fd(), request as _, &raw const argument) };
-    Errno::result(result).map(drop)
-}
-
-/// Gives the loopback device, which is the first of every namespace, a second IPv6 address.
-pub(crate) fn add_to_loopback_v6(socket: BorrowedFd<'_>, address: Ipv6Addr) -> nix::Result<()> {
-    let ifr6_addr = libc::in6_addr { s6_addr: address.octets() };
-    let argument = libc::in6_ifreq { ifr6_addr, ifr6_prefixlen: 128, ifr6_ifindex: 1 };
-    // SAFETY: on an IPv6 socket the request reads one `in6_ifreq`, which outlives the call.
-    let result =
-        unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFADDR as _, &raw const argument) };
     Errno::result(result).map(drop)
 }
 

@@ -159,3 +159,20 @@ fn sync_succeeds_and_never_reaches_a_file_system() {
         python3 -c 'import ctypes; assert ctypes.CDLL(None).syncfs(-1) == 0'";
     host.run(&host.project(OPEN), &[], script).receipt("no_change");
 }
+
+#[test]
+fn files_the_network_device_and_signals_look_as_they_do_on_any_machine() {
+    let host = Host::new();
+    let script = r#"
+python3 - <<'PYTHON'
+import os, socket, subprocess
+open("new", "w").close()
+assert len({os.stat(path).st_dev for path in [".", "README.md", "src", "new"]}) == 1
+os.remove("new")
+assert socket.if_nameindex() == [(1, "lo")] and os.listdir("/sys/class/net") == ["lo"]
+device = subprocess.check_output(["ip", "address"], text=True)
+assert "lo:1" not in device and "mtu " + open("/sys/class/net/lo/mtu").read().strip() in device
+PYTHON
+grep -x 'SigIgn:.0*' /proc/self/status"#;
+    host.run(&host.project(OPEN), &[], script).receipt("no_change");
+}

@@ -23,6 +23,15 @@ const GIT_CONFIG: &str = "/etc/gitconfig";
 const OURS: &str = "/run/runnerd";
 /// Runtimes size their thread pools by it.
 const CPUS: &str = "/sys/devices/system/cpu";
+/// What sysfs would say of the one network device.
+const LOOPBACK: [(&str, &str); 6] = [
+    ("address", "00:00:00:00:00:00"),
+    ("flags", "0x9"),
+    ("ifindex", "1"),
+    ("mtu", "65536"),
+    ("operstate", "unknown"),
+    ("type", "772"),
+];
 
 /// Refuses a host path that would cover, or lie in, what the sandbox makes itself.
 pub(crate) fn check_place(path: &Path) -> Result<()> {
@@ -92,6 +101,8 @@ impl RootFs {
         if Path::new(CPUS).exists() {
             root.generated.push(Mount::ReadOnly { source: CPUS.into(), at: CPUS.into() });
         }
+        let fact = |(name, value)| file(format!("/sys/class/net/lo/{name}"), format!("{value}\n"));
+        root.generated.extend(LOOPBACK.map(fact));
         let settings = HOST_SETTINGS.into_iter().map(Path::new).filter(|path| {
             let is_plain_folder =
                 path.canonicalize().is_ok_and(|real| real == *path && real.is_dir());

@@ -216,8 +216,10 @@ fn mount_overlay(
     }
     let context = fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC)?;
     fsconfig_set_string(&context, "lowerdir", lower.join(":"))?;
-    // Without redirects, renaming a checked-out directory fails with EXDEV.
-    for (option, value) in [("redirect_dir", "on"), ("metacopy", "off"), ("index", "off")] {
+    // Without redirects, renaming a checked-out directory fails with EXDEV. Without `xino`, a file
+    // is on another device than its folder.
+    let options = [("redirect_dir", "on"), ("xino", "on"), ("metacopy", "off"), ("index", "off")];
+    for (option, value) in options {
         fsconfig_set_string(&context, option, value)?;
     }
     if let Some(upper) = &overlay.upper {
