@@ -5,5 +5,5 @@ mod cli;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    runner::play_role().unwrap_or_else(cli::main)
+    attempt::play_role().unwrap_or_else(cli::main)
 }

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use attempt::Config;
 use harness::{Host, checkout};
-use runner::Config;
 
 fn load(host: &Host, text: impl AsRef<[u8]>) -> Result<Config, String> {
     Config::load(Some(Path::new(&host.write("other.toml", text)))).map_err(|e| e.to_string())

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use attempt::Runner;
 use console::{Console, Viewer};
 use harness::{Host, Ran, clean, finish};
-use runner::Runner;
 use store::{Role, Status};
 
 use crate::hostile::{self, ATTEMPT, REPO_ID};

@@ -1,9 +1,9 @@
 //! Evidence, memory and claims with hostile text in every field that holds text.
 
+use attempt::{Config, Runner};
 use evidence::*;
 use harness::Host;
 use policy::{Rule, Source, Violation};
-use runner::{Config, Runner};
 use store::{Draft, HostReport, HostState, Kind, Labels, Memory, NewAttempt, Repo};
 
 pub(crate) const ATTEMPT: &str = "att_hostile";

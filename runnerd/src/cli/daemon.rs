@@ -4,11 +4,11 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use daemon::{Client, FleetView, Submission};
+use api::{Client, FleetView, Submission};
 use evidence::Receipt;
+use git::Origin;
 use serde_json::{Value, json};
 use store::Role;
-use workspace::Origin;
 
 use super::terminal::{print, print_json, table};
 use super::{Context, DONE, actor, bad_input, run};
@@ -135,7 +135,7 @@ fn serve(context: &Context) -> Result<()> {
     let logs = tracing::Dispatch::new(logs.with_max_level(tracing::Level::INFO).finish());
     tracing::dispatcher::set_global_default(logs.clone())?;
     // This thread has a default of its own, for warnings on a terminal.
-    Ok(tracing::dispatcher::with_default(&logs, || daemon::serve(context.runner()?))?)
+    Ok(tracing::dispatcher::with_default(&logs, || api::serve(context.runner()?))?)
 }
 
 fn submit(client: &Client, args: Submit) -> Result<ExitCode> {
@@ -246,7 +246,7 @@ fn fleet(context: &Context, command: Fleet) -> Result<()> {
             ))?)
         }
         Fleet::Keys => Ok(print(store.fleet_keys()?)?),
-        Fleet::Move { json } => match daemon::move_to_fleet(&runner, &actor())? {
+        Fleet::Move { json } => match api::move_to_fleet(&runner, &actor())? {
             moved if json => print_json(&moved),
             store::Moved { repos, tokens, sessions, attempts, queued } => Ok(print(format!(
                 "Moved into the fleet:\n  Attempts: {attempts}, of which queued: {queued}\n  Sessions: {sessions}\n  \
@@ -257,7 +257,7 @@ fn fleet(context: &Context, command: Fleet) -> Result<()> {
 }
 
 /// An id goes into a URL's path.
-fn id(text: &str) -> runner::Result<&str> {
+fn id(text: &str) -> attempt::Result<&str> {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_plain
         .then_some(text)

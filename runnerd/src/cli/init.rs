@@ -7,9 +7,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use git::{CommitText, FileRead, Watch};
 use policy::BASELINE_PATH;
 use rustix::fs::{Gid, Mode, OFlags, Uid, fchown, mkdirat, openat};
-use workspace::{CommitText, FileRead, Watch};
 
 use super::policy::Commit;
 use super::terminal::{inert, print};

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
 use evidence::terminal_line;
+use git::Origin;
 use store::{Claim, Draft, Evidence, Kind, Memory, Repo, Source, Status};
-use workspace::Origin;
 
 use super::terminal::{inert, print, print_json};
 use super::{Context, DONE, actor, bad_input};
@@ -114,7 +114,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
     DONE
 }
 
-fn memory(runner: &runner::Runner, repo: &Repo, command: MemoryCommand, json: bool) -> Result<()> {
+fn memory(runner: &attempt::Runner, repo: &Repo, command: MemoryCommand, json: bool) -> Result<()> {
     let store = runner.store()?;
     let (changed, said) = match command {
         MemoryCommand::Show => {
@@ -151,7 +151,7 @@ fn memory(runner: &runner::Runner, repo: &Repo, command: MemoryCommand, json: bo
 }
 
 /// Reads one byte past the limit, which is enough to refuse the file.
-fn read(file: &Path) -> runner::Result<Vec<u8>> {
+fn read(file: &Path) -> attempt::Result<Vec<u8>> {
     let (mut bytes, limit) = (Vec::new(), Memory::MAX_BYTES as u64 + 1);
     let read = match file.to_str() {
         Some("-") => std::io::stdin().take(limit).read_to_end(&mut bytes),

@@ -20,9 +20,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::{Config, Runner};
 use clap::{Parser, Subcommand};
-use runner::{Config, Runner};
-use workspace::User;
+use git::User;
 
 /// Runs an untrusted coding agent in a sandbox, and publishes only what the repository's baseline allows
 #[derive(Parser)]
@@ -69,11 +69,11 @@ struct Context {
 }
 
 impl Context {
-    fn config(&self) -> runner::Result<Config> {
+    fn config(&self) -> attempt::Result<Config> {
         Config::load(self.config.as_deref())
     }
 
-    fn runner(&self) -> runner::Result<Runner> {
+    fn runner(&self) -> attempt::Result<Runner> {
         Runner::open(self.config()?)
     }
 }
@@ -108,8 +108,8 @@ fn report(error: anyhow::Error) -> ExitCode {
     }
     let _ = writeln!(io::stderr(), "runnerd: {}", terminal::inert(&format!("{error:#}")));
     let sorted = error
-        .downcast::<runner::Error>()
-        .or_else(|error| error.downcast::<workspace::Error>().map(Into::into))
+        .downcast::<attempt::Error>()
+        .or_else(|error| error.downcast::<git::Error>().map(Into::into))
         .or_else(|error| error.downcast::<evidence::Error>().map(Into::into))
         .or_else(|error| error.downcast::<images::Error>().map(Into::into))
         .or_else(|error| error.downcast::<forge::Error>().map(Into::into))
@@ -118,8 +118,8 @@ fn report(error: anyhow::Error) -> ExitCode {
 }
 
 /// An error that exits with 2.
-fn bad_input(message: impl ToString) -> runner::Error {
-    runner::Error::Invalid(message.to_string())
+fn bad_input(message: impl ToString) -> attempt::Error {
+    attempt::Error::Invalid(message.to_string())
 }
 
 /// Who typed the command, for the logs.
@@ -140,7 +140,7 @@ fn invoking_user() -> Option<User> {
 
 /// A secret as a file holds it, less a byte order mark and its last line end.
 /// The error names `option` and not the path, which may be the secret typed in its place.
-fn read_secret(option: &str, path: &std::path::Path) -> runner::Result<String> {
+fn read_secret(option: &str, path: &std::path::Path) -> attempt::Result<String> {
     use io::Read;
     let mut text = String::new();
     std::fs::File::open(path)

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::{Config, Documents, POLICY_FILES};
+use git::{CommitId, FileRead, Origin, Preview, Watch};
 use policy::{BASELINE_PATH, MAX_DOCUMENT_BYTES, Policy, RepoPath, Source};
-use runner::{Config, Documents, POLICY_FILES};
 use serde_json::json;
-use workspace::{CommitId, FileRead, Origin, Preview, Watch};
 
 use super::terminal::{inert, print, print_json, table};
 use super::{Context, DONE, invoking_user, review};

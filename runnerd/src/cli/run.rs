@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use attempt::config::parse_duration;
+use attempt::{Job, Request, Result};
 use evidence::{Outcome, Receipt};
-use runner::config::parse_duration;
-use runner::{Job, Request, Result};
 
 use super::screen::Screen;
 use super::terminal::{cancel_at_signal, print_receipt};
@@ -114,10 +114,7 @@ impl Options {
         }
         let lock = |text: String| text.parse().map_err(|why| bad_input(format!("--lock {why}")));
         let mut fetch_allow = self.fetch_allow;
-        workspace::repo_list::resolve(
-            &mut fetch_allow,
-            &std::env::current_dir().unwrap_or_default(),
-        );
+        git::repo_list::resolve(&mut fetch_allow, &std::env::current_dir().unwrap_or_default());
         Ok(Request {
             repo: self.repo,
             rev: self.rev,
@@ -158,7 +155,7 @@ fn pairs(arguments: &[String], form: &str) -> Result<BTreeMap<String, String>> {
 pub(super) fn main(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     let json = args.json;
     let receipt =
-        attempt(context, args).unwrap_or_else(|error| error.to_receipt(&runner::new_id("att")));
+        attempt(context, args).unwrap_or_else(|error| error.to_receipt(&attempt::new_id("att")));
     conclude(&receipt, json)
 }
 
@@ -174,8 +171,8 @@ fn attempt(context: &Context, args: Args) -> Result<Receipt> {
     let mut request = args.options.into_request()?;
     request.read_only = args.read_only.iter().map(|path| place(path)).collect::<Result<_>>()?;
     request.check()?;
-    workspace::Origin::parse(&request.repo)?;
-    let no_thread = |cause| runner::Error::Failed(format!("cannot start a thread: {cause}"));
+    git::Origin::parse(&request.repo)?;
+    let no_thread = |cause| attempt::Error::Failed(format!("cannot start a thread: {cause}"));
     let (cancel, screen) =
         (cancel_at_signal().map_err(no_thread)?, Screen::new().map_err(no_thread)?);
     let runner = context.runner()?;

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use runner::{Job, Request};
+use attempt::{Job, Request};
 use tempfile::TempDir;
 
 pub(super) struct Sample(TempDir);

@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use attempt::{Cancel, Control};
 use evidence::TerminalFilter;
 use indicatif::ProgressBar;
-use runner::{Cancel, Control};
 
 use super::terminal::has_colours;
 

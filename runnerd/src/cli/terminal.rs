@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::Result;
+use attempt::Cancel;
 use evidence::{Receipt, TerminalFilter};
-use runner::Cancel;
 use serde::Serialize;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 

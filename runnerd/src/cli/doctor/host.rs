@@ -99,7 +99,7 @@ fn loop_devices() -> Finding {
 fn cgroups() -> Finding {
     let limits = Limits { memory: 64 << 20, pids: 8, cpus: 1.0 };
     let made = Cgroups::prepare().and_then(|all| {
-        all.create(&runner::new_id("doctor"), limits).map(|_removed| all.version())
+        all.create(&attempt::new_id("doctor"), limits).map(|_removed| all.version())
     });
     match made {
         Ok(version) => Finding::Ok(format!("{version}, with limits on memory, processes and CPU")),

@@ -9,7 +9,7 @@ mod settings;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use runner::{Cancel, Control, Runner};
+use attempt::{Cancel, Control, Runner};
 
 use self::report::{Finding, Report, failure};
 use super::Context;

@@ -10,10 +10,10 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use attempt::config::{Egress, Limits};
+use attempt::{Cancel, Control, Runner};
 use bytesize::ByteSize;
 use evidence::{Ended, Outcome, Reason, Receipt};
-use runner::config::{Egress, Limits};
-use runner::{Cancel, Control, Runner};
 
 use super::listeners::{Heard, Listeners};
 use super::report::{Finding, Report, failure};
@@ -233,7 +233,7 @@ impl<'a> Bench<'a> {
         Ok(Self { context, sample, listeners, facts, state, _alone: alone })
     }
 
-    fn runner(&self, probe: &Probe) -> runner::Result<Runner> {
+    fn runner(&self, probe: &Probe) -> attempt::Result<Runner> {
         let mut config = self.context.config()?;
         config.state_dir = self.state.clone();
         config.fleet = None;
@@ -255,7 +255,7 @@ impl<'a> Bench<'a> {
         let script = [include_str!("scripts/prelude.sh"), probe.script].concat();
         let mut job = self.sample.job(probe.promise, &script);
         job.request.env = self.facts.clone();
-        job.request.secrets.insert("PROBE_SECRET".into(), runner::new_id("secret"));
+        job.request.secrets.insert("PROBE_SECRET".into(), attempt::new_id("secret"));
         let (sender, output) = std::sync::mpsc::channel();
         let control = Control {
             cancel: cancel.clone(),

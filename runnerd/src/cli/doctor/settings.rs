@@ -6,9 +6,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use attempt::{Config, Documents, Runner, State};
 use bytesize::ByteSize;
 use forge::{ForgeConfig, Forges, Webhook};
-use runner::{Config, Documents, Runner, State};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
@@ -45,11 +45,11 @@ pub(super) fn check(context: &Context, report: &mut Report) -> Option<Runner> {
 }
 
 pub(super) fn file(context: &Context) -> &Path {
-    context.config.as_deref().unwrap_or(Path::new(runner::config::DEFAULT_PATH))
+    context.config.as_deref().unwrap_or(Path::new(attempt::config::DEFAULT_PATH))
 }
 
 /// Opening them would make them, and that is the first attempt's business.
-fn keys(state: &State) -> runner::Result<()> {
+fn keys(state: &State) -> attempt::Result<()> {
     if state.path().join("keys").exists() { state.keys().map(drop) } else { Ok(()) }
 }
 
@@ -84,7 +84,7 @@ fn named_files(config: &Config, report: &mut Report) {
     }
     if let Some((chain, key)) = config.api.tls_cert.as_deref().zip(config.api.tls_key.as_deref()) {
         let fix = "set api.tls_cert to a PEM chain, server first, and api.tls_key to its PEM key";
-        let checked = daemon::check_certificate(chain, key);
+        let checked = api::check_certificate(chain, key);
         report.add("API certificate", finding(checked, chain.display(), fix));
     }
     if let Some(fleet) = &config.fleet {

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::Runner;
 use evidence::{AUDIT_CSV_HEADER, wording};
-use runner::Runner;
 
 use super::output::{Format, Lines, note};
 use super::scope::Period;

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
+use attempt::Runner;
 use evidence::{Action, PublicKeys, Verified, VerifyError, terminal_line, wording};
-use runner::Runner;
+use git::{Access, Origin, Preview, Watch};
 use serde_json::json;
-use workspace::{Access, Origin, Preview, Watch};
 
 use super::output::{note, print_json};
 use crate::cli::terminal::{print, table};
@@ -103,7 +103,7 @@ fn check(args: &Verify) -> Result<(Verified, Option<String>)> {
     Ok((verified, Some(commit)))
 }
 
-fn read_keys(files: &[PathBuf]) -> runner::Result<PublicKeys> {
+fn read_keys(files: &[PathBuf]) -> attempt::Result<PublicKeys> {
     let mut all = String::new();
     for path in files {
         let unusable = |cause: &dyn std::fmt::Display| {

@@ -7,11 +7,11 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::{Documents, Runner};
 use evidence::{
     Decision, Egress, Event, Phase, PolicyInForce, Reason, Receipt, Rules, Via, wording,
 };
 use policy::{Denied, Hostname, Inputs, Policy, RepoPath, Source, Violation};
-use runner::{Documents, Runner};
 use serde::Serialize;
 use serde_json::json;
 

@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::Runner;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evidence::Outcome;
-use runner::Runner;
 use search::{AttemptFilter, AttemptSummary, Index, Status};
 
 use super::output::{note, print_json, report_damage, to_the_second};

@@ -5,9 +5,9 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::Runner;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evidence::{AttemptDir, AttemptState, CSV_HEADER, Phase, csv_cell, wording};
-use runner::Runner;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use search::{Access, Cursor, EventFilter, Found, HostSummary, Index, LARGE_UPLOAD};
 use serde_json::json;

@@ -16,8 +16,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Result;
+use attempt::Runner;
 use evidence::TerminalFilter;
-use runner::Runner;
 use search::Index;
 
 pub(super) use self::hindsight::{against, suggest};

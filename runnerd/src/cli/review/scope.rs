@@ -1,9 +1,9 @@
 //! The flags that narrow a listing to a period or a repository.
 
 use anyhow::Result;
+use git::Origin;
 use jiff::Timestamp;
 use search::{AttemptFilter, Index};
-use workspace::Origin;
 
 use crate::cli::bad_input;
 

@@ -5,10 +5,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
+use attempt::Runner;
 use axum::response::Redirect;
 use axum::routing::get;
 use console::{Console, Viewer};
-use runner::Runner;
 use store::Role;
 use tokio::net::TcpListener;
 

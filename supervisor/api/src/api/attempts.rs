@@ -1,0 +1,335 @@
+//! Showing, cancelling and publishing attempts, and handing out their evidence.
+
+use std::time::{Duration, Instant};
+
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use evidence::{AttemptDir, AttemptState, Outcome, Publication, Receipt};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use store::{Attempt, Cancelled};
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::{Id, Paging, Query};
+use super::{Answer, Caller, Problem, Shared, blocking, receipt as schema};
+use crate::host::Host;
+
+const MAX_WAIT_SECONDS: u64 = 60;
+/// How often a waiting request looks for what another host or process has finished.
+const POLL: Duration = Duration::from_millis(250);
+
+#[derive(Serialize, ToSchema)]
+#[schema(as = Attempt)]
+pub(crate) struct AttemptView {
+    attempt: String,
+    state: store::State,
+    session: Option<String>,
+    caller: Option<String>,
+    repo: Option<String>,
+    labels: Vec<String>,
+    /// The host that runs it, or that finished it.
+    host: Option<String>,
+    /// How often it has been started. Above 1 only in a fleet.
+    tries: u32,
+    cancel_requested: bool,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    accepted_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    started_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
+    finished_at: Option<Timestamp>,
+    #[schema(value_type = Option<schema::Outcome>)]
+    outcome: Option<Outcome>,
+    error: Option<String>,
+    pub(crate) question: Option<String>,
+    #[schema(value_type = Option<schema::Publication>)]
+    publication: Option<Publication>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct AttemptWithReceipt {
+    #[serde(flatten)]
+    attempt: AttemptView,
+    /// Null until the attempt has finished, and once retention has removed its evidence.
+    #[schema(value_type = Option<schema::Receipt>)]
+    receipt: Option<Receipt>,
+}
+
+/// Newest first. A page can be short, or empty, and still have a next.
+#[derive(Serialize, ToSchema)]
+pub(super) struct AttemptPage {
+    items: Vec<AttemptView>,
+    next: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Filter {
+    #[param(inline)]
+    state: Option<store::State>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Wait {
+    /// Holds the answer for up to this many seconds, until the attempt has finished.
+    #[param(maximum = 60)]
+    wait: Option<u64>,
+}
+
+impl AttemptView {
+    pub(crate) fn new(attempt: &Attempt) -> Self {
+        let Attempt { id, session, caller, repo, labels, host, result, .. } = attempt.clone();
+        Self {
+            attempt: id,
+            state: attempt.state,
+            session,
+            caller: Some(caller),
+            repo: Some(repo),
+            labels: labels.iter().map(Into::into).collect(),
+            host,
+            tries: attempt.tries,
+            cancel_requested: attempt.cancel_requested,
+            accepted_at: Some(attempt.accepted),
+            started_at: attempt.started,
+            finished_at: attempt.finished,
+            outcome: result.as_ref().map(|result| result.outcome),
+            error: result.as_ref().and_then(|result| result.error.clone()),
+            question: result.as_ref().and_then(|result| result.question.clone()),
+            publication: result.and_then(|result| result.publication),
+        }
+    }
+
+    /// An attempt of `runnerd run`, which never was in the queue.
+    fn of_run(host: &Host, receipt: Receipt) -> Self {
+        Self {
+            attempt: receipt.attempt,
+            state: if receipt.partial { store::State::Running } else { store::State::Finished },
+            session: None,
+            caller: None,
+            repo: receipt.repo,
+            labels: Vec::new(),
+            host: Some(host.store.host().into()),
+            tries: 1,
+            cancel_requested: false,
+            accepted_at: None,
+            started_at: receipt.started_at,
+            finished_at: receipt.finished_at,
+            outcome: receipt.outcome,
+            error: receipt.error,
+            question: receipt.question,
+            publication: receipt.publication,
+        }
+    }
+}
+
+/// An attempt's record, which one of `runnerd run` lacks, and its folder, which may be absent.
+pub(super) fn locate(host: &Host, id: &str) -> Answer<(Option<Attempt>, AttemptDir)> {
+    let missing = || store::Error::NotFound(format!("attempt {id:?}"));
+    let dir = host.runner.state().attempt_dir(id).map_err(|_| missing())?;
+    match host.store.attempt(id) {
+        Ok(attempt) => {
+            let fetched = attempt
+                .evidence
+                .iter()
+                .try_for_each(|blob| host.runner.state().fetch_blob(&dir, blob));
+            fetched.map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
+            Ok((Some(attempt), dir))
+        }
+        Err(store::Error::NotFound(_)) if dir.state()? != AttemptState::Absent => {
+            host.runner.mark_interrupted()?;
+            Ok((None, dir))
+        }
+        Err(error) => Err(error.into()),
+    }
+}
+
+fn view(host: &Host, id: &str) -> Answer<AttemptWithReceipt> {
+    let (record, dir) = locate(host, id)?;
+    let attempt = match record {
+        Some(attempt) => AttemptView::new(&attempt),
+        None => AttemptView::of_run(host, dir.receipt()?),
+    };
+    let has_receipt =
+        attempt.state == store::State::Finished && dir.state()? != AttemptState::Absent;
+    Ok(AttemptWithReceipt { attempt, receipt: has_receipt.then(|| dir.receipt()).transpose()? })
+}
+
+/// The folder of an attempt that has finished.
+fn finished(host: &Host, id: &str) -> Answer<AttemptDir> {
+    let (record, dir) = locate(host, id)?;
+    match dir.state()? {
+        _ if record.is_some_and(|attempt| attempt.result.is_none()) => {
+            Err(evidence::Error::Unfinished(id.into()).into())
+        }
+        AttemptState::Absent => {
+            Err(Problem::new(StatusCode::GONE, format!("the evidence of attempt {id} is not kept")))
+        }
+        AttemptState::Live | AttemptState::Interrupted => {
+            Err(evidence::Error::Unfinished(id.into()).into())
+        }
+        AttemptState::Finished => Ok(dir),
+    }
+}
+
+/// List the attempts that the API has accepted
+#[utoipa::path(get, path = "/v1/attempts", operation_id = "list_attempts", params(Paging, Filter),
+    responses((status = 200, description = "A page", body = AttemptPage)))]
+pub(super) async fn list(
+    State(host): Shared,
+    Query(paging): Query<Paging>,
+    Query(filter): Query<Filter>,
+) -> Answer<Json<AttemptPage>> {
+    blocking(&host, move |host| {
+        let wanted = |attempt: &Attempt| filter.state.is_none_or(|state| attempt.state == state);
+        let page = host.store.attempts(paging.after.as_deref(), paging.size()?, wanted)?;
+        Ok(Json(AttemptPage {
+            items: page.items.iter().map(AttemptView::new).collect(),
+            next: page.next,
+        }))
+    })
+    .await
+}
+
+/// Show an attempt
+#[utoipa::path(get, path = "/v1/attempts/{id}", operation_id = "get_attempt", params(("id" = String, Path), Wait),
+    responses((status = 200, description = "The attempt", body = AttemptWithReceipt)))]
+pub(super) async fn show(
+    State(host): Shared,
+    Id(id): Id,
+    Query(Wait { wait }): Query<Wait>,
+) -> Answer<Json<AttemptWithReceipt>> {
+    let wait = Some(wait.unwrap_or(0)).filter(|wait| *wait <= MAX_WAIT_SECONDS);
+    let wait =
+        wait.ok_or_else(|| Problem::malformed(format!("wait must be at most {MAX_WAIT_SECONDS}")))?;
+    let (deadline, mut finished) =
+        (Instant::now() + Duration::from_secs(wait), host.finished.subscribe());
+    loop {
+        let id = id.clone();
+        let view = blocking(&host, move |host| view(host, &id)).await?;
+        if view.attempt.state == store::State::Finished
+            || Instant::now() >= deadline
+            || host.state().stopped
+        {
+            return Ok(Json(view));
+        }
+        let _ = tokio::time::timeout(POLL, finished.changed()).await;
+    }
+}
+
+/// Cancel an attempt
+///
+/// A push that has begun is finished. Cancelling a finished attempt changes nothing.
+#[utoipa::path(post, path = "/v1/attempts/{id}/cancel", operation_id = "cancel_attempt", params(("id" = String, Path)),
+    responses((status = 202, description = "The attempt, which may still be stopping", body = AttemptWithReceipt)))]
+pub(super) async fn cancel(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Id(id): Id,
+) -> Answer<(StatusCode, Json<AttemptWithReceipt>)> {
+    blocking(&host, move |host| {
+        if let (None, dir) = locate(host, &id)? {
+            let detail = format!("attempt {id} belongs to a `runnerd run`; interrupt that command");
+            if dir.receipt()?.partial {
+                return Err(Problem::new(StatusCode::CONFLICT, detail));
+            }
+        } else {
+            match host.store.cancel(&id, &caller.name)? {
+                Cancelled::Queued(taken) => crate::work::work(host, &taken),
+                Cancelled::Running => {
+                    host.state().held.get(&id).into_iter().for_each(attempt::Cancel::cancel)
+                }
+                Cancelled::Finished => {}
+            }
+        }
+        Ok((StatusCode::ACCEPTED, Json(view(host, &id)?)))
+    })
+    .await
+}
+
+/// Try a failed push or pull request again
+#[utoipa::path(post, path = "/v1/attempts/{id}/publish", operation_id = "publish_attempt", params(("id" = String, Path)),
+    responses((status = 200, description = "The attempt, with the outcome of this try", body = AttemptWithReceipt)))]
+pub(super) async fn publish(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Id(id): Id,
+) -> Answer<Json<AttemptWithReceipt>> {
+    blocking(&host, move |host| {
+        super::auth::allowed(host, &finished(host, &id)?.receipt()?.repo.unwrap_or_default())?;
+        host.runner.publish_again(&id, &caller.name, None).map_err(|error| match error {
+            attempt::Error::Invalid(why) => Problem::new(StatusCode::CONFLICT, why),
+            error => error.into(),
+        })?;
+        view(host, &id).map(Json)
+    })
+    .await
+}
+
+/// Get a finished attempt's receipt
+#[utoipa::path(get, path = "/v1/attempts/{id}/receipt", operation_id = "get_receipt", params(("id" = String, Path)),
+    responses((status = 200, description = "The receipt", body = schema::Receipt)))]
+pub(super) async fn receipt(State(host): Shared, Id(id): Id) -> Answer<Json<Receipt>> {
+    blocking(&host, move |host| Ok(Json(finished(host, &id)?.receipt()?))).await
+}
+
+/// Get a finished attempt's change, also if it was refused
+#[utoipa::path(get, path = "/v1/attempts/{id}/patch", operation_id = "get_patch", params(("id" = String, Path)),
+    responses((status = 200, description = "For `git apply`; empty if nothing changed", content_type = "text/x-diff")))]
+pub(super) async fn patch(State(host): Shared, Id(id): Id) -> Answer<Response> {
+    blocking(&host, move |host| {
+        Ok(file(
+            "text/x-diff",
+            &format!("{id}.patch"),
+            finished(host, &id)?.patch(host.store.key())?,
+        ))
+    })
+    .await
+}
+
+/// Get what a finished attempt's commands printed
+#[utoipa::path(get, path = "/v1/attempts/{id}/output", operation_id = "get_output", params(("id" = String, Path)),
+    responses((status = 200, description = "Masked, but not safe for a terminal", content_type = "application/octet-stream")))]
+pub(super) async fn output(State(host): Shared, Id(id): Id) -> Answer<Response> {
+    blocking(&host, move |host| {
+        Ok(file(
+            "application/octet-stream",
+            &format!("{id}.log"),
+            finished(host, &id)?.output(host.store.key())?,
+        ))
+    })
+    .await
+}
+
+/// Get a finished attempt's bundle, for `runnerd verify`
+#[utoipa::path(get, path = "/v1/attempts/{id}/evidence", operation_id = "get_evidence", params(("id" = String, Path)),
+    responses((status = 200, description = "A tar archive of the bundle's files", content_type = "application/x-tar")))]
+pub(super) async fn evidence(State(host): Shared, Id(id): Id) -> Answer<Response> {
+    blocking(&host, move |host| {
+        let mut archive = tar::Builder::new(Vec::new());
+        let failed = |cause| {
+            Problem::new(
+                StatusCode::INTERNAL_SERVER_ERROR,
+                format!("cannot pack the bundle: {cause}"),
+            )
+        };
+        for (name, bytes) in finished(host, &id)?.bundle(host.store.key())? {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            header.set_mtime(Timestamp::now().as_second().unsigned_abs());
+            archive.append_data(&mut header, name, bytes.as_slice()).map_err(failed)?;
+        }
+        Ok(file("application/x-tar", &format!("{id}.tar"), archive.into_inner().map_err(failed)?))
+    })
+    .await
+}
+
+/// A download, so that no browser renders what an agent wrote.
+fn file(media_type: &str, name: &str, bytes: Vec<u8>) -> Response {
+    let disposition = format!("attachment; filename=\"{name}\"");
+    ([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, &disposition)], bytes).into_response()
+}

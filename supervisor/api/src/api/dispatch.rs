@@ -1,0 +1,154 @@
+//! Accepting attempts, sessions and messages.
+
+use attempt::new_id;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::LOCATION;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use store::{Idempotency, Labels, NewAttempt, NewSession, Role};
+use utoipa::{IntoParams, ToSchema};
+
+use super::extract::{Body, Id, IdempotencyKey};
+use super::{Answer, Caller, Problem, Shared, auth, blocking};
+use crate::host::Host;
+use crate::submission::{Queued, Submission};
+
+/// The attempt is durable, and will finish.
+#[derive(Serialize, ToSchema)]
+pub(super) struct Accepted {
+    attempt: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    session: Option<String>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Message {
+    /// The next task, or the answer to the session's question.
+    text: String,
+}
+
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+#[expect(dead_code, reason = "it describes what `IdempotencyKey` reads")]
+struct Headers {
+    /// 1 to 255 bytes. A caller who repeats a key and a body gets the same attempt.
+    #[param(rename = "Idempotency-Key", nullable = false)]
+    key: Option<String>,
+}
+
+/// Queue an attempt
+#[utoipa::path(post, path = "/v1/attempts", operation_id = "submit_attempt", params(Headers), request_body = Submission,
+    responses((status = 202, description = "Accepted", body = Accepted)))]
+pub(super) async fn attempt(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    key: IdempotencyKey,
+    Body(body): Body<Submission>,
+) -> Answer<Response> {
+    blocking(&host, move |host| {
+        let queued = Queued::Submission(body.clone().into());
+        admit(host, &caller, key, &body, &queued, |new| host.store.enqueue(new))
+    })
+    .await
+}
+
+/// Start a session, and queue its first attempt
+#[utoipa::path(post, path = "/v1/sessions", operation_id = "start_session", params(Headers), request_body = Submission,
+    responses((status = 202, description = "Accepted", body = Accepted)))]
+pub(super) async fn session(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    key: IdempotencyKey,
+    Body(body): Body<Submission>,
+) -> Answer<Response> {
+    blocking(&host, move |host| {
+        let session = NewSession {
+            id: new_id("ses"),
+            branch: body.branch.clone(),
+            token_cap: body.token_cap,
+        };
+        let queued = Queued::Submission(body.clone().into());
+        admit(host, &caller, key, &body, &queued, |new| host.store.start_session(&session, new))
+    })
+    .await
+}
+
+/// Queue a session's next attempt
+#[utoipa::path(post, path = "/v1/sessions/{id}/messages", operation_id = "send_message", params(("id" = String, Path), Headers),
+    request_body = Message, responses((status = 202, description = "Accepted", body = Accepted)))]
+pub(super) async fn message(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Id(id): Id,
+    key: IdempotencyKey,
+    Body(Message { text }): Body<Message>,
+) -> Answer<Response> {
+    blocking(&host, move |host| {
+        let session = host.store.session(&id)?;
+        let submission = Queued::of_session(&session, Some(text.clone()))?;
+        // A message could tell the agent to print the secrets.
+        let is_stranger = caller.name != session.caller && caller.role != Role::Admin;
+        if is_stranger && !submission.secrets.is_empty() {
+            let detail = "the session has secrets, so only its caller or an admin may continue it";
+            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+        }
+        if text.trim().is_empty() {
+            return Err(Problem::unfit("the message has no text"));
+        }
+        admit(host, &caller, key, &submission, &Queued::Message(text), |new| {
+            host.store.continue_session(&id, new)
+        })
+    })
+    .await
+}
+
+/// Checks what the attempt would run as, then stores `queued` through `accept`.
+fn admit(
+    host: &Host,
+    caller: &Caller,
+    IdempotencyKey(key): IdempotencyKey,
+    submission: &Submission,
+    queued: &Queued,
+    accept: impl FnOnce(&NewAttempt<'_>) -> store::Result<store::Accepted>,
+) -> Answer<Response> {
+    let config = host.runner.config();
+    let origin = auth::allowed(host, &submission.repo)?;
+    submission.fetch_allow.iter().try_for_each(|repo| auth::allowed(host, repo).map(drop))?;
+    submission.to_request(config)?;
+    let labels = Labels::try_from(submission.labels.clone())?;
+    if host.state().draining {
+        return Err(Problem::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            "this host is draining; try another, or later",
+        ));
+    }
+    // In a fleet, only the disk of the host that runs it matters, and a full one does not pull.
+    if host.store.fleet().is_none() {
+        if !submission.labels.is_empty() {
+            return Err(Problem::unfit(
+                "labels choose among a fleet's hosts, and this host is in none",
+            ));
+        }
+        if let Some(shortage) = host.disk_shortage() {
+            return Err(Problem::new(StatusCode::INSUFFICIENT_STORAGE, shortage));
+        }
+    }
+    let request = json!(queued);
+    let body = request.to_string();
+    let store::Accepted { attempt, session } = accept(&NewAttempt {
+        id: &new_id("att"),
+        caller: &caller.name,
+        repo: &origin.location(),
+        labels: &labels,
+        request: &request,
+        idempotency: key.as_deref().map(|key| Idempotency { key, body: body.as_bytes() }),
+        max_queued: config.limits.queue.into(),
+    })?;
+    tracing::info!(attempt, session, caller = caller.name, "accepted");
+    let location = [(LOCATION, format!("/v1/attempts/{attempt}"))];
+    Ok((StatusCode::ACCEPTED, location, Json(Accepted { attempt, session })).into_response())
+}

@@ -1,0 +1,106 @@
+//! What the API, the workers and the chores of one daemon share.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use attempt::{Cancel, Runner};
+use store::{HostState, Store};
+use tokio::sync::watch;
+
+use crate::metrics::Metrics;
+
+pub(crate) struct Host {
+    pub(crate) runner: Arc<Runner>,
+    pub(crate) store: Store,
+    pub(crate) metrics: Metrics,
+    /// Counts the attempts that this daemon has finished.
+    pub(crate) finished: watch::Sender<u64>,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    /// Attempts that this daemon holds.
+    pub(crate) held: HashMap<String, Cancel>,
+    /// Of `limits.attempts`.
+    pub(crate) busy: u32,
+    /// It accepts and takes no more.
+    pub(crate) draining: bool,
+    /// It has drained.
+    pub(crate) stopped: bool,
+}
+
+impl State {
+    /// The load and the state, as the fleet is told them.
+    pub(crate) fn condition(&self) -> (u32, HostState) {
+        match (self.stopped, self.draining) {
+            (true, _) => (0, HostState::Stopped),
+            (_, true) => (self.busy, HostState::Draining),
+            _ => (self.busy, HostState::Active),
+        }
+    }
+}
+
+impl Host {
+    pub(crate) fn new(runner: Runner) -> attempt::Result<Self> {
+        let (state, changed) = Default::default();
+        let (store, finished) = (runner.store()?.clone(), watch::Sender::new(0));
+        Ok(Self {
+            runner: Arc::new(runner),
+            store,
+            metrics: Metrics::new(),
+            finished,
+            state,
+            changed,
+        })
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn change(&self, change: impl FnOnce(&mut State)) {
+        change(&mut self.state());
+        self.changed.notify_all();
+    }
+
+    /// Waits until `ready` holds, for `at_most`.
+    pub(crate) fn wait(
+        &self,
+        at_most: Duration,
+        ready: impl Fn(&State) -> bool,
+    ) -> MutexGuard<'_, State> {
+        let waited = self.changed.wait_timeout_while(self.state(), at_most, |state| !ready(state));
+        waited.unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    /// Sleeps, and says whether the daemon still runs.
+    pub(crate) fn rest(&self, period: Duration) -> bool {
+        !self.wait(period, |state| state.stopped).stopped
+    }
+
+    pub(crate) fn drain(&self, actor: &str) -> attempt::Result<()> {
+        let mut was_draining = false;
+        self.change(|state| was_draining = std::mem::replace(&mut state.draining, true));
+        if !was_draining {
+            tracing::info!(by = actor, running = self.state().busy, "draining");
+            let _ = sd_notify::notify(&[sd_notify::NotifyState::Stopping]);
+            self.runner.state().audit()?.append(actor, None, evidence::Action::Drained)?;
+        }
+        Ok(())
+    }
+
+    /// Why the disk cannot take another attempt, if it cannot.
+    pub(crate) fn disk_shortage(&self) -> Option<String> {
+        let floor = self.runner.config().limits.min_free_disk;
+        match rustix::fs::statvfs(self.runner.state().path()) {
+            Ok(disk) if disk.f_bavail.saturating_mul(disk.f_frsize) >= floor.as_u64() => None,
+            Ok(_) => Some(format!(
+                "the state directory's disk has less free than limits.min_free_disk ({floor}); run `runnerd gc`"
+            )),
+            Err(cause) => Some(format!("cannot measure the state directory's disk: {cause}")),
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! The Unix socket and the TLS port.
+
+use std::collections::HashMap;
+use std::fs::{self, Permissions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use attempt::config::Api;
+use attempt::{Error, Result};
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use nix::unistd::{Group, User};
+use rustls::ServerConfig;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use store::Role;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
+use tokio::time::{sleep, timeout};
+use tokio_rustls::TlsAcceptor;
+
+use crate::api::{self, Caller, Peer};
+use crate::host::Host;
+use crate::serve::cannot;
+use crate::unread::Drained;
+
+/// For each listener, so that a crowd on the port cannot shut an operator out of the socket.
+const MAX_CONNECTIONS: usize = 2048;
+const HANDSHAKE: Duration = Duration::from_secs(10);
+const HEADERS: Duration = Duration::from_secs(30);
+/// How long requests in flight get once the daemon has drained.
+const GRACE: Duration = Duration::from_secs(2);
+
+pub(crate) struct Listeners {
+    socket: UnixListener,
+    file: SocketFile,
+    users: HashMap<u32, Caller>,
+    port: Option<(TcpListener, TlsAcceptor)>,
+}
+
+pub(crate) struct Server {
+    stop: watch::Sender<()>,
+    file: SocketFile,
+}
+
+struct SocketFile(PathBuf);
+
+impl Listeners {
+    pub(crate) async fn bind(host: &Host) -> Result<Self> {
+        let api = &host.runner.config().api;
+        let users = users(api)?;
+        let mut port = None;
+        if let (Some(address), Some(certificate), Some(key)) =
+            (api.listen, &api.tls_cert, &api.tls_key)
+        {
+            let tls = tls(certificate, key)?;
+            port = Some((
+                TcpListener::bind(address).await.map_err(cannot(format!("listen on {address}")))?,
+                tls,
+            ));
+        }
+        let (socket, file) = bind_socket(api)?;
+        Ok(Self { socket, file, users, port })
+    }
+
+    pub(crate) fn start(self, host: &Arc<Host>) -> Server {
+        let Self { socket, file, users, port } = self;
+        let stop = watch::Sender::new(());
+        tokio::spawn(serve_socket(socket, users, api::router(host, false), stop.subscribe()));
+        if let Some((port, tls)) = port {
+            tokio::spawn(serve_port(port, tls, api::router(host, true), stop.subscribe()));
+        }
+        Server { stop, file }
+    }
+}
+
+impl Server {
+    pub(crate) async fn stop(self) {
+        self.stop.send_replace(());
+        let _ = timeout(GRACE, self.stop.closed()).await;
+        drop(self.file);
+    }
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+async fn serve_socket(
+    socket: UnixListener,
+    users: HashMap<u32, Caller>,
+    router: Router,
+    mut stop: watch::Receiver<()>,
+) {
+    let room = Arc::new(Semaphore::new(max_connections()));
+    while let Some(((stream, _), place)) = next(&room, &mut stop, || socket.accept()).await {
+        let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { continue };
+        let peer = Peer::Local { uid, caller: users.get(&uid).cloned() };
+        let (router, stop) = (router.clone(), stop.clone());
+        tokio::spawn(async move {
+            converse(stream, peer, router, stop).await;
+            drop(place);
+        });
+    }
+}
+
+async fn serve_port(
+    port: TcpListener,
+    tls: TlsAcceptor,
+    router: Router,
+    mut stop: watch::Receiver<()>,
+) {
+    let room = Arc::new(Semaphore::new(max_connections()));
+    while let Some(((stream, _), place)) = next(&room, &mut stop, || port.accept()).await {
+        let _ = stream.set_nodelay(true);
+        let (handshake, router, stop) = (tls.accept(stream), router.clone(), stop.clone());
+        tokio::spawn(async move {
+            if let Ok(Ok(stream)) = timeout(HANDSHAKE, handshake).await {
+                converse(stream, Peer::Remote, router, stop).await;
+            }
+            drop(place);
+        });
+    }
+}
+
+/// Callers, who need no token to connect, must leave descriptors for the attempts.
+fn max_connections() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    limit.map_or(MAX_CONNECTIONS, |limit| MAX_CONNECTIONS.min(limit as usize / 4))
+}
+
+/// The next connection, once there is room for it. `None` when the daemon stops.
+async fn next<T, F: Future<Output = std::io::Result<T>>>(
+    room: &Arc<Semaphore>,
+    stop: &mut watch::Receiver<()>,
+    accept: impl Fn() -> F,
+) -> Option<(T, OwnedSemaphorePermit)> {
+    let accepted = async move {
+        let place = room.clone().acquire_owned().await.ok()?;
+        loop {
+            match accept().await {
+                Ok(connection) => return Some((connection, place)),
+                Err(error) => tracing::warn!(%error, "cannot accept a connection"),
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::select! {
+        accepted = accepted => accepted,
+        _ = stop.changed() => None,
+    }
+}
+
+async fn converse(
+    stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
+    peer: Peer,
+    router: Router,
+    mut stop: watch::Receiver<()>,
+) {
+    let routes = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(peer.clone());
+        routes.call(request.map(Drained::new))
+    });
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADERS).max_buf_size(64 << 10);
+    let mut connection = std::pin::pin!(builder.serve_connection(TokioIo::new(stream), service));
+    tokio::select! {
+        _ = connection.as_mut() => return,
+        _ = stop.changed() => connection.as_mut().graceful_shutdown(),
+    }
+    let _ = connection.await;
+}
+
+fn bind_socket(api: &Api) -> Result<(UnixListener, SocketFile)> {
+    let path = &api.socket;
+    let taken = |by: &str| {
+        Err(Error::Invalid(format!("api.socket {} is {by}; name another path", path.display())))
+    };
+    let failed = || cannot(format!("listen on api.socket {}", path.display()));
+    match path.symlink_metadata() {
+        Ok(file) if !file.file_type().is_socket() => return taken("a file that is not a socket"),
+        Ok(_) => match std::os::unix::net::UnixStream::connect(path) {
+            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
+                fs::remove_file(path).map_err(failed())?
+            }
+            _ => return taken("in use by another program"),
+        },
+        Err(_) => fs::create_dir_all(path.parent().unwrap_or(path)).map_err(failed())?,
+    }
+    let group = api.socket_group.as_ref().map(|name| {
+        let known = || Some(Group::from_name(name).ok()??.gid.as_raw());
+        name.parse()
+            .ok()
+            .or_else(known)
+            .ok_or_else(|| Error::Invalid(format!("api.socket_group: there is no group {name:?}")))
+    });
+    let group = group.transpose()?;
+    // Whoever connects before the mode is set still has to have a role.
+    let bound = (UnixListener::bind(path).map_err(failed())?, SocketFile(path.clone()));
+    chown(path, None, group).map_err(failed())?;
+    fs::set_permissions(path, Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 }))
+        .map_err(failed())?;
+    Ok(bound)
+}
+
+fn users(api: &Api) -> Result<HashMap<u32, Caller>> {
+    let mut users = HashMap::new();
+    for (name, &role) in &api.users {
+        let uid = name.parse().ok().or_else(|| Some(User::from_name(name).ok()??.uid.as_raw()));
+        let uid =
+            uid.ok_or_else(|| Error::Invalid(format!("api.users: there is no user {name:?}")))?;
+        users.insert(uid, Caller { name: format!("user:{name}"), role });
+    }
+    users.insert(0, Caller { name: "root".into(), role: Role::Admin });
+    Ok(users)
+}
+
+/// Whether the daemon could serve with these as `api.tls_cert` and `api.tls_key`.
+pub fn check_certificate(certificate: &Path, key: &Path) -> Result<()> {
+    tls(certificate, key).map(drop)
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is our one provider")]
+fn tls(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
+    let wrong = |setting: &str, path: &Path, cause: String| {
+        Error::Invalid(format!("cannot use api.{setting} {} as PEM: {cause}", path.display()))
+    };
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let chain = chain.map_err(|cause| wrong("tls_cert", certificate, cause.to_string()))?;
+    let private = PrivateKeyDer::from_pem_file(key)
+        .map_err(|cause| wrong("tls_key", key, cause.to_string()))?;
+    let config =
+        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, private))
+            .map_err(|cause| {
+                Error::Invalid(format!("cannot use api.tls_cert with api.tls_key: {cause}"))
+            })?;
+    Ok(Arc::new(config).into())
+}

@@ -1,0 +1,173 @@
+//! What a caller may ask for. The queue stores it in this form too.
+
+use std::collections::BTreeMap;
+
+use attempt::config::parse_duration;
+use attempt::{Config, Request, Result};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+/// The options of `runnerd run`. Give either `command` or `agent`.
+// It holds secrets, so it has no `Debug`.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Submission {
+    /// A URL or an absolute path under `api.repos`.
+    pub repo: String,
+    /// The commit to start from. The default is `HEAD`.
+    #[serde(rename = "ref")]
+    rev: Option<String>,
+    /// What to do. Its first line is the commit's subject.
+    pub(crate) task: Option<String>,
+    /// The branch to create. The default is `runnerd/` and the id of the attempt or session.
+    pub(crate) branch: Option<String>,
+    /// Rejects the attempt unless the policy has this digest.
+    baseline_digest: Option<String>,
+    /// Reads the policy from another commit.
+    policy_ref: Option<String>,
+    /// A shell command to run first, whose writes are no part of the change.
+    setup: Option<String>,
+    /// Files of the repository. The result of setup is kept while they are unchanged.
+    #[serde(default)]
+    cache_keys: Vec<String>,
+    image: Option<String>,
+    /// `files` or `none`. The default is the baseline's, or else `files`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lock: Option<String>,
+    /// Where the repository is in the sandbox. The default is the baseline's, or else `/repo`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workdir: Option<String>,
+    /// Private repositories under `api.repos` that submodules and LFS files may come from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fetch_allow: Vec<String>,
+    #[serde(default)]
+    start_services: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+    /// Variables whose values are masked in the evidence and never published.
+    #[serde(default)]
+    pub(crate) secrets: BTreeMap<String, String>,
+    /// Such as `10m`. It is cut down to `limits.timeout`.
+    timeout: Option<String>,
+    /// Model tokens, for the attempt or the whole session.
+    #[schema(minimum = 1, maximum = 9007199254740991u64)]
+    #[serde(default, deserialize_with = "whole_number")]
+    pub(crate) token_cap: Option<u64>,
+    /// The name of a recipe.
+    agent: Option<String>,
+    model: Option<String>,
+    #[serde(default)]
+    command: Vec<String>,
+    /// In a fleet, only a host that has all of these runs it.
+    #[serde(default)]
+    pub labels: Vec<String>,
+}
+
+/// JSON has one kind of number, so `1e6` and `1000.0` are whole too.
+fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::Error> {
+    const EXACT: f64 = ((1u64 << 53) - 1) as f64;
+    match Option::<f64>::deserialize(input)? {
+        Some(number) if number.fract() != 0.0 || !(0.0..=EXACT).contains(&number) => {
+            Err(D::Error::custom(format_args!("it must be a whole number from 1 to {EXACT}")))
+        }
+        number => Ok(number.map(|number| number as u64)),
+    }
+}
+
+/// A queued attempt's request.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Queued {
+    Submission(Box<Submission>),
+    /// The next task of a session, which has the rest.
+    Message(String),
+}
+
+impl Submission {
+    /// The request as `runnerd run` has it, checked, and with this host's cap on time.
+    pub(crate) fn to_request(&self, config: &Config) -> Result<Request> {
+        let own = self.clone();
+        let timeout = own.timeout.as_deref().map(parse_duration).transpose()?;
+        let lock = own.lock.as_deref().map(str::parse).transpose();
+        let request = Request {
+            repo: own.repo,
+            rev: own.rev,
+            task: own.task,
+            branch: own.branch,
+            baseline_digest: own.baseline_digest,
+            policy_rev: own.policy_ref,
+            read_only: Vec::new(),
+            setup: own.setup,
+            cache_keys: own.cache_keys,
+            image: own.image,
+            lock: lock.map_err(|why| attempt::Error::Invalid(format!("lock: {why}")))?,
+            workdir: own.workdir,
+            fetch_allow: own.fetch_allow,
+            start_services: own.start_services,
+            env: own.env,
+            secrets: own.secrets,
+            timeout: timeout.map(|timeout| timeout.min(config.limits.timeout)),
+            token_cap: own.token_cap,
+            agent: own.agent,
+            model: own.model,
+            command: own.command,
+        };
+        request.check().map(|()| request)
+    }
+}
+
+/// Read-only paths are left out, since no caller may name one.
+impl From<Request> for Submission {
+    fn from(request: Request) -> Self {
+        Self {
+            repo: request.repo,
+            rev: request.rev,
+            task: request.task,
+            branch: request.branch,
+            baseline_digest: request.baseline_digest,
+            policy_ref: request.policy_rev,
+            setup: request.setup,
+            cache_keys: request.cache_keys,
+            image: request.image,
+            lock: request.lock.map(|lock| lock.to_string()),
+            workdir: request.workdir,
+            fetch_allow: request.fetch_allow,
+            start_services: request.start_services,
+            env: request.env,
+            secrets: request.secrets,
+            timeout: request.timeout.map(|timeout| humantime::format_duration(timeout).to_string()),
+            token_cap: request.token_cap,
+            agent: request.agent,
+            model: request.model,
+            command: request.command,
+            labels: Vec::new(),
+        }
+    }
+}
+
+impl Queued {
+    /// The request that a session began with, for a turn whose task is `message`.
+    pub(crate) fn of_session(
+        session: &store::Session,
+        message: Option<String>,
+    ) -> Result<Submission> {
+        let Self::Submission(first) = Self::read(&session.request)? else {
+            return Err(attempt::Error::Failed(format!(
+                "session {} has lost its request",
+                session.id
+            )));
+        };
+        Ok(Submission {
+            task: message.or(first.task),
+            branch: Some(session.branch.clone()),
+            ..*first
+        })
+    }
+
+    pub(crate) fn read(stored: &serde_json::Value) -> Result<Self> {
+        let fix = "a later runnerd may have written it, so upgrade this host";
+        Self::deserialize(stored)
+            .map_err(|_| attempt::Error::Failed(format!("cannot read the queued request; {fix}")))
+    }
+}

@@ -1,0 +1,106 @@
+//! From a queued request, and its session, to what the runner runs.
+
+use attempt::{Control, Error, Job, Request, Result, SessionPin, SessionTurn};
+use evidence::Receipt;
+use store::{Attempt, Session, Taken};
+
+use crate::host::Host;
+use crate::submission::Queued;
+
+/// An attempt that must not run gets a receipt too. An error means that the store is out of reach.
+pub(super) fn run(host: &Host, taken: &Taken, control: &Control) -> Result<Receipt> {
+    let attempt = &taken.attempt;
+    let session = match attempt.session.as_ref().map(|id| host.store.session(id)).transpose() {
+        Err(error @ store::Error::Unavailable { .. }) => return Err(error.into()),
+        session => session,
+    };
+    let notice = |(n, lost_by): (u32, &String)| format!("Try {n} was lost with host {lost_by}.");
+    let mut job = Job {
+        id: attempt.id.clone(),
+        caller: Some(attempt.caller.clone()),
+        try_number: attempt.tries.max(1),
+        notices: (1..).zip(&attempt.lost_by).map(notice).collect(),
+        ..Job::new(Request::default())
+    };
+    Ok(
+        match session
+            .map_err(Error::from)
+            .and_then(|session| prepare(host, taken, session, &mut job))
+        {
+            Ok(()) => host.runner.run(&job, control),
+            Err(error) => host.runner.refuse_to_run(&job, error),
+        },
+    )
+}
+
+fn prepare(host: &Host, taken: &Taken, session: Option<Session>, job: &mut Job) -> Result<()> {
+    let (attempt, config) = (&taken.attempt, host.runner.config());
+    let submission = match (Queued::read(&taken.request)?, &session) {
+        (Queued::Message(text), Some(session)) => Queued::of_session(session, Some(text))?,
+        (Queued::Submission(_), Some(session)) => Queued::of_session(session, None)?,
+        (Queued::Submission(submission), None) => *submission,
+        (Queued::Message(_), None) => {
+            return Err(Error::Failed("the message has no session".into()));
+        }
+    };
+    job.request = submission.to_request(config)?;
+    job.session = session.as_ref().map(turn).transpose()?;
+
+    // Links can have changed since it was accepted, and another host may have accepted it.
+    let origin = config.api.allowed(&submission.repo)?;
+    let origin = origin.ok_or_else(|| {
+        Error::Invalid(format!(
+            "the repository is not under api.repos on host {}",
+            host.store.host()
+        ))
+    })?;
+    for repo in &submission.fetch_allow {
+        let unlisted = || Error::Invalid("fetch_allow has a repository outside api.repos".into());
+        config.api.allowed(repo)?.ok_or_else(unlisted)?;
+    }
+    if origin.local_path().is_some() {
+        job.request.repo = origin.location();
+    }
+    if let Some(fleet) = host.store.fleet().filter(|fleet| attempt.tries > fleet.max_tries) {
+        job.try_number = attempt.tries - 1;
+        let why = format!(
+            "the attempt lost its host {} times, and fleet.max_tries is {}",
+            job.try_number, fleet.max_tries
+        );
+        return Err(Error::Failed(why));
+    }
+    apply_cap(attempt, session.as_ref(), &mut job.request)
+}
+
+/// A session's totals hold its lost tries already. A single attempt's cap is lowered by its own.
+fn apply_cap(attempt: &Attempt, session: Option<&Session>, request: &mut Request) -> Result<()> {
+    let Some(cap) = request.token_cap else { return Ok(()) };
+    match session.map(Session::tokens_spent) {
+        Some(spent) if spent >= cap => Err(Error::Invalid(format!(
+            "the session has spent {spent} tokens of its cap of {cap}; start a new session"
+        ))),
+        Some(_) => Ok(()),
+        None if attempt.lost_tokens.total() >= cap => {
+            Err(Error::Failed(format!("its lost tries spent the cap of {cap} tokens")))
+        }
+        None => {
+            request.token_cap = Some(cap - attempt.lost_tokens.total());
+            Ok(())
+        }
+    }
+}
+
+fn turn(session: &Session) -> Result<SessionTurn> {
+    Ok(SessionTurn {
+        id: session.id.clone(),
+        title: Queued::of_session(session, None)?.task,
+        pin: session.pin.clone().map(|pin| SessionPin {
+            first_commit: pin.first_commit,
+            policy_commit: pin.policy_commit,
+            policy_digest: pin.policy.digest,
+        }),
+        last_commit: session.last_commit.clone(),
+        totals: session.totals,
+        question: session.question.clone(),
+    })
+}

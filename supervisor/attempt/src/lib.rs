@@ -1,0 +1,42 @@
+//! One attempt, from a request to a signed receipt, and the state that attempts leave on a host.
+//!
+//! `runnerd run` and the daemon both call [`Runner::run`], and may share a state directory.
+//!
+//! This is root's code. It trusts the operator's configuration and the state directory. It trusts
+//! neither a repository, nor a sandbox, nor the broker that parses the agent's traffic for it.
+//! Every call blocks. A program that uses it must call [`play_role`] first thing in `main`.
+
+mod cell;
+pub mod config;
+mod control;
+mod documents;
+mod error;
+mod fleet;
+mod gc;
+mod image;
+mod journal;
+mod lifecycle;
+mod publish;
+mod recipes;
+mod recover;
+mod request;
+mod reverts;
+mod roles;
+mod rootfs;
+mod runner;
+mod services;
+mod source;
+mod state;
+mod tail;
+mod threads;
+
+pub use config::Config;
+pub use control::{BeforePush, Cancel, Control, Intent};
+pub use documents::{Documents, POLICY_FILES};
+pub use error::{Error, Result};
+pub use gc::Collected;
+pub use request::{Job, Request, SessionPin, SessionTurn, new_id};
+pub use roles::play_role;
+pub use runner::Runner;
+pub use source::Source;
+pub use state::State;

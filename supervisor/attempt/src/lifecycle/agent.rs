@@ -1,0 +1,203 @@
+//! The agent's phase, and how it ended.
+
+use std::fs::{self, File};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::chown;
+use std::path::{Path, PathBuf};
+
+use evidence::{Ended, Event};
+use gateway::Cap;
+use git::Tree;
+use sandbox::{Command, Exit, Mount, Overlay};
+use store::Memory;
+
+use super::Attempt;
+use super::live::{Live, Stop};
+use super::not_started::{explain, explain_in_repository};
+use super::plan::Plan;
+use super::setup::{Layers, shared};
+use crate::cell::{Cell, Folder};
+use crate::error::{Context, Error, Result, failed};
+use crate::rootfs::HOME;
+use crate::tail::Tail;
+
+/// The agent's tree as root sees it. It stays readable when the sandbox is gone.
+pub(super) struct Workspace {
+    pub(super) merged: OwnedFd,
+    upper: File,
+    after_setup: Option<OwnedFd>,
+    /// What the agent wrote to its home.
+    pub(super) home: File,
+    _layers: Layers,
+}
+
+impl Workspace {
+    pub(super) fn tree(&self) -> Tree<'_> {
+        let after_setup = self.after_setup.as_ref().map(AsFd::as_fd);
+        Tree { merged: self.merged.as_fd(), upper: self.upper.as_fd(), after_setup }
+    }
+}
+
+/// What the agent left. Every one of its processes is dead.
+pub(super) struct Left {
+    pub(super) workspace: Workspace,
+    /// The memory that it was given.
+    pub(super) memory: Option<Memory>,
+    stop: Stop,
+    /// The end of its output, masked.
+    output: String,
+}
+
+impl Live<'_> {
+    pub(super) fn run_agent(&mut self, layers: Layers) -> Result<Left> {
+        let (attempt, plan, cell) = (self.attempt, self.plan, self.cell);
+        let (upper, home) = (self.repo_folder("repo")?, cell.folder("home", Folder::Agent)?);
+        let workdir = plan.pinned.environment.workdir.as_str();
+        // Root writes only to folders that are still empty, so no link of setup's can lead it astray.
+        let memory = attempt.restore_memory(plan, cell, &cell.open(&upper)?)?;
+        for (path, text) in &plan.launch.files {
+            write_as(cell.ids.agent(), &cell.disk.path(&home), path, text)
+                .to(format_args!("write ~/{}", path.display()))?;
+        }
+
+        let lower = [layers.repo.clone(), shared(plan.checkout.layers())].concat();
+        let overlay = |lower, upper: Option<&PathBuf>, at: Option<&str>| Mount::Overlay {
+            overlay: Overlay { lower, upper: upper.cloned() },
+            at: at.map(Into::into),
+        };
+        let mut own = vec![overlay(lower.clone(), Some(&upper), Some(workdir))];
+        if layers.repo.is_empty() {
+            own.push(Mount::Scratch { folder: home.clone(), at: HOME.into() });
+        } else {
+            own.extend([
+                overlay(lower, None, None),
+                overlay(layers.home.clone(), Some(&home), Some(HOME)),
+            ]);
+        }
+        own.extend(cell.temporary_folders("agent")?.into_iter().chain(plan.fixtures.clone()));
+        let image_writes = self.image_folder("image")?;
+        let image_writes =
+            image_writes.map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper) });
+        let (sandbox, overlays) = cell.start(plan.root.with(image_writes, own))?;
+        let env = attempt.agent_variables(plan, &layers.exported);
+        let mut overlays = overlays.into_iter();
+        let workspace = Workspace {
+            merged: overlays.next().ok_or_else(|| failed("the sandbox has no workspace"))?,
+            after_setup: overlays.next(),
+            upper: cell.open(&upper)?,
+            home: cell.open(&home)?,
+            _layers: layers,
+        };
+
+        let command = Command {
+            argv: plan.launch.argv.iter().map(Into::into).collect(),
+            env,
+            directory: workdir.into(),
+            unlocked: false,
+        };
+        let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());
+        match self.run_phase(&sandbox, command, Some(&workspace), &mut tail)? {
+            Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
+                let (program, tree) = (&plan.launch.argv[0], workspace.merged.as_fd());
+                let hint = plan.launch.hint();
+                let own =
+                    hint.is_none().then(|| explain_in_repository(program, &exit, workdir, tree));
+                Err(own.flatten().unwrap_or_else(|| explain(program, &exit, hint.as_deref())))
+            }
+            stop => Ok(Left { workspace, memory, stop, output: tail.into_text() }),
+        }
+    }
+}
+
+fn write_as(owner: u32, home: &Path, path: &Path, text: &str) -> std::io::Result<()> {
+    fs::create_dir_all(home.join(path.parent().unwrap_or(path)))?;
+    fs::write(home.join(path), text)?;
+    path.ancestors().try_for_each(|made| chown(home.join(made), Some(owner), Some(owner)))
+}
+
+impl Attempt<'_> {
+    /// Logs why the agent stopped. It is an error unless what exists may go on to be published.
+    pub(super) fn record_ending(
+        &self,
+        left: &Left,
+        stopped: Result<Option<Cap>>,
+        cell: &Cell,
+    ) -> Result<()> {
+        let exit_code = match left.stop {
+            Stop::Exited(Exit::Status(status)) => Some(status),
+            _ => None,
+        };
+        let cap = stopped.as_ref().ok().copied().flatten();
+        let (ended, error) = match &left.stop {
+            Stop::Cancelled => (Ended::Cancelled, Some(Error::Cancelled)),
+            Stop::Asked => (Ended::Asked, None),
+            Stop::Exited(_) | Stop::OutOfTime if cap.is_some() => (Ended::TokenCap, None),
+            Stop::Exited(Exit::Status(0)) => (Ended::Exit, None),
+            Stop::OutOfTime => (Ended::Timeout, None),
+            _ if cell.cgroup.memory_kills() > 0 => {
+                let limit = self.runner.config().limits.memory;
+                (
+                    Ended::OutOfMemory,
+                    Some(failed(format!("the agent needed more than limits.memory, {limit}"))),
+                )
+            }
+            Stop::Fault(error) => (Ended::Interrupted, Some(error.clone())),
+            Stop::Exited(_) => {
+                let status = exit_code.unwrap_or_default();
+                // The shell's word for "command not found".
+                let hint = (status == 127).then_some(
+                    ", as a shell does when a command is not found; a file of the repository must be \
+                     committed, and a program outside the image needs --read-only PATH",
+                );
+                let error =
+                    format!("the agent exited with status {status}{}", hint.unwrap_or_default());
+                (Ended::Exit, Some(failed(error)))
+            }
+        };
+        let logged = self.journal.append(Event::AgentEnded { ended, exit_code }).and_then(|()| {
+            cap.iter()
+                .try_for_each(|cap| self.journal.notice(format!("The agent reached {cap}.")))?;
+            self.note_limits(cell)
+        });
+        error.map_or(stopped.and(logged), Err)
+    }
+
+    /// A command that meets a limit seldom says so clearly.
+    pub(super) fn note_limits(&self, cell: &Cell) -> Result<()> {
+        let limits = &self.runner.config().limits;
+        let met = [
+            (
+                cell.cgroup.memory_kills() > 0,
+                "A process was killed",
+                "memory",
+                limits.memory.to_string(),
+            ),
+            (
+                cell.cgroup.refused_forks() > 0,
+                "A new process or thread was refused",
+                "pids",
+                limits.pids.to_string(),
+            ),
+            (cell.disk.is_full(), "The scratch disk is full", "disk", limits.disk.to_string()),
+        ];
+        let mut met = met.into_iter().filter(|(met, ..)| *met);
+        met.try_for_each(|(_, what, key, limit)| {
+            self.journal.notice(format!("{what} at limits.{key}, {limit}."))
+        })
+    }
+
+    /// The final message, the agent's own trace, and memory.
+    pub(super) fn keep_what_the_agent_left(&self, plan: &Plan, left: &Left) -> Result<()> {
+        let (home, credentials) = (left.workspace.home.as_fd(), self.journal.credentials());
+        if let Some(text) = plan.launch.final_message(&left.output, home, &credentials) {
+            self.journal.append(Event::FinalMessage { text })?;
+        }
+        if let Some(trace) = plan.launch.trace(left.workspace.merged.as_fd()) {
+            self.journal.recorder().write_file("agent-trace.jsonl", &trace)?;
+            self.journal.notice(
+                "agent-trace.jsonl in the evidence is the agent's own account, and proves nothing.",
+            )?;
+        }
+        self.store_memory(plan, left)
+    }
+}

@@ -1,0 +1,170 @@
+//! One attempt, in the order in which it happens.
+
+mod agent;
+mod environment;
+mod fetcher;
+mod judge;
+mod link;
+mod live;
+mod memory;
+mod not_started;
+mod pin;
+mod plan;
+mod sentry;
+mod setup;
+mod tools;
+mod variables;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use evidence::{Credentials, Ended, Event, Outcome, Receipt, Recorder, Started};
+use git::Origin;
+
+use self::link::Broker;
+use self::live::Live;
+use crate::cell::Cell;
+use crate::error::{Error, Result, failed};
+use crate::journal::Journal;
+use crate::threads::side_by_side;
+use crate::{Control, Job, Runner};
+
+struct Attempt<'a> {
+    runner: &'a Runner,
+    job: &'a Job,
+    control: &'a Control,
+    journal: Arc<Journal>,
+    /// Whether a command has run. From then on, no error counts as a rejection.
+    ran: AtomicBool,
+}
+
+impl Attempt<'_> {
+    fn pass(&self, origin: Result<Origin>) -> Result<Outcome> {
+        self.control.cancel.check()?;
+        self.job.request.check()?;
+        self.runner.cgroups()?;
+        let (lent, plan) = side_by_side(
+            || {
+                Cell::new(self.runner, |within, network| {
+                    Broker::start(self.runner, within, network)
+                })
+            },
+            || self.plan(self.pin(&origin?)?),
+        );
+        let (plan, services) = plan?;
+        let (broker, cell) = lent?;
+
+        let mut live = Live::new(self, &plan, &cell, broker, services)?;
+        let layers = live.set_up()?;
+        let left = live.run_agent(layers)?;
+        let (stopped, judgement) = side_by_side(|| live.stop(), || self.judge(&plan, &left));
+
+        let ending = self.record_ending(&left, stopped, &cell);
+        self.keep_what_the_agent_left(&plan, &left)?;
+        let verified = judgement.and_then(|judgement| self.record_verdict(judgement));
+        ending?;
+        match verified? {
+            judge::Decision::Refused => Ok(Outcome::Refused),
+            judge::Decision::NoChange => Ok(Outcome::NoChange),
+            judge::Decision::Publish(change) => self.publish(&plan, *change),
+        }
+    }
+
+    fn finish(self, result: Result<Outcome>) -> Receipt {
+        let mut recorder = self.journal.recorder();
+        let ran = self.ran.load(Ordering::Relaxed);
+        let (outcome, error) = match result {
+            Ok(outcome) => (outcome, None),
+            Err(_) if self.control.cancel.is_cancelled() && recorder.receipt().ended.is_none() => {
+                let _ =
+                    recorder.append(Event::AgentEnded { ended: Ended::Cancelled, exit_code: None });
+                (Outcome::Failed, Some(Error::Cancelled.to_string()))
+            }
+            Err(Error::Invalid(why)) if !ran => (Outcome::Rejected, Some(why)),
+            Err(error) => (Outcome::Failed, Some(error.to_string())),
+        };
+        self.runner.finish(&mut recorder, outcome, error)
+    }
+}
+
+impl Runner {
+    /// Runs an attempt to its end. Whatever goes wrong is on the receipt.
+    pub fn run(&self, job: &Job, control: &Control) -> Receipt {
+        let origin = Origin::parse(&job.request.repo).map_err(Error::from);
+        match self.begin(job, origin.as_ref().ok()) {
+            Ok(recorder) => {
+                let journal = Arc::new(Journal::new(recorder));
+                let attempt = Attempt { runner: self, job, control, journal, ran: false.into() };
+                let result = attempt.pass(origin);
+                attempt.finish(result)
+            }
+            Err(error) => error.to_receipt(&job.id),
+        }
+    }
+
+    /// Signs a record of an attempt that must not run, with `error` as its cause.
+    pub fn refuse_to_run(&self, job: &Job, error: Error) -> Receipt {
+        let origin = Origin::parse(&job.request.repo).ok();
+        match self.begin(job, origin.as_ref()) {
+            Ok(mut recorder) => {
+                self.finish(&mut recorder, error.outcome(), Some(error.to_string()))
+            }
+            Err(error) => error.to_receipt(&job.id),
+        }
+    }
+
+    fn begin(&self, job: &Job, origin: Option<&Origin>) -> Result<Recorder> {
+        let request = &job.request;
+        let mut credentials = Credentials::default();
+        for (name, value) in request.secrets.iter().take(crate::request::MAX_LIST) {
+            // The request's own check rejects a secret that cannot be masked.
+            let _ = credentials.add(name, value);
+        }
+        let (dir, limit) = (self.state().attempt_dir(&job.id)?, self.config().limits.output);
+        let mut recorder =
+            Recorder::create(&dir, &self.state().keys()?, credentials, limit.as_u64())?;
+        // The recorder's lock comes first, so that no recovery takes the attempt for a dead one.
+        self.state().mark_unfinished(&job.id)?;
+        recorder.append(Started {
+            // Text that is no origin may be a URL with a password in it.
+            repo: origin.map(Origin::location).unwrap_or_default(),
+            repo_id: origin.map(Origin::id).unwrap_or_default(),
+            rev: request.rev.clone(),
+            task: request.task.clone(),
+            command: request.command.clone(),
+            agent: request.agent.clone(),
+            session: job.session.as_ref().map(|session| session.id.clone()),
+            caller: job.caller.clone(),
+            try_number: job.try_number,
+            ..Started::default()
+        })?;
+        for text in job.notices.iter().cloned() {
+            recorder.append(Event::Notice { text })?;
+        }
+        Ok(recorder)
+    }
+
+    /// If the evidence cannot be signed, the receipt still says what happened, and says that too.
+    pub(crate) fn finish(
+        &self,
+        recorder: &mut Recorder,
+        outcome: Outcome,
+        error: Option<String>,
+    ) -> Receipt {
+        match recorder.finish(outcome, error.clone()) {
+            Ok(receipt) => {
+                self.state().mark_finished(&receipt.attempt);
+                receipt
+            }
+            Err(cause) => {
+                let cause = failed(format!("the evidence is incomplete and unsigned: {cause}"));
+                let error = error.map_or(cause.to_string(), |error| format!("{error}; {cause}"));
+                let error = recorder.credentials().mask_text(&error).into_owned();
+                let outcome = if outcome == Outcome::Published { outcome } else { Outcome::Failed };
+                let mut receipt = recorder.receipt().clone();
+                receipt.apply(&Event::Finished { outcome, error: Some(error) });
+                receipt
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Which commit an attempt starts from, and under which policy.
+
+use evidence::{Event, PolicyInForce};
+use git::{Branch, CommitId, FileRead, Origin};
+use policy::{BASELINE_PATH, Policy};
+
+use super::Attempt;
+use super::environment::Environment;
+use crate::error::{Result, invalid};
+use crate::{SessionPin, Source};
+
+pub(super) struct Pinned {
+    pub(super) source: Source,
+    /// The parent of the commit to publish.
+    pub(super) base: CommitId,
+    /// A session's first commit, on which setup runs. Outside a session it is `base`.
+    pub(super) first: CommitId,
+    pub(super) branch: Branch,
+    /// Whether `branch` is at `base`, as a session leaves it. Otherwise it must not exist.
+    pub(super) continues: bool,
+    pub(super) policy: Policy,
+    pub(super) environment: Environment,
+}
+
+impl Attempt<'_> {
+    pub(super) fn pin(&self, origin: &Origin) -> Result<Pinned> {
+        let (request, watch) = (&self.job.request, self.control.watch());
+        let source = self.runner.source(origin, self.job.user.clone())?;
+        if let Some(token) = &source.access.token {
+            self.journal.guard("the forge's read token", &token.secret)?;
+        }
+        let pin = |rev: &str| source.mirror.pin(rev, &source.access, &watch);
+        let session = self.job.session_pin();
+        let rev = session.map(|pin| &pin.first_commit).or(request.rev.as_ref());
+        let first = pin(rev.map_or("HEAD", String::as_str))?;
+        let policy_rev = session.map(|pin| &pin.policy_commit).or(request.policy_rev.as_ref());
+        let policy_commit = policy_rev.map_or(Ok(first.clone()), |rev| pin(rev))?;
+
+        let branch = self.job.branch()?;
+        let head = self.session_head(&source, &branch)?;
+        let base = head.as_ref().map_or(Ok(first.clone()), |head| pin(head.as_str()))?;
+        self.journal.append(Event::Pinned {
+            base_commit: base.to_string(),
+            policy_commit: policy_commit.to_string(),
+        })?;
+
+        let documents = source.documents(&policy_commit, &watch)?;
+        let policy = documents.load(self.runner.config())?;
+        let environment = Environment::new(request, &policy)?;
+        self.record_policy(&policy, &environment)?;
+        request.baseline_digest.iter().try_for_each(|digest| policy.check_digest(digest))?;
+        if let Some(pin) = session {
+            self.check_session(&source, pin, &policy, [&first, &base])?;
+        }
+        let committed = documents.baseline.map_or(FileRead::Absent, FileRead::Bytes);
+        if origin.work_tree_differs(BASELINE_PATH, &committed) {
+            self.journal.notice(format!(
+                "{BASELINE_PATH} in the work tree is not the pinned commit's. The commit's policy \
+                 applies; commit the file to use it."
+            ))?;
+        }
+        Ok(Pinned { source, base, first, branch, continues: head.is_some(), policy, environment })
+    }
+
+    /// Where the branch is, if this attempt continues it. People may have added commits.
+    fn session_head(&self, source: &Source, branch: &Branch) -> Result<Option<CommitId>> {
+        let (origin, watch) = (source.origin(), self.control.watch());
+        if self.job.session.as_ref().is_none_or(|session| session.last_commit.is_none()) {
+            return Ok(origin
+                .check_branch_absent(branch, &source.access, &watch)
+                .map(|()| None)?);
+        }
+        let gone =
+            || invalid(format!("the session's branch {branch} is gone; start a new session"));
+        origin.branch_value(branch, &source.access, &watch)?.ok_or_else(gone).map(Some)
+    }
+
+    fn check_session(
+        &self,
+        source: &Source,
+        pin: &SessionPin,
+        policy: &Policy,
+        commits: [&CommitId; 2],
+    ) -> Result<()> {
+        if policy.digest() != pin.policy_digest {
+            return Err(invalid(format!(
+                "the session is pinned to the policy {}, but the operator's profile is now {}; \
+                 start a new session",
+                pin.policy_digest,
+                policy.digest()
+            )));
+        }
+        let [first, now] = commits.map(|commit| source.documents(commit, &self.control.watch()));
+        let (mut first, mut now) = (first?, now?);
+        if first.baseline == now.baseline {
+            return Ok(());
+        }
+        (first.jern_json, now.jern_json) = (None, None);
+        let (first, now) = (first.load(self.runner.config())?, now.load(self.runner.config())?);
+        if first.digest() != now.digest() {
+            return Err(invalid(format!(
+                "the baseline on the session's branch has the digest {}, and the session began \
+                 with {}; undo that edit, or start a new session",
+                now.digest(),
+                first.digest()
+            )));
+        }
+        Ok(())
+    }
+
+    fn record_policy(&self, policy: &Policy, environment: &Environment) -> Result<()> {
+        fn words<T: ToString>(items: &[T]) -> Vec<String> {
+            items.iter().map(T::to_string).collect()
+        }
+        let (request, egress) = (&self.job.request, &self.runner.config().egress);
+        self.journal.append(PolicyInForce {
+            source: policy.source(),
+            digest: policy.digest().into(),
+            max_files_edited: policy.max_files(),
+            max_lines_changed: policy.max_lines(),
+            hosts: words(policy.hosts()),
+            setup_hosts: words(if environment.setup.is_some() { &egress.setup_allow } else { &[] }),
+            services: policy.services().into(),
+            allow_ranges: words(&egress.allow_ranges),
+            token_cap: request.token_cap,
+            lock: Some(environment.lock),
+        })?;
+        self.journal.append(evidence::Rules::of(policy))?;
+        policy.warnings().iter().try_for_each(|warning| self.journal.notice(warning))
+    }
+}

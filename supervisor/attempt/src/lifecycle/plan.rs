@@ -1,0 +1,178 @@
+//! All that is decided before anything runs: image, files, variables, services and the command.
+
+use std::path::Path;
+
+use gateway::Caps;
+use git::{Checkout, CheckoutRequest, CommitId};
+use images::Image;
+use sandbox::Mount;
+
+use super::Attempt;
+use super::fetcher::Fetcher;
+use super::pin::Pinned;
+use super::variables::Variables;
+use crate::Source;
+use crate::error::Result;
+use crate::recipes::{Facts, Launch};
+use crate::request::random_hex;
+use crate::rootfs::{self, REPO, RootFs};
+use crate::services::{Services, undeclared};
+
+pub(super) const TASK_FILE: &str = "/run/runnerd/task";
+
+pub(super) struct Plan {
+    pub(super) pinned: Pinned,
+    pub(super) checkout: Checkout,
+    pub(super) image: Image,
+    pub(super) root: RootFs,
+    /// The `attempt` command, the task, the repository's objects, and the link from `/repo`.
+    pub(super) fixtures: Vec<Mount>,
+    pub(super) gateway: Option<gateway::Settings>,
+    pub(super) launch: Launch,
+    pub(super) task: String,
+    pub(super) service_env: Variables,
+    /// What leads to the gateway.
+    pub(super) model_env: Variables,
+}
+
+impl Attempt<'_> {
+    pub(super) fn plan(&self, pinned: Pinned) -> Result<(Plan, Services)> {
+        let (runner, request, policy) = (self.runner, &self.job.request, &pinned.policy);
+        let image = match (&request.image, &policy.declared().image) {
+            (None, Some(declared)) => runner.declared_image(declared, self.control)?,
+            (asked, _) => runner.image(asked.as_deref())?,
+        };
+        self.journal
+            .append(evidence::Image { name: image.name.clone(), digest: image.digest.clone() })?;
+        let shown = runner.config().sandbox.read_only.iter().chain(&request.read_only);
+        let shown: Vec<&Path> = shown.map(AsRef::as_ref).collect();
+        let workdir = Path::new(pinned.environment.workdir.as_str());
+        let root = RootFs::new(runner, &image, &shown, Some(workdir))?;
+
+        if let Some(name) =
+            request.start_services.iter().find(|name| !policy.services().contains(name))
+        {
+            return Err(undeclared(name, policy.services()));
+        }
+        let services = Services::declare(runner, policy.services(), &self.journal, self.control)?;
+        let (gateway, model_env) = self.gateway(&pinned)?;
+        let task = self.task(&pinned)?;
+        let launch = match &request.agent {
+            None => Launch::plain(&request.command),
+            Some(name) => runner.config().recipe(name)?.launch(
+                name,
+                &Facts {
+                    task: &task,
+                    task_file: TASK_FILE,
+                    model: request.model.as_deref(),
+                    token_cap: request.token_cap,
+                    providers: &runner.config().gateway.providers().collect::<Vec<_>>(),
+                    policy,
+                },
+            )?,
+        };
+
+        let watch = self.control.watch();
+        let checkout = self.check_out(&pinned, &pinned.base)?;
+        checkout.notices().iter().try_for_each(|note| self.journal.notice(note))?;
+        runner.suggest_reverts(&pinned.source, &pinned.base, &watch);
+        let mut fixtures = runner.binary.mounts(&image)?;
+        fixtures.push(rootfs::file(TASK_FILE, &task));
+        fixtures
+            .push(Mount::ReadOnly { source: checkout.objects(), at: git::OBJECTS_INSIDE.into() });
+        if workdir != Path::new(REPO) {
+            fixtures.push(Mount::Link { at: REPO.into(), to: workdir.into() });
+        }
+        let service_env = services.variables();
+        let plan = Plan {
+            pinned,
+            checkout,
+            image,
+            root,
+            fixtures,
+            gateway,
+            launch,
+            task,
+            service_env,
+            model_env,
+        };
+        Ok((plan, services))
+    }
+
+    pub(super) fn check_out(&self, pinned: &Pinned, commit: &CommitId) -> Result<Checkout> {
+        let (Source { mirror, access, .. }, fetcher) = (&pinned.source, Fetcher::new(self));
+        let request = CheckoutRequest {
+            mirror,
+            access,
+            commit,
+            urls_from: &pinned.first,
+            policy: &pinned.policy,
+            lock: pinned.environment.lock,
+            fetch_allow: &fetcher.allowed(mirror.origin())?,
+            fetcher: &fetcher,
+        };
+        Ok(Checkout::open(request, &self.control.watch())?)
+    }
+
+    /// The request, after the question that it answers, and before the claims and a recipe's rules.
+    fn task(&self, pinned: &Pinned) -> Result<String> {
+        let (request, policy) = (&self.job.request, &pinned.policy);
+        let task = request.task.clone().unwrap_or_default();
+        let claims = match policy.tool("mcp__jern__recall_claims") {
+            Ok(()) => self.runner.store()?.briefing(&pinned.source.origin().id(), &task)?,
+            Err(_) => None,
+        };
+        let session = self.job.session.as_ref();
+        let task = match session
+            .and_then(|session| Some((&session.title, session.question.as_ref()?)))
+        {
+            Some((first, question)) => {
+                let first =
+                    first.as_deref().map(|first| format!("The task was:\n{}\n\n", shorten(first)));
+                format!(
+                    "{}You asked:\n{}\n\nThe answer:\n{task}",
+                    first.unwrap_or_default(),
+                    shorten(question)
+                )
+            }
+            None => task,
+        };
+        let rules = request.agent.is_some().then(|| policy.briefing(pinned.environment.lock));
+        let parts: Vec<_> = [task].into_iter().chain(claims).chain(rules).collect();
+        Ok(parts.join("\n\n").replace('\0', " "))
+    }
+
+    /// The gateway's settings, and the variables that lead to it.
+    fn gateway(&self, pinned: &Pinned) -> Result<(Option<gateway::Settings>, Variables)> {
+        let config = &self.runner.config().gateway;
+        if config.providers().next().is_none() {
+            return Ok((None, Variables::new()));
+        }
+        let (token, mut env) = (format!("rnd-{}", random_hex::<24>()), Variables::new());
+        self.journal.guard("the attempt's gateway token", &token)?;
+        let mut provider = |name: &str, path: &str| -> Result<_> {
+            let Some(keyed) = config.provider(name)? else { return Ok(None) };
+            self.journal
+                .guard(&format!("the {name} key"), keyed.key.as_deref().unwrap_or_default())?;
+            let (prefix, address) = (name.to_uppercase(), broker::GATEWAY_ADDRESS);
+            env.insert(format!("{prefix}_BASE_URL"), format!("http://{address}{path}"));
+            env.insert(format!("{prefix}_API_KEY"), token.clone());
+            Ok(Some(keyed.provider))
+        };
+        let (anthropic, openai) = (provider("anthropic", "")?, provider("openai", "/v1")?);
+        let before = self.job.session.as_ref().map(|session| session.totals).unwrap_or_default();
+        let budget = pinned.policy.budget();
+        let caps = Caps {
+            token_cap: self.job.request.token_cap,
+            spent: before.input_tokens.saturating_add(before.output_tokens),
+            llm_calls: budget.llm_calls,
+            tokens: budget.tokens,
+        };
+        Ok((Some(gateway::Settings { token: token.into(), anthropic, openai, caps }), env))
+    }
+}
+
+/// Earlier text must leave room for the answer in one variable.
+fn shorten(text: &str) -> &str {
+    &text[..text.floor_char_boundary(10_000)]
+}

@@ -1,0 +1,219 @@
+//! The setup phase, or the snapshot that stands in for it.
+
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::path::{Path, PathBuf};
+
+use evidence::Setup;
+use git::{Checkout, Saved, SetupResult, Snapshot, SnapshotKey};
+use policy::{Lock, Workdir};
+use sandbox::{Command, Exit, Layer, Mount, Overlay};
+
+use super::live::{Live, Stop};
+use super::variables::{Variables, exported};
+use crate::cell::Folder;
+use crate::error::{Context, Error, Result, failed};
+use crate::rootfs::HOME;
+use crate::tail::{Tail, last_lines};
+
+/// What setup leaves for the agent, topmost first. Without setup it is empty.
+#[derive(Default)]
+pub(super) struct Layers {
+    pub(super) repo: Vec<Layer>,
+    pub(super) home: Vec<Layer>,
+    pub(super) image: Vec<Layer>,
+    /// What it wrote to `$RUNNERD_ENV`.
+    pub(super) exported: Variables,
+    /// Keeps the layers in the cache.
+    _snapshot: Option<Snapshot>,
+}
+
+pub(super) fn shared(folders: Vec<PathBuf>) -> Vec<Layer> {
+    folders.into_iter().map(Layer::Shared).collect()
+}
+
+impl Live<'_> {
+    /// Makes the folder that takes a phase's writes to the repository.
+    pub(super) fn repo_folder(&self, name: &str) -> Result<PathBuf> {
+        match self.plan.pinned.environment.lock {
+            Lock::Files => self.cell.folder(name, Folder::Locked),
+            Lock::None => self.cell.folder(name, Folder::Agent),
+        }
+    }
+
+    /// Makes the folder that takes a phase's writes to a stored image. The host's files take none.
+    pub(super) fn image_folder(&self, name: &str) -> Result<Option<PathBuf>> {
+        let is_stored = self.plan.image.digest.is_some();
+        is_stored.then(|| self.cell.folder(name, Folder::Locked)).transpose()
+    }
+
+    pub(super) fn set_up(&mut self) -> Result<Layers> {
+        let (attempt, plan) = (self.attempt, self.plan);
+        let Some(command) = &plan.pinned.environment.setup else { return Ok(Layers::default()) };
+        let (pinned, watch) = (&plan.pinned, attempt.control.watch());
+        // Code that an agent wrote must never run with setup's wider list of hosts.
+        let first = (pinned.first != pinned.base)
+            .then(|| attempt.check_out(pinned, &pinned.first))
+            .transpose()?;
+        let checkout = first.as_ref().unwrap_or(&plan.checkout);
+
+        let key = self.snapshot_key(checkout, command)?;
+        let snapshot =
+            key.as_ref().map(|key| Snapshot::restore(checkout, key, &watch)).transpose()?;
+        let mut event = Setup { command: command.clone(), ..Setup::default() };
+        let layers = match snapshot.flatten() {
+            Some(snapshot) => {
+                event.restored = true;
+                restore(snapshot)
+            }
+            None => self.run_setup(checkout, key.as_ref(), &mut event),
+        };
+        // Also after a failure, so that the log has the end of each of setup's connections.
+        let begun = self.begin_agent_phase();
+        attempt.journal.append(event)?;
+        let mut layers = layers?;
+        begun?;
+
+        if first.is_some() {
+            let (newer, base) = (PathBuf::from("newer"), self.cell.ids.base());
+            plan.checkout.write_changes_since(
+                &pinned.first,
+                &self.cell.disk.path(&newer),
+                base,
+                &watch,
+            )?;
+            layers.repo.insert(0, Layer::Scratch(newer));
+        }
+        Ok(layers)
+    }
+
+    fn snapshot_key(&self, checkout: &Checkout, command: &str) -> Result<Option<SnapshotKey>> {
+        let (request, image) = (&self.attempt.job.request, &self.plan.image);
+        let (environment, declared) =
+            (&self.plan.pinned.environment, self.plan.pinned.policy.declared());
+        if environment.cache_keys.is_empty() {
+            return Ok(None);
+        }
+        // Variables such as PATH decide what the command means, and a secret what it may fetch.
+        let sandbox = &self.attempt.runner.config().sandbox;
+        let mut shaping =
+            format!("{:?}", (&sandbox.env, &request.env, &request.secrets, &request.read_only));
+        // A snapshot without these keeps the name that it has always had.
+        if !declared.env.is_empty() || environment.workdir != Workdir::default() {
+            shaping += &format!("{:?}", (&declared.env, environment.workdir.as_str()));
+        }
+        let inputs = [image.digest.as_deref().unwrap_or(&image.name), command, &shaping];
+        let paths: Vec<_> =
+            environment.cache_keys.iter().map(|path| path.trim_start_matches("./")).collect();
+        Ok(Some(SnapshotKey::new(checkout, &inputs, &paths, &self.attempt.control.watch())?))
+    }
+
+    fn run_setup(
+        &mut self,
+        checkout: &Checkout,
+        key: Option<&SnapshotKey>,
+        event: &mut Setup,
+    ) -> Result<Layers> {
+        let (attempt, plan, cell) = (self.attempt, self.plan, self.cell);
+        let (upper, home) =
+            (self.repo_folder("setup-repo")?, cell.folder("setup-home", Folder::Agent)?);
+        let (image, workdir) =
+            (self.image_folder("setup-image")?, plan.pinned.environment.workdir.as_str());
+        let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.clone()) };
+        let own = [
+            Mount::Overlay { overlay, at: Some(workdir.into()) },
+            Mount::Scratch { folder: home.clone(), at: HOME.into() },
+        ];
+        let own =
+            own.into_iter().chain(cell.temporary_folders("setup")?).chain(plan.fixtures.clone());
+        let image_writes = image.clone().map(|upper| Overlay { lower: vec![], upper: Some(upper) });
+        let (sandbox, overlays) = cell.start(plan.root.with(image_writes, own))?;
+        drop(overlays);
+        let command = Command {
+            argv: ["/bin/sh", "-c", "--", &event.command].map(Into::into).into(),
+            env: attempt.setup_variables(plan),
+            directory: workdir.into(),
+            unlocked: true,
+        };
+        let mut tail = Tail::new(64 << 10, attempt.journal.credentials());
+        let stop = self.run_phase(&sandbox, command, None, &mut tail)?;
+        if let Stop::Exited(Exit::Status(status)) = stop {
+            event.exit_code = Some(status);
+        }
+        if let Some(error) = self.setup_error(stop) {
+            event.output_tail = Some(last_lines(&tail.into_text(), 20));
+            attempt.note_limits(cell)?;
+            return Err(error);
+        }
+
+        let exported = exported(cell.open(&home)?.as_fd())?;
+        checkout.relock(cell.open(&upper)?.as_fd(), cell.ids.base())?;
+        match key.map(|key| self.save(checkout, key, [&upper, &home], image.as_deref())) {
+            None => {}
+            Some(Ok(Saved::Kept)) => event.snapshot_kept = true,
+            Some(Ok(Saved::NotKept { reason })) => event.not_kept_because = Some(reason),
+            Some(Err(error)) => event.not_kept_because = Some(error.to_string()),
+        }
+        Ok(Layers {
+            repo: vec![Layer::Scratch(upper)],
+            home: vec![Layer::Scratch(home)],
+            image: image.into_iter().map(Layer::Scratch).collect(),
+            exported,
+            _snapshot: None,
+        })
+    }
+
+    fn setup_error(&self, stop: Stop) -> Option<Error> {
+        Some(match stop {
+            Stop::Exited(Exit::Status(0)) => return None,
+            Stop::Cancelled => Error::Cancelled,
+            _ if self.cell.cgroup.memory_kills() > 0 => {
+                failed("setup ran out of memory; see limits.memory")
+            }
+            Stop::Exited(Exit::Status(status)) => {
+                failed(format!("setup exited with status {status}"))
+            }
+            Stop::Exited(exit) => super::not_started::explain("/bin/sh", &exit, None),
+            Stop::OutOfTime | Stop::Asked => failed("setup ran out of time; see --timeout"),
+            Stop::Fault(error) => error,
+        })
+    }
+
+    fn save(
+        &self,
+        checkout: &Checkout,
+        key: &SnapshotKey,
+        [upper, home]: [&PathBuf; 2],
+        image: Option<&Path>,
+    ) -> Result<Saved> {
+        let (attempt, source) = (self.attempt, &self.plan.pinned.source);
+        let watch = attempt.control.watch();
+        let (upper, home) = (self.cell.open(upper)?, self.cell.open(home)?);
+        let image = image.map(|image| self.cell.open(image)).transpose()?;
+        let result = SetupResult {
+            upper: upper.as_fd(),
+            home: home.as_fd(),
+            image: image.as_ref().map(AsFd::as_fd),
+            first_id: self.cell.ids.base(),
+            credentials: &attempt.journal.patterns(),
+            on_default_branch: source.mirror.is_on_default_branch(
+                checkout.commit(),
+                &source.access,
+                &watch,
+            )?,
+            max_bytes: attempt.runner.config().limits.disk.as_u64(),
+        };
+        Ok(Snapshot::save(checkout, key, &result, &watch)?)
+    }
+}
+
+fn restore(snapshot: Snapshot) -> Result<Layers> {
+    let home = File::open(snapshot.home()).to("open the snapshot")?;
+    Ok(Layers {
+        repo: shared(snapshot.layers()),
+        home: shared(vec![snapshot.home()]),
+        image: shared(snapshot.image().into_iter().collect()),
+        exported: exported(home.as_fd())?,
+        _snapshot: Some(snapshot),
+    })
+}

@@ -1,0 +1,166 @@
+//! The state directory. `docs/operating.md` lists what is in it.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use evidence::{AttemptDir, AuditLog, Keys};
+use store::{FleetConfig, Store};
+
+use crate::error::{Context, Result, invalid};
+
+/// Raised when an older runnerd could misread the layout.
+const VERSION: &str = "1";
+
+/// A state directory, which any number of threads and processes may use at once.
+#[derive(Clone)]
+pub struct State(PathBuf, Option<Store>);
+
+impl State {
+    /// Opens the directory, and makes it, for root alone, if need be.
+    pub fn open(path: &Path) -> Result<Self> {
+        let unusable = |cause: io::Error| {
+            let fix = match cause.kind() {
+                ErrorKind::PermissionDenied => "run this command as root",
+                _ => "check state_dir in the configuration",
+            };
+            invalid(format!("cannot use the state directory {}: {cause}; {fix}", path.display()))
+        };
+        match fs::read_to_string(path.join("version")) {
+            Ok(version) if version.trim() == VERSION => {}
+            // Empty while another process is making the directory.
+            Ok(version) if version.is_empty() => create(path).map_err(unusable)?,
+            Ok(version) => {
+                return Err(invalid(format!(
+                    "the state directory {} has version {:?}, and this runnerd reads {VERSION}; \
+                     upgrade runnerd",
+                    path.display(),
+                    version.trim()
+                )));
+            }
+            Err(error) if error.kind() == ErrorKind::NotFound => create(path).map_err(unusable)?,
+            Err(error) => return Err(unusable(error)),
+        }
+        path.canonicalize().map(|path| Self(path, None)).map_err(unusable)
+    }
+
+    /// From now on the data key is the fleet's, and so are the attempts that can be read.
+    pub(crate) fn join(self, fleet: Option<&FleetConfig>) -> Result<Self> {
+        let fleet = fleet.map(|fleet| Ok::<_, crate::Error>(Store::join(fleet, self.audit()?)?));
+        Ok(Self(self.0.clone(), fleet.transpose()?))
+    }
+
+    pub(crate) fn fleet(&self) -> Option<&Store> {
+        self.1.as_ref()
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Opened anew at each call, to see a rotation.
+    pub fn keys(&self) -> Result<Keys> {
+        Ok(self
+            .fleet()
+            .into_iter()
+            .fold(self.own_keys()?, |keys, fleet| keys.with_data_key(fleet.key().clone())))
+    }
+
+    pub(crate) fn own_keys(&self) -> Result<Keys> {
+        Ok(Keys::open(&self.0.join("keys"))?)
+    }
+
+    pub fn audit(&self) -> Result<AuditLog> {
+        Ok(AuditLog::open(self.0.join("audit.jsonl"))?)
+    }
+
+    pub fn images(&self) -> Result<images::Store> {
+        Ok(images::Store::new(&self.0.join("images"))?)
+    }
+
+    pub fn cache(&self) -> Result<git::Cache> {
+        Ok(git::Cache::open(&self.0.join("cache"))?)
+    }
+
+    /// Where an attempt's evidence is or would be. Anything that is not an id is refused.
+    pub fn attempt_dir(&self, id: &str) -> Result<AttemptDir> {
+        let plain = |rest: &str| (1..=64).contains(&rest.len()) && rest.bytes().all(is_id_byte);
+        if !id.strip_prefix("att_").is_some_and(plain) {
+            return Err(invalid(format!(
+                "{id:?} is not an attempt's id; `runnerd list` shows them"
+            )));
+        }
+        Ok(AttemptDir::new(self.0.join("attempts").join(id), id))
+    }
+
+    /// The evidence of an attempt that exists, here or in the fleet.
+    pub fn attempt(&self, id: &str) -> Result<AttemptDir> {
+        let dir = self.attempt_dir(id)?;
+        match self.fetch(&dir) {
+            Err(error) if dir.path().exists() => {
+                tracing::warn!(%error, "this host's copy may be out of date")
+            }
+            fetched => fetched?,
+        }
+        match dir.path().exists() {
+            true => Ok(dir),
+            false => Err(invalid(format!("there is no attempt {id}; `runnerd list` shows them"))),
+        }
+    }
+
+    /// Every attempt, oldest first.
+    pub fn attempts(&self) -> Result<Vec<AttemptDir>> {
+        self.listed("attempts")
+    }
+
+    /// Deletes an attempt's evidence.
+    pub fn remove(&self, attempt: &AttemptDir) -> Result<()> {
+        fs::remove_dir_all(attempt.path()).to(format_args!("delete {}", attempt.path().display()))
+    }
+
+    /// The attempts that have started and not finished, so that recovery need not look at the rest.
+    pub(crate) fn unfinished(&self) -> Result<Vec<AttemptDir>> {
+        self.listed("running")
+    }
+
+    pub(crate) fn mark_unfinished(&self, id: &str) -> Result<()> {
+        File::create(self.marker(id)).map(drop).to("mark the attempt as running")
+    }
+
+    /// Makes the marks survive a power cut.
+    pub(crate) fn sync_marks(&self) -> Result<()> {
+        File::open(self.0.join("running")).and_then(|marks| marks.sync_all()).to("sync the state")
+    }
+
+    pub(crate) fn mark_finished(&self, id: &str) {
+        // A mark that stays only costs the next recovery a look.
+        let _ = fs::remove_file(self.marker(id));
+    }
+
+    fn marker(&self, id: &str) -> PathBuf {
+        self.0.join("running").join(id)
+    }
+
+    fn listed(&self, folder: &str) -> Result<Vec<AttemptDir>> {
+        let folder = self.0.join(folder);
+        let names = fs::read_dir(&folder)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> = Context::to(names, format_args!("list {}", folder.display()))?;
+        names.sort_unstable();
+        let dir = |name: std::ffi::OsString| self.attempt_dir(name.to_str()?).ok();
+        Ok(names.into_iter().filter_map(dir).collect())
+    }
+}
+
+fn is_id_byte(byte: u8) -> bool {
+    byte.is_ascii_lowercase() || byte.is_ascii_digit()
+}
+
+fn create(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    for folder in ["attempts", "running", "published", "services"] {
+        DirBuilder::new().recursive(true).mode(0o700).create(path.join(folder))?;
+    }
+    fs::write(path.join("version"), format!("{VERSION}\n"))
+}
