@@ -91,7 +91,11 @@ mod tests {
     use super::*;
 
     fn decide(authority: &str) -> Result<Hostname, Reason> {
-        let list = Allowlist { setup: vec![], agent: vec!["docs.example.test".parse().unwrap()] };
+        let list = Allowlist {
+            setup: vec![],
+            agent: vec!["docs.example.test".parse().unwrap()],
+            any_name: false,
+        };
         list.target(Phase::Agent, &Target::from_authority(authority))
     }
 

@@ -63,7 +63,7 @@ impl Sandbox {
     ) -> Result<(Self, Vec<OwnedFd>)> {
         let build = Build {
             host_id: within.ids.base(),
-            cgroups: within.cgroup.doors(Member::Sandbox),
+            cgroups: within.cgroup.join_files(Member::Sandbox),
             cgroup_views: within.cgroup.views(),
             cpus: within.cgroup.affinity.cpus.clone(),
             joins_network: true,
@@ -124,7 +124,7 @@ impl Jail {
     ) -> Result<Self> {
         let build = Build {
             host_id: within.ids.helper(),
-            cgroups: within.cgroup.doors(Member::Helper),
+            cgroups: within.cgroup.join_files(Member::Helper),
             cgroup_views: Vec::new(),
             cpus: Vec::new(),
             joins_network: network.is_some(),

@@ -184,7 +184,7 @@ impl Cgroup {
     }
 
     /// The files that a single-threaded process writes "0" to, to join.
-    pub(crate) fn doors(&self, member: Member) -> Vec<PathBuf> {
+    pub(crate) fn join_files(&self, member: Member) -> Vec<PathBuf> {
         match &self.folders {
             // Moving one's own thread skips a kernel-wide lock that costs milliseconds.
             Folders::V1 { memory, pids, cpu, freezer } => [memory, pids, cpu]

@@ -32,7 +32,7 @@ pub fn init_main() -> ExitCode {
         stage.pivot()?;
         devices::populate()?;
         cgroupfs::attach(&build.cgroup_views, cgroups)?;
-        let overlays = root::furnish(build, trees)?;
+        let overlays = root::populate(build, trees)?;
         identity::become_init(users)?;
         seccomp::confine_sandbox()?;
         affinity::apply(&build.cpus)?;
@@ -51,7 +51,7 @@ pub fn enter_jail() -> Option<(UnixStream, Vec<OwnedFd>)> {
         let stage = root::Stage::new()?;
         let trees = stage.gather(build, None)?;
         stage.pivot()?;
-        root::furnish(build, trees)?;
+        root::populate(build, trees)?;
         identity::become_helper(build.host_id)?;
         seccomp::confine_helper()?;
         Ok(Vec::new())
@@ -76,8 +76,8 @@ fn confine(
 
 fn isolate(build: &Build, network: Option<OwnedFd>) -> Result<()> {
     // Before the cgroup namespace, whose root is the group that the process is in by then.
-    for door in &build.cgroups {
-        std::fs::write(door, "0").step(format_args!("join {}", door.display()))?;
+    for file in &build.cgroups {
+        std::fs::write(file, "0").step(format_args!("join {}", file.display()))?;
     }
     if let Some(network) = network {
         setns(network, CloneFlags::CLONE_NEWNET).step("join the network namespace")?;

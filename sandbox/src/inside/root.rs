@@ -97,7 +97,7 @@ impl Stage {
 }
 
 /// Puts every entry in its place, makes the root read-only, and returns the overlays' roots.
-pub(super) fn furnish(build: &Build, trees: Vec<Vec<OwnedFd>>) -> Result<Vec<OwnedFd>> {
+pub(super) fn populate(build: &Build, trees: Vec<Vec<OwnedFd>>) -> Result<Vec<OwnedFd>> {
     let mut overlays = Vec::new();
     for (entry, trees) in build.mounts.iter().zip(trees) {
         if let Mount::Overlay { at: Some(at), .. } = entry {

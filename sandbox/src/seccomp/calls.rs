@@ -1,6 +1,6 @@
 //! Which system calls are allowed.
 //!
-//! Left out on purpose, so that they answer ENOSYS: `clone3`, whose flags a filter cannot read;
+//! AgentResult out on purpose, so that they answer ENOSYS: `clone3`, whose flags a filter cannot read;
 //! io_uring, whose operations no filter sees; and the key rings, which no namespace covers.
 
 use libc::*;

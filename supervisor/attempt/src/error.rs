@@ -41,11 +41,11 @@ pub(crate) fn failed(message: impl Display) -> Error {
 
 pub(crate) trait Context<T> {
     /// Names the operation, as in "cannot write FILE: …".
-    fn to(self, operation: impl Display) -> Result<T>;
+    fn context(self, operation: impl Display) -> Result<T>;
 }
 
 impl<T> Context<T> for std::io::Result<T> {
-    fn to(self, operation: impl Display) -> Result<T> {
+    fn context(self, operation: impl Display) -> Result<T> {
         self.map_err(|cause| failed(format_args!("cannot {operation}: {cause}")))
     }
 }

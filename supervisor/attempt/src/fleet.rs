@@ -44,7 +44,7 @@ impl State {
         let is_here = || holds(dir, blob);
         let Some(fleet) = self.fleet().filter(|_| !is_here()) else { return Ok(()) };
         let staged = self.stage(dir, &fleet.files(blob)?)?;
-        fs::write(staged.path().join(BLOB), blob).to("note where evidence came from")?;
+        fs::write(staged.path().join(BLOB), blob).context("note where evidence came from")?;
         let _lock = self.lock_folders()?;
         if is_here() { Ok(()) } else { self.install(staged.path(), dir) }
     }
@@ -63,10 +63,10 @@ impl State {
 
     /// Deletes lost tries, and copies that a crash left unfinished, once they are `age` old.
     pub fn remove_lost(&self, age: Duration) -> Result<()> {
-        for entry in self.lost()?.read_dir().to("list lost tries")?.flatten() {
+        for entry in self.lost()?.read_dir().context("list lost tries")?.flatten() {
             let changed = entry.metadata().and_then(|about| about.modified());
             if changed.is_ok_and(|time| time.elapsed().unwrap_or_default() > age) {
-                fs::remove_dir_all(entry.path()).to("delete a lost try")?;
+                fs::remove_dir_all(entry.path()).context("delete a lost try")?;
             }
         }
         Ok(())
@@ -78,7 +78,7 @@ impl State {
         let staged = tempfile::Builder::new()
             .permissions(private)
             .tempdir_in(self.lost()?)
-            .to("make a folder for evidence")?;
+            .context("make a folder for evidence")?;
         dir.stage(staged.path(), files, self.keys()?.data_key())?;
         AttemptDir::new(staged.path(), dir.attempt()).sync()?;
         Ok(staged)
@@ -86,7 +86,7 @@ impl State {
 
     fn install(&self, staged: &Path, dir: &AttemptDir) -> Result<()> {
         self.vacate(dir)?;
-        fs::rename(staged, dir.path()).to("put evidence in its place")
+        fs::rename(staged, dir.path()).context("put evidence in its place")
     }
 
     fn vacate(&self, dir: &AttemptDir) -> Result<()> {
@@ -104,7 +104,7 @@ impl State {
             self.remove(dir)?;
         } else if dir.path().exists() {
             fs::rename(dir.path(), self.lost()?.join(new_id(dir.attempt())))
-                .to("set a lost try aside")?;
+                .context("set a lost try aside")?;
         }
         self.mark_finished(dir.attempt());
         Ok(())
@@ -115,14 +115,14 @@ impl State {
         std::os::unix::fs::DirBuilderExt::mode(&mut fs::DirBuilder::new(), 0o700)
             .recursive(true)
             .create(&lost)
-            .to("make lost/")?;
+            .context("make lost/")?;
         Ok(lost)
     }
 
     /// Held while an attempt's folder is replaced.
     fn lock_folders(&self) -> Result<File> {
-        let lock = File::open(self.lost()?).to("open lost/")?;
-        lock.lock().to("lock lost/")?;
+        let lock = File::open(self.lost()?).context("open lost/")?;
+        lock.lock().context("lock lost/")?;
         Ok(lock)
     }
 }
@@ -137,7 +137,7 @@ impl Runner {
         let Some(fleet) = self.state().fleet() else { return Ok(dir.sync().map(|()| None)?) };
         let blob = fleet.put_files(id, &dir.files(fleet.key())?)?;
         dir.sync()?;
-        fs::write(dir.path().join(BLOB), &blob).to("note where evidence went")?;
+        fs::write(dir.path().join(BLOB), &blob).context("note where evidence went")?;
         Ok(Some(blob))
     }
 
@@ -285,7 +285,7 @@ impl Runner {
             let staged = state.stage(dir, &dir.files(own_keys.data_key())?)?;
             let (cwd, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
             let swapped = rustix::fs::renameat_with(cwd, staged.path(), cwd, dir.path(), swap);
-            swapped.map_err(std::io::Error::from).to("replace evidence")?;
+            swapped.map_err(std::io::Error::from).context("replace evidence")?;
         }
         let upload = |id: &str| {
             self.keep_evidence(id).map_err(|cause| store::Error::Storage {

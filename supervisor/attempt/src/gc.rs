@@ -123,5 +123,5 @@ fn measure(dir: &AttemptDir) -> Result<(u64, SystemTime)> {
     let files = dir.path().read_dir();
     files
         .and_then(|mut files| files.try_fold((0, SystemTime::UNIX_EPOCH), add))
-        .to("measure evidence")
+        .context("measure evidence")
 }

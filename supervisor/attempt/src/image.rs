@@ -65,7 +65,7 @@ impl Runner {
             };
             let _ = sender.send(store.open_or_pull(&reference, &options, &mut report));
         };
-        std::thread::Builder::new().spawn(pull).to("start a thread")?;
+        std::thread::Builder::new().spawn(pull).context("start a thread")?;
         loop {
             let result = pulled.recv_timeout(CANCEL_CHECK);
             control.cancel.check()?;

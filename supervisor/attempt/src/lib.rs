@@ -6,7 +6,6 @@
 //! neither a repository, nor a sandbox, nor the broker that parses the agent's traffic for it.
 //! Every call blocks. A program that uses it must call [`play_role`] first thing in `main`.
 
-mod cell;
 pub mod config;
 mod control;
 mod documents;
@@ -20,6 +19,7 @@ mod publish;
 mod recipes;
 mod recover;
 mod request;
+mod resources;
 mod reverts;
 mod roles;
 mod rootfs;

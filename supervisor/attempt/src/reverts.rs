@@ -37,7 +37,7 @@ impl Runner {
             return;
         }
         let look = || {
-            let list = fs::read_to_string(&list).to("read the list of published commits")?;
+            let list = fs::read_to_string(&list).context("read the list of published commits")?;
             let entry = |line| {
                 str::split_once(line, ' ').and_then(|(commit, id)| Some((commit.parse().ok()?, id)))
             };
@@ -47,7 +47,7 @@ impl Runner {
             for (attempt, reverts) in attempts.into_iter().zip(reverts) {
                 reverts.first().map_or(Ok(()), |revert| self.suggest(source, attempt, revert))?;
             }
-            fs::write(&seen, base.as_str()).to("note the last commit seen")
+            fs::write(&seen, base.as_str()).context("note the last commit seen")
         };
         if let Err(error) = look() {
             tracing::warn!(repo = %source.origin(), %error, "cannot look for reverts");

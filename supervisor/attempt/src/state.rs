@@ -116,7 +116,8 @@ impl State {
 
     /// Deletes an attempt's evidence.
     pub fn remove(&self, attempt: &AttemptDir) -> Result<()> {
-        fs::remove_dir_all(attempt.path()).to(format_args!("delete {}", attempt.path().display()))
+        fs::remove_dir_all(attempt.path())
+            .context(format_args!("delete {}", attempt.path().display()))
     }
 
     /// The attempts that have started and not finished, so that recovery need not look at the rest.
@@ -125,12 +126,14 @@ impl State {
     }
 
     pub(crate) fn mark_unfinished(&self, id: &str) -> Result<()> {
-        File::create(self.marker(id)).map(drop).to("mark the attempt as running")
+        File::create(self.marker(id)).map(drop).context("mark the attempt as running")
     }
 
     /// Makes the marks survive a power cut.
     pub(crate) fn sync_marks(&self) -> Result<()> {
-        File::open(self.0.join("running")).and_then(|marks| marks.sync_all()).to("sync the state")
+        File::open(self.0.join("running"))
+            .and_then(|marks| marks.sync_all())
+            .context("sync the state")
     }
 
     pub(crate) fn mark_finished(&self, id: &str) {
@@ -146,7 +149,7 @@ impl State {
         let folder = self.0.join(folder);
         let names = fs::read_dir(&folder)
             .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
-        let mut names: Vec<_> = Context::to(names, format_args!("list {}", folder.display()))?;
+        let mut names: Vec<_> = Context::context(names, format_args!("list {}", folder.display()))?;
         names.sort_unstable();
         let dir = |name: std::ffi::OsString| self.attempt_dir(name.to_str()?).ok();
         Ok(names.into_iter().filter_map(dir).collect())

@@ -58,7 +58,7 @@ impl Lease {
             .join(META)
             .metadata()
             .and_then(|status| status.modified())
-            .to(format_args!("read {}", self.path.display()))
+            .context(format_args!("read {}", self.path.display()))
     }
 }
 
@@ -78,16 +78,16 @@ impl Cache {
                 .try_for_each(|name| fs::create_dir_all(dir.join(name)))?;
             Ok(Self { root: dir.canonicalize()? })
         };
-        open().to(format_args!("open the cache {}", dir.display()))
+        open().context(format_args!("open the cache {}", dir.display()))
     }
 
     /// Every checkout and snapshot.
     pub fn entries(&self) -> Result<Vec<CacheEntry>> {
         let mut entries = Vec::new();
         for kind in [EntryKind::Checkout, EntryKind::Snapshot] {
-            for path in files::list(&self.dir(kind)).to("list the cache")? {
+            for path in files::list(&self.dir(kind)).context("list the cache")? {
                 let used = optional(path.metadata().and_then(|status| status.modified()))
-                    .to("list the cache")?;
+                    .context("list the cache")?;
                 let Some(last_used) = used else { continue };
                 let meta = read_meta::<serde::de::IgnoredAny>(&path).unwrap_or_default();
                 entries.push(CacheEntry {
@@ -105,24 +105,25 @@ impl Cache {
     /// Deletes an entry, unless an attempt is using it. Says whether it did.
     pub fn evict(&self, entry: &CacheEntry) -> Result<bool> {
         let action = format!("evict {}", entry.path.display());
-        let Some(lock) = optional(files::try_lock(&entry.path)).to(&action)?.flatten() else {
+        let Some(lock) = optional(files::try_lock(&entry.path)).context(&action)?.flatten() else {
             return Ok(false);
         };
-        if !still_at(&lock, &entry.path).to(&action)? {
+        if !still_at(&lock, &entry.path).context(&action)? {
             return Ok(false);
         }
         // The entry vanishes in one step, so a crash cannot leave half of one.
         let bin = self.scratch()?;
         let doomed = bin.path().join("entry");
-        fs::rename(&entry.path, &doomed).to(&action)?;
+        fs::rename(&entry.path, &doomed).context(&action)?;
         drop(lock);
-        files::remove_tree(&doomed).to(action)?;
+        files::remove_tree(&doomed).context(action)?;
         Ok(true)
     }
 
     /// Deletes the temporary folders that dead processes left behind.
     pub fn sweep(&self) -> Result<()> {
-        let sweep = |dir: &Path| Scratch::sweep(dir).to(format_args!("sweep {}", dir.display()));
+        let sweep =
+            |dir: &Path| Scratch::sweep(dir).context(format_args!("sweep {}", dir.display()));
         sweep(&self.root.join("tmp")).and(sweep(Path::new(STAGING_PARENT)))
     }
 
@@ -135,7 +136,7 @@ impl Cache {
     }
 
     pub(crate) fn scratch_file(&self) -> Result<File> {
-        tempfile::tempfile_in(self.root.join("tmp")).to("make a temporary file in the cache")
+        tempfile::tempfile_in(self.root.join("tmp")).context("make a temporary file in the cache")
     }
 
     fn dir(&self, kind: EntryKind) -> PathBuf {
@@ -157,12 +158,12 @@ fn still_at(opened: &File, path: &Path) -> io::Result<bool> {
 }
 
 /// The entries of one kind that belong to one repository.
-pub(crate) struct Shelf<'a> {
+pub(crate) struct RepoEntries<'a> {
     pub(crate) mirror: &'a Mirror,
     pub(crate) kind: EntryKind,
 }
 
-impl Shelf<'_> {
+impl RepoEntries<'_> {
     /// A name that no other repository's entry has.
     pub(crate) fn name(&self, parts: &[&str]) -> String {
         files::digest(
@@ -184,7 +185,7 @@ impl Shelf<'_> {
                 read_meta(&path)?.details,
             )))
         };
-        take().to(format_args!("use the cache entry {}", path.display()))
+        take().context(format_args!("use the cache entry {}", path.display()))
     }
 
     /// Turns a finished folder into an entry. Its builder holds [`Self::lock`] and has seen that there is none.
@@ -209,7 +210,7 @@ impl Shelf<'_> {
             fs::rename(built, &path)?;
             Ok(Lease { name: name.into(), path: path.clone(), _lock: lock })
         };
-        insert().to(format_args!("add the cache entry {}", path.display()))
+        insert().context(format_args!("add the cache entry {}", path.display()))
     }
 
     /// The entry of that name. If there is none, `build` fills a folder, and gives its size and details.
@@ -229,7 +230,7 @@ impl Shelf<'_> {
         }
         let scratch = self.mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
-        fs::create_dir(&entry).to("make a folder for a cache entry")?;
+        fs::create_dir(&entry).context("make a folder for a cache entry")?;
         let (bytes, details) = build(&entry)?;
         Ok((self.insert(name, &entry, bytes, &details)?, details))
     }
@@ -237,7 +238,7 @@ impl Shelf<'_> {
     /// Held while building, so that attempts which start together build once.
     pub(crate) fn lock(&self, watch: &crate::Watch) -> Result<File> {
         let dir = self.bookmarks();
-        fs::create_dir_all(&dir).to(format_args!("make {}", dir.display()))?;
+        fs::create_dir_all(&dir).context(format_args!("make {}", dir.display()))?;
         files::lock(&dir, watch)
     }
 
@@ -247,7 +248,7 @@ impl Shelf<'_> {
         label: &str,
     ) -> Result<Option<(Lease, T)>> {
         let name = optional(fs::read_to_string(self.bookmarks().join(label)))
-            .to("read a cache bookmark")?;
+            .context("read a cache bookmark")?;
         // A power cut can leave a bookmark empty or zeroed.
         let whole =
             |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit());

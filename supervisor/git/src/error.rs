@@ -25,11 +25,11 @@ pub enum Error {
 
 /// Names the operation and the object of a failed system call.
 pub(crate) trait Context<T> {
-    fn to(self, action: impl Display) -> Result<T>;
+    fn context(self, action: impl Display) -> Result<T>;
 }
 
 impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
-    fn to(self, action: impl Display) -> Result<T> {
+    fn context(self, action: impl Display) -> Result<T> {
         self.map_err(|cause| Error::Io { action: action.to_string(), cause: cause.into() })
     }
 }

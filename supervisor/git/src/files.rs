@@ -128,7 +128,7 @@ pub(crate) fn replace(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
         file.persist(path)?;
         File::open(dir)?.sync_all()
     };
-    write().to(format_args!("write {}", path.display()))
+    write().context(format_args!("write {}", path.display()))
 }
 
 /// Deletes a tree. It follows no link, and stops at a mount.
@@ -164,7 +164,7 @@ pub(crate) fn try_lock(path: &Path) -> io::Result<Option<File>> {
 /// Waits for the only lock on a directory.
 pub(crate) fn lock(path: &Path, watch: &Watch) -> Result<File> {
     loop {
-        if let Some(file) = try_lock(path).to(format_args!("lock {}", path.display()))? {
+        if let Some(file) = try_lock(path).context(format_args!("lock {}", path.display()))? {
             return Ok(file);
         }
         watch.check()?;
@@ -194,7 +194,7 @@ impl Scratch {
             in_use.lock_shared()?;
             Ok(Self { path, _in_use: in_use })
         };
-        make().to(format_args!("make a folder in {}", parent.display()))
+        make().context(format_args!("make a folder in {}", parent.display()))
     }
 
     pub(crate) fn path(&self) -> &Path {

@@ -16,8 +16,8 @@ use super::live::{Live, Stop};
 use super::not_started::{explain, explain_in_repository};
 use super::plan::Plan;
 use super::setup::{Layers, shared};
-use crate::cell::{Cell, Folder};
 use crate::error::{Context, Error, Result, failed};
+use crate::resources::{Folder, Resources};
 use crate::rootfs::HOME;
 use crate::tail::Tail;
 
@@ -39,7 +39,7 @@ impl Workspace {
 }
 
 /// What the agent left. Every one of its processes is dead.
-pub(super) struct Left {
+pub(super) struct AgentResult {
     pub(super) workspace: Workspace,
     /// The memory that it was given.
     pub(super) memory: Option<Memory>,
@@ -49,15 +49,15 @@ pub(super) struct Left {
 }
 
 impl Live<'_> {
-    pub(super) fn run_agent(&mut self, layers: Layers) -> Result<Left> {
-        let (attempt, plan, cell) = (self.attempt, self.plan, self.cell);
-        let (upper, home) = (self.repo_folder("repo")?, cell.folder("home", Folder::Agent)?);
+    pub(super) fn run_agent(&mut self, layers: Layers) -> Result<AgentResult> {
+        let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
+        let (upper, home) = (self.repo_folder("repo")?, resources.folder("home", Folder::Agent)?);
         let workdir = plan.pinned.environment.workdir.as_str();
         // Root writes only to folders that are still empty, so no link of setup's can lead it astray.
-        let memory = attempt.restore_memory(plan, cell, &cell.open(&upper)?)?;
+        let memory = attempt.restore_memory(plan, resources, &resources.open(&upper)?)?;
         for (path, text) in &plan.launch.files {
-            write_as(cell.ids.agent(), &cell.disk.path(&home), path, text)
-                .to(format_args!("write ~/{}", path.display()))?;
+            write_as(resources.ids.agent(), &resources.disk.path(&home), path, text)
+                .context(format_args!("write ~/{}", path.display()))?;
         }
 
         let lower = [layers.repo.clone(), shared(plan.checkout.layers())].concat();
@@ -74,18 +74,18 @@ impl Live<'_> {
                 overlay(layers.home.clone(), Some(&home), Some(HOME)),
             ]);
         }
-        own.extend(cell.temporary_folders("agent")?.into_iter().chain(plan.fixtures.clone()));
+        own.extend(resources.temporary_folders("agent")?.into_iter().chain(plan.fixtures.clone()));
         let image_writes = self.image_folder("image")?;
         let image_writes =
             image_writes.map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper) });
-        let (sandbox, overlays) = cell.start(plan.root.with(image_writes, own))?;
+        let (sandbox, overlays) = resources.start(plan.root.with(image_writes, own))?;
         let env = attempt.agent_variables(plan, &layers.exported);
         let mut overlays = overlays.into_iter();
         let workspace = Workspace {
             merged: overlays.next().ok_or_else(|| failed("the sandbox has no workspace"))?,
             after_setup: overlays.next(),
-            upper: cell.open(&upper)?,
-            home: cell.open(&home)?,
+            upper: resources.open(&upper)?,
+            home: resources.open(&home)?,
             _layers: layers,
         };
 
@@ -104,7 +104,7 @@ impl Live<'_> {
                     hint.is_none().then(|| explain_in_repository(program, &exit, workdir, tree));
                 Err(own.flatten().unwrap_or_else(|| explain(program, &exit, hint.as_deref())))
             }
-            stop => Ok(Left { workspace, memory, stop, output: tail.into_text() }),
+            stop => Ok(AgentResult { workspace, memory, stop, output: tail.into_text() }),
         }
     }
 }
@@ -119,22 +119,22 @@ impl Attempt<'_> {
     /// Logs why the agent stopped. It is an error unless what exists may go on to be published.
     pub(super) fn record_ending(
         &self,
-        left: &Left,
+        result: &AgentResult,
         stopped: Result<Option<Cap>>,
-        cell: &Cell,
+        resources: &Resources,
     ) -> Result<()> {
-        let exit_code = match left.stop {
+        let exit_code = match result.stop {
             Stop::Exited(Exit::Status(status)) => Some(status),
             _ => None,
         };
         let cap = stopped.as_ref().ok().copied().flatten();
-        let (ended, error) = match &left.stop {
+        let (ended, error) = match &result.stop {
             Stop::Cancelled => (Ended::Cancelled, Some(Error::Cancelled)),
             Stop::Asked => (Ended::Asked, None),
             Stop::Exited(_) | Stop::OutOfTime if cap.is_some() => (Ended::TokenCap, None),
             Stop::Exited(Exit::Status(0)) => (Ended::Exit, None),
             Stop::OutOfTime => (Ended::Timeout, None),
-            _ if cell.cgroup.memory_kills() > 0 => {
+            _ if resources.cgroup.memory_kills() > 0 => {
                 let limit = self.runner.config().limits.memory;
                 (
                     Ended::OutOfMemory,
@@ -157,28 +157,28 @@ impl Attempt<'_> {
         let logged = self.journal.append(Event::AgentEnded { ended, exit_code }).and_then(|()| {
             cap.iter()
                 .try_for_each(|cap| self.journal.notice(format!("The agent reached {cap}.")))?;
-            self.note_limits(cell)
+            self.note_limits(resources)
         });
         error.map_or(stopped.and(logged), Err)
     }
 
     /// A command that meets a limit seldom says so clearly.
-    pub(super) fn note_limits(&self, cell: &Cell) -> Result<()> {
+    pub(super) fn note_limits(&self, resources: &Resources) -> Result<()> {
         let limits = &self.runner.config().limits;
         let met = [
             (
-                cell.cgroup.memory_kills() > 0,
+                resources.cgroup.memory_kills() > 0,
                 "A process was killed",
                 "memory",
                 limits.memory.to_string(),
             ),
             (
-                cell.cgroup.refused_forks() > 0,
+                resources.cgroup.refused_forks() > 0,
                 "A new process or thread was refused",
                 "pids",
                 limits.pids.to_string(),
             ),
-            (cell.disk.is_full(), "The scratch disk is full", "disk", limits.disk.to_string()),
+            (resources.disk.is_full(), "The scratch disk is full", "disk", limits.disk.to_string()),
         ];
         let mut met = met.into_iter().filter(|(met, ..)| *met);
         met.try_for_each(|(_, what, key, limit)| {
@@ -187,17 +187,17 @@ impl Attempt<'_> {
     }
 
     /// The final message, the agent's own trace, and memory.
-    pub(super) fn keep_what_the_agent_left(&self, plan: &Plan, left: &Left) -> Result<()> {
-        let (home, credentials) = (left.workspace.home.as_fd(), self.journal.credentials());
-        if let Some(text) = plan.launch.final_message(&left.output, home, &credentials) {
+    pub(super) fn keep_agent_results(&self, plan: &Plan, result: &AgentResult) -> Result<()> {
+        let (home, credentials) = (result.workspace.home.as_fd(), self.journal.credentials());
+        if let Some(text) = plan.launch.final_message(&result.output, home, &credentials) {
             self.journal.append(Event::FinalMessage { text })?;
         }
-        if let Some(trace) = plan.launch.trace(left.workspace.merged.as_fd()) {
+        if let Some(trace) = plan.launch.trace(result.workspace.merged.as_fd()) {
             self.journal.recorder().write_file("agent-trace.jsonl", &trace)?;
             self.journal.notice(
                 "agent-trace.jsonl in the evidence is the agent's own account, and proves nothing.",
             )?;
         }
-        self.store_memory(plan, left)
+        self.store_memory(plan, result)
     }
 }

@@ -129,7 +129,7 @@ impl PublicProxy {
         let mut control = jail.control();
         writeln!(control, "{}", serde_json::json!(settings))
             .and_then(|()| control.set_nonblocking(true))
-            .to("start the proxy for submodules and LFS files")?;
+            .context("start the proxy for submodules and LFS files")?;
         Ok(Self { jail, network, _cgroup: cgroup, _ids: ids })
     }
 

@@ -5,7 +5,7 @@ use evidence::{FileChange, FileStatus, Outcome, Publishing, SessionTotals};
 use git::{CommitText, Gate, Judgement, Status, VerifiedChange, Watch};
 
 use super::Attempt;
-use super::agent::{Left, Workspace};
+use super::agent::{AgentResult, Workspace};
 use super::plan::Plan;
 use crate::Intent;
 use crate::error::{Result, failed};
@@ -62,7 +62,7 @@ impl Attempt<'_> {
     }
 
     /// A cancelled attempt is judged too, since that is what keeps its patch.
-    pub(super) fn judge(&self, plan: &Plan, left: &Left) -> Result<Judgement> {
+    pub(super) fn judge(&self, plan: &Plan, result: &AgentResult) -> Result<Judgement> {
         let (job, author) = (self.job, &self.runner.config().commit);
         let untitled = format!("Apply the change of attempt {}", job.id);
         let subject = job.request.subject().unwrap_or(&untitled);
@@ -72,7 +72,7 @@ impl Attempt<'_> {
             author_email: author.email.clone(),
         };
         let watch = self.control.watch_to_the_end();
-        self.with_gate(plan, &watch, |gate| gate.judge(&left.workspace.tree(), &text))
+        self.with_gate(plan, &watch, |gate| gate.judge(&result.workspace.tree(), &text))
     }
 
     pub(super) fn record_verdict(&self, judgement: Judgement) -> Result<Decision> {

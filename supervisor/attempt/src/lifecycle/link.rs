@@ -95,7 +95,7 @@ impl Broker {
             .into_iter()
             .filter(|name| super::tools::grant(policy, name).is_ok());
         let (reader, writer) =
-            self.jail.control().try_clone().and_then(root_end).to("reach the broker")?;
+            self.jail.control().try_clone().and_then(root_end).context("reach the broker")?;
         let pending = Arc::new(AtomicUsize::new(0));
         let listener = Listener {
             journal: attempt.journal.clone(),
@@ -105,7 +105,7 @@ impl Broker {
             signals,
         };
         let thread =
-            std::thread::Builder::new().spawn(|| listener.run(reader)).to("start a thread")?;
+            std::thread::Builder::new().spawn(|| listener.run(reader)).context("start a thread")?;
         let link = Link {
             jail: self.jail,
             writer,
@@ -135,7 +135,7 @@ pub(super) struct Link {
 
 impl Link {
     pub(super) fn send(&self, message: &ToBroker) -> Result<()> {
-        self.writer.send(message).to("reach the broker")
+        self.writer.send(message).context("reach the broker")
     }
 
     /// A broker that cannot be reached is reported by the thread that listens to it.
@@ -170,7 +170,7 @@ impl Listener {
     }
 
     fn listen(&mut self, mut reader: RootReader) -> Result<()> {
-        while let Some(batch) = reader.receive().to("hear from the broker")? {
+        while let Some(batch) = reader.receive().context("hear from the broker")? {
             let (mut events, mut signals, mut stopped) = (Vec::new(), Vec::new(), false);
             for message in batch {
                 match message {
@@ -191,7 +191,7 @@ impl Listener {
             }
             if let count @ 1.. = events.len() {
                 self.journal.recorder().append_all(events)?;
-                self.writer.send(&ToBroker::Recorded(count)).to("reach the broker")?;
+                self.writer.send(&ToBroker::Recorded(count)).context("reach the broker")?;
             }
             signals.into_iter().for_each(|signal| drop(self.signals.send(signal)));
             if stopped {

@@ -13,9 +13,9 @@ use super::Attempt;
 use super::agent::Workspace;
 use super::link::{Broker, Link};
 use super::plan::Plan;
-use super::sentry::Shutdown;
-use crate::cell::Cell;
+use super::watchdog::Shutdown;
 use crate::error::{Context, Error, Result, failed};
+use crate::resources::Resources;
 use crate::services::Services;
 use crate::tail::Tail;
 
@@ -49,7 +49,7 @@ pub(super) enum Stop {
 pub(super) struct Live<'a> {
     pub(super) attempt: &'a Attempt<'a>,
     pub(super) plan: &'a Plan,
-    pub(super) cell: &'a Cell,
+    pub(super) resources: &'a Resources,
     pub(super) link: Link,
     pub(super) services: Services,
     signals: Receiver<Signal>,
@@ -62,7 +62,7 @@ impl<'a> Live<'a> {
     pub(super) fn new(
         attempt: &'a Attempt<'a>,
         plan: &'a Plan,
-        cell: &'a Cell,
+        resources: &'a Resources,
         broker: Broker,
         mut services: Services,
     ) -> Result<Self> {
@@ -72,11 +72,11 @@ impl<'a> Live<'a> {
         control.cancel.wake_with(move || drop(waker.send(Signal::Cancel)));
         let link = broker.configure(attempt, plan, sender.clone())?;
         for name in &job.request.start_services {
-            services.start(name, runner, &cell.network, journal, control)?;
+            services.start(name, runner, &resources.network, journal, control)?;
         }
         let deadline =
             Instant::now() + job.request.timeout.unwrap_or(runner.config().limits.timeout);
-        Ok(Self { attempt, plan, cell, link, services, signals, sender, deadline, cap: None })
+        Ok(Self { attempt, plan, resources, link, services, signals, sender, deadline, cap: None })
     }
 
     /// Runs a command, and returns when it has ended and every process of the sandbox is dead.
@@ -89,11 +89,11 @@ impl<'a> Live<'a> {
         tail: &mut Tail,
     ) -> Result<Stop> {
         let (attempt, sender) = (self.attempt, self.sender.clone());
-        let (disk, deadline) = (&self.cell.disk, self.deadline);
+        let (disk, deadline) = (&self.resources.disk, self.deadline);
         attempt.control.cancel.check()?;
         attempt.control.report("");
         let phase = workspace.map_or(Phase::Setup, |_| Phase::Agent);
-        let (over, end) = std::io::pipe().to("make a pipe")?;
+        let (over, end) = std::io::pipe().context("make a pipe")?;
         let (_, output) = sandbox.run(command)?;
         let shutdown = Shutdown::new(sandbox, attempt.runner.config().limits.grace);
         let stop = std::thread::scope(|scope| {

@@ -8,17 +8,17 @@ use git::{FileRead, MEMORY_PATH, Planted};
 use store::Memory;
 
 use super::Attempt;
-use super::agent::Left;
+use super::agent::AgentResult;
 use super::plan::Plan;
-use crate::cell::Cell;
 use crate::error::{Result, failed, invalid};
+use crate::resources::Resources;
 
 impl Attempt<'_> {
     /// Puts the memory into the agent's empty upper directory, if the policy allows it.
     pub(super) fn restore_memory(
         &self,
         plan: &Plan,
-        cell: &Cell,
+        resources: &Resources,
         upper: &File,
     ) -> Result<Option<Memory>> {
         if !plan.pinned.policy.memory() {
@@ -30,7 +30,7 @@ impl Attempt<'_> {
             })?;
         let why = match plan.checkout.plant_memory(
             upper.as_fd(),
-            cell.ids.base(),
+            resources.ids.base(),
             memory.to_json().as_bytes(),
         )? {
             Planted::Yes if memory.entries().is_empty() => return Ok(Some(memory)),
@@ -46,11 +46,11 @@ impl Attempt<'_> {
     }
 
     /// Whatever is wrong with the agent's version, the stored one stays and the attempt goes on.
-    pub(super) fn store_memory(&self, plan: &Plan, left: &Left) -> Result<()> {
-        let Some(given) = &left.memory else { return Ok(()) };
+    pub(super) fn store_memory(&self, plan: &Plan, result: &AgentResult) -> Result<()> {
+        let Some(given) = &result.memory else { return Ok(()) };
         let store = || -> Result<bool> {
             let limit = Memory::MAX_BYTES as u64;
-            let bytes = match git::read_file(left.workspace.merged.as_fd(), MEMORY_PATH, limit)? {
+            let bytes = match git::read_file(result.workspace.merged.as_fd(), MEMORY_PATH, limit)? {
                 FileRead::Bytes(bytes) => bytes,
                 FileRead::Absent => return Err(invalid("the file was deleted")),
                 FileRead::NotRegular => {

@@ -10,10 +10,10 @@ mod memory;
 mod not_started;
 mod pin;
 mod plan;
-mod sentry;
 mod setup;
 mod tools;
 mod variables;
+mod watchdog;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -23,10 +23,10 @@ use git::Origin;
 
 use self::link::Broker;
 use self::live::Live;
-use crate::cell::Cell;
 use crate::error::{Error, Result, failed};
 use crate::journal::Journal;
-use crate::threads::side_by_side;
+use crate::resources::Resources;
+use crate::threads::in_parallel;
 use crate::{Control, Job, Runner};
 
 struct Attempt<'a> {
@@ -43,24 +43,24 @@ impl Attempt<'_> {
         self.control.cancel.check()?;
         self.job.request.check()?;
         self.runner.cgroups()?;
-        let (lent, plan) = side_by_side(
+        let (allocated, plan) = in_parallel(
             || {
-                Cell::new(self.runner, |within, network| {
+                Resources::new(self.runner, |within, network| {
                     Broker::start(self.runner, within, network)
                 })
             },
             || self.plan(self.pin(&origin?)?),
         );
         let (plan, services) = plan?;
-        let (broker, cell) = lent?;
+        let (broker, resources) = allocated?;
 
-        let mut live = Live::new(self, &plan, &cell, broker, services)?;
+        let mut live = Live::new(self, &plan, &resources, broker, services)?;
         let layers = live.set_up()?;
-        let left = live.run_agent(layers)?;
-        let (stopped, judgement) = side_by_side(|| live.stop(), || self.judge(&plan, &left));
+        let result = live.run_agent(layers)?;
+        let (stopped, judgement) = in_parallel(|| live.stop(), || self.judge(&plan, &result));
 
-        let ending = self.record_ending(&left, stopped, &cell);
-        self.keep_what_the_agent_left(&plan, &left)?;
+        let ending = self.record_ending(&result, stopped, &resources);
+        self.keep_agent_results(&plan, &result)?;
         let verified = judgement.and_then(|judgement| self.record_verdict(judgement));
         ending?;
         match verified? {

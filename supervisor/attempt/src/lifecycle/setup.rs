@@ -11,8 +11,8 @@ use sandbox::{Command, Exit, Layer, Mount, Overlay};
 
 use super::live::{Live, Stop};
 use super::variables::{Variables, exported};
-use crate::cell::Folder;
 use crate::error::{Context, Error, Result, failed};
+use crate::resources::Folder;
 use crate::rootfs::HOME;
 use crate::tail::{Tail, last_lines};
 
@@ -36,15 +36,15 @@ impl Live<'_> {
     /// Makes the folder that takes a phase's writes to the repository.
     pub(super) fn repo_folder(&self, name: &str) -> Result<PathBuf> {
         match self.plan.pinned.environment.lock {
-            Lock::Files => self.cell.folder(name, Folder::Locked),
-            Lock::None => self.cell.folder(name, Folder::Agent),
+            Lock::Files => self.resources.folder(name, Folder::Locked),
+            Lock::None => self.resources.folder(name, Folder::Agent),
         }
     }
 
     /// Makes the folder that takes a phase's writes to a stored image. The host's files take none.
     pub(super) fn image_folder(&self, name: &str) -> Result<Option<PathBuf>> {
         let is_stored = self.plan.image.digest.is_some();
-        is_stored.then(|| self.cell.folder(name, Folder::Locked)).transpose()
+        is_stored.then(|| self.resources.folder(name, Folder::Locked)).transpose()
     }
 
     pub(super) fn set_up(&mut self) -> Result<Layers> {
@@ -75,10 +75,10 @@ impl Live<'_> {
         begun?;
 
         if first.is_some() {
-            let (newer, base) = (PathBuf::from("newer"), self.cell.ids.base());
+            let (newer, base) = (PathBuf::from("newer"), self.resources.ids.base());
             plan.checkout.write_changes_since(
                 &pinned.first,
-                &self.cell.disk.path(&newer),
+                &self.resources.disk.path(&newer),
                 base,
                 &watch,
             )?;
@@ -114,9 +114,9 @@ impl Live<'_> {
         key: Option<&SnapshotKey>,
         event: &mut Setup,
     ) -> Result<Layers> {
-        let (attempt, plan, cell) = (self.attempt, self.plan, self.cell);
+        let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
         let (upper, home) =
-            (self.repo_folder("setup-repo")?, cell.folder("setup-home", Folder::Agent)?);
+            (self.repo_folder("setup-repo")?, resources.folder("setup-home", Folder::Agent)?);
         let (image, workdir) =
             (self.image_folder("setup-image")?, plan.pinned.environment.workdir.as_str());
         let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.clone()) };
@@ -124,10 +124,12 @@ impl Live<'_> {
             Mount::Overlay { overlay, at: Some(workdir.into()) },
             Mount::Scratch { folder: home.clone(), at: HOME.into() },
         ];
-        let own =
-            own.into_iter().chain(cell.temporary_folders("setup")?).chain(plan.fixtures.clone());
+        let own = own
+            .into_iter()
+            .chain(resources.temporary_folders("setup")?)
+            .chain(plan.fixtures.clone());
         let image_writes = image.clone().map(|upper| Overlay { lower: vec![], upper: Some(upper) });
-        let (sandbox, overlays) = cell.start(plan.root.with(image_writes, own))?;
+        let (sandbox, overlays) = resources.start(plan.root.with(image_writes, own))?;
         drop(overlays);
         let command = Command {
             argv: ["/bin/sh", "-c", "--", &event.command].map(Into::into).into(),
@@ -142,12 +144,12 @@ impl Live<'_> {
         }
         if let Some(error) = self.setup_error(stop) {
             event.output_tail = Some(last_lines(&tail.into_text(), 20));
-            attempt.note_limits(cell)?;
+            attempt.note_limits(resources)?;
             return Err(error);
         }
 
-        let exported = exported(cell.open(&home)?.as_fd())?;
-        checkout.relock(cell.open(&upper)?.as_fd(), cell.ids.base())?;
+        let exported = exported(resources.open(&home)?.as_fd())?;
+        checkout.relock(resources.open(&upper)?.as_fd(), resources.ids.base())?;
         match key.map(|key| self.save(checkout, key, [&upper, &home], image.as_deref())) {
             None => {}
             Some(Ok(Saved::Kept)) => event.snapshot_kept = true,
@@ -167,7 +169,7 @@ impl Live<'_> {
         Some(match stop {
             Stop::Exited(Exit::Status(0)) => return None,
             Stop::Cancelled => Error::Cancelled,
-            _ if self.cell.cgroup.memory_kills() > 0 => {
+            _ if self.resources.cgroup.memory_kills() > 0 => {
                 failed("setup ran out of memory; see limits.memory")
             }
             Stop::Exited(Exit::Status(status)) => {
@@ -188,13 +190,13 @@ impl Live<'_> {
     ) -> Result<Saved> {
         let (attempt, source) = (self.attempt, &self.plan.pinned.source);
         let watch = attempt.control.watch();
-        let (upper, home) = (self.cell.open(upper)?, self.cell.open(home)?);
-        let image = image.map(|image| self.cell.open(image)).transpose()?;
+        let (upper, home) = (self.resources.open(upper)?, self.resources.open(home)?);
+        let image = image.map(|image| self.resources.open(image)).transpose()?;
         let result = SetupResult {
             upper: upper.as_fd(),
             home: home.as_fd(),
             image: image.as_ref().map(AsFd::as_fd),
-            first_id: self.cell.ids.base(),
+            first_id: self.resources.ids.base(),
             credentials: &attempt.journal.patterns(),
             on_default_branch: source.mirror.is_on_default_branch(
                 checkout.commit(),
@@ -208,7 +210,7 @@ impl Live<'_> {
 }
 
 fn restore(snapshot: Snapshot) -> Result<Layers> {
-    let home = File::open(snapshot.home()).to("open the snapshot")?;
+    let home = File::open(snapshot.home()).context("open the snapshot")?;
     Ok(Layers {
         repo: shared(snapshot.layers()),
         home: shared(vec![snapshot.home()]),

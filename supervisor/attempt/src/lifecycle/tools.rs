@@ -73,7 +73,7 @@ impl Live<'_> {
             (Tool::StartService { service }, _) => self.services.start(
                 service,
                 attempt.runner,
-                &self.cell.network,
+                &self.resources.network,
                 &attempt.journal,
                 attempt.control,
             )?,
@@ -81,7 +81,7 @@ impl Live<'_> {
                 return Err(invalid(format!("{} is for the agent, not for setup", tool.name())));
             }
             (Tool::CheckChange {}, Some(workspace)) => {
-                let _frozen = self.cell.cgroup.freeze()?;
+                let _frozen = self.resources.cgroup.freeze()?;
                 return attempt.check(self.plan, workspace);
             }
             (Tool::AskHuman { question }, _) if question.trim().is_empty() => {

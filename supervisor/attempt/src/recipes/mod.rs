@@ -1,6 +1,6 @@
 //! Recipes: how to start each agent, as data. `docs/agents.md` describes the keys.
 
-mod leavings;
+mod final_message;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use policy::Policy;
 use serde::Deserialize;
 
-use self::leavings::FinalMessage;
+use self::final_message::FinalMessage;
 use crate::error::{Result, invalid};
 use crate::request::{check_variable, random_hex};
 

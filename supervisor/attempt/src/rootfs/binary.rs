@@ -19,7 +19,7 @@ pub(crate) struct Binary(PathBuf);
 impl Binary {
     /// Call it early: after an upgrade, the kernel no longer knows the path.
     pub(crate) fn find() -> Result<Self> {
-        std::env::current_exe().map(Self).to("find runnerd's own program")
+        std::env::current_exe().map(Self).context("find runnerd's own program")
     }
 
     pub(crate) fn mounts(&self, image: &Image) -> Result<Vec<Mount>> {
@@ -49,7 +49,7 @@ impl Binary {
     fn libraries(&self) -> Result<Vec<PathBuf>> {
         let listing =
             Command::new(&self.0).env_clear().env("LD_TRACE_LOADED_OBJECTS", "1").output();
-        let listing = listing.to("list runnerd's libraries")?.stdout;
+        let listing = listing.context("list runnerd's libraries")?.stdout;
         let words = String::from_utf8_lossy(&listing);
         Ok(words.split_whitespace().filter(|word| word.starts_with('/')).map(Into::into).collect())
     }

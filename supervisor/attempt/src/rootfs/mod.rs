@@ -182,7 +182,7 @@ fn make_room(entries: &mut Vec<Entry>, path: &Path) -> Result<()> {
         };
         let children =
             host.read_dir().and_then(|all| all.map(child).collect::<Result<Vec<_>, _>>());
-        entries.extend(children.to(format_args!("list {} of the image", inside.display()))?);
+        entries.extend(children.context(format_args!("list {} of the image", inside.display()))?);
     }
     Ok(())
 }

@@ -12,8 +12,8 @@ use images::{Password, Service};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use sandbox::{Exit, Jail, Job, Layer, Mount, Network, Overlay, Sandbox};
 
-use crate::cell::{Cell, Folder};
 use crate::error::{Context, Result, failed};
+use crate::resources::{Folder, Resources};
 use crate::rootfs::RootFs;
 use crate::tail::{Tail, last_lines};
 use crate::{Control, Runner, roles};
@@ -24,9 +24,9 @@ const TICK: Duration = Duration::from_millis(50);
 pub(super) const DATA: &str = "data";
 
 /// A sandbox on a service's image, with `/data` and no way out.
-pub(super) struct Booth<'a> {
+pub(super) struct ServiceSandbox<'a> {
     sandbox: Sandbox,
-    pub(super) cell: Cell,
+    pub(super) resources: Resources,
     root: RootFs,
     deadline: Instant,
     control: &'a Control,
@@ -38,15 +38,15 @@ struct Running {
     output: JoinHandle<Tail>,
 }
 
-impl<'a> Booth<'a> {
+impl<'a> ServiceSandbox<'a> {
     pub(super) fn new(
         runner: &Runner,
         service: &Service,
         template: Option<&Path>,
         control: &'a Control,
     ) -> Result<Self> {
-        let ((), cell) = Cell::new(runner, |_, _| Ok(()))?;
-        let (folder, at) = (cell.folder(DATA, Folder::Agent)?, "/data".into());
+        let ((), resources) = Resources::new(runner, |_, _| Ok(()))?;
+        let (folder, at) = (resources.folder(DATA, Folder::Agent)?, "/data".into());
         let data = match template {
             None => Mount::Scratch { folder, at },
             Some(template) => {
@@ -55,9 +55,9 @@ impl<'a> Booth<'a> {
             }
         };
         let root = RootFs::new(runner, service.image(), service.bind().as_slice(), None)?;
-        let own = cell.temporary_folders("service")?.into_iter().chain([data]);
-        let (sandbox, _) = cell.start(root.with(None, own))?;
-        Ok(Self { sandbox, cell, root, deadline: Instant::now() + PATIENCE, control })
+        let own = resources.temporary_folders("service")?.into_iter().chain([data]);
+        let (sandbox, _) = resources.start(root.with(None, own))?;
+        Ok(Self { sandbox, resources, root, deadline: Instant::now() + PATIENCE, control })
     }
 
     fn spawn(&self, command: images::Command, secrets: Credentials) -> Result<Running> {
@@ -72,7 +72,10 @@ impl<'a> Booth<'a> {
             let _ = io::copy(&mut pipe, &mut tail);
             tail
         };
-        Ok(Running { job, output: std::thread::Builder::new().spawn(drain).to("start a thread")? })
+        Ok(Running {
+            job,
+            output: std::thread::Builder::new().spawn(drain).context("start a thread")?,
+        })
     }
 
     /// The next command to end within `patience`.
@@ -119,7 +122,7 @@ impl<'a> Booth<'a> {
             if let Some((_, exit)) = self.wait(Duration::from_millis(2))? {
                 break exit;
             }
-            if self.cell.network.bind(|| TcpStream::connect(address)).is_err() {
+            if self.resources.network.bind(|| TcpStream::connect(address)).is_err() {
                 continue;
             }
             self.spawn(service.ready(password), Credentials::default())?;
@@ -144,11 +147,11 @@ fn describe(exit: &Exit) -> String {
     }
 }
 
-/// The fields are dropped in order: the processes die before their cell goes.
+/// The fields are dropped in order: the processes die before their resources go.
 pub(super) struct Instance {
     relay: Jail,
     sandbox: Sandbox,
-    _cell: Cell,
+    _resources: Resources,
     _root: RootFs,
 }
 
@@ -163,13 +166,19 @@ impl Instance {
         control: &Control,
     ) -> Result<Self> {
         let start = || -> Result<Self> {
-            let booth = Booth::new(runner, service, Some(template), control)?;
-            booth.serve(service, password)?;
+            let service_sandbox = ServiceSandbox::new(runner, service, Some(template), control)?;
+            service_sandbox.serve(service, password)?;
             let listeners = network.bind(|| listen(service.port()))?;
             let listeners: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
-            let (within, inside) = (booth.cell.confinement(), Some(&booth.cell.network));
+            let (within, inside) =
+                (service_sandbox.resources.confinement(), Some(&service_sandbox.resources.network));
             let relay = Jail::start(roles::RELAY, within, inside, Vec::new(), &listeners)?;
-            Ok(Self { relay, sandbox: booth.sandbox, _cell: booth.cell, _root: booth.root })
+            Ok(Self {
+                relay,
+                sandbox: service_sandbox.sandbox,
+                _resources: service_sandbox.resources,
+                _root: service_sandbox.root,
+            })
         };
         start().map_err(|cause| failed(format!("cannot start {}: {cause}", service.name())))
     }

@@ -8,20 +8,20 @@ use std::path::{Path, PathBuf};
 use images::Service;
 use sandbox::AGENT_ID;
 
-use super::instance::{Booth, DATA};
+use super::instance::{DATA, ServiceSandbox};
 use crate::error::{Context, Result, invalid};
 use crate::{Control, Error, Runner};
 
 /// The folder that `/data` starts as. That it exists says that the version was right.
 pub(super) fn provide(runner: &Runner, service: &Service, control: &Control) -> Result<PathBuf> {
-    let shelf = runner.state().path().join("services");
-    let template = shelf.join(format!("v1-{}", service.fingerprint()));
+    let templates = runner.state().path().join("services");
+    let template = templates.join(format!("v1-{}", service.fingerprint()));
     if template.exists() {
         return Ok(template);
     }
     control.report(&format!("Preparing {} for its first use", service.name()));
-    let lock = File::open(&shelf).and_then(|lock| lock.lock().map(|()| lock));
-    let lock = lock.to("lock the services' folder")?;
+    let lock = File::open(&templates).and_then(|lock| lock.lock().map(|()| lock));
+    let lock = lock.context("lock the services' folder")?;
     if template.exists() {
         return Ok(template);
     }
@@ -29,19 +29,19 @@ pub(super) fn provide(runner: &Runner, service: &Service, control: &Control) -> 
         Error::Cancelled => cause,
         _ => invalid(format!("service {:?} is not available: {cause}", service.name())),
     };
-    let version = Booth::new(runner, service, None, control)?.run_once(service.version());
+    let version = ServiceSandbox::new(runner, service, None, control)?.run_once(service.version());
     service.check_version(&version.map_err(unavailable)?)?;
-    let booth = Booth::new(runner, service, None, control)?;
+    let service_sandbox = ServiceSandbox::new(runner, service, None, control)?;
     if let Some(init) = service.init() {
-        booth.run_once(init).map_err(unavailable)?;
+        service_sandbox.run_once(init).map_err(unavailable)?;
     }
     // Whoever holds the lock owns this name, and clears what a crash left under it.
-    let draft = shelf.join("draft");
+    let draft = templates.join("draft");
     let _ = fs::remove_dir_all(&draft);
-    copy(&booth.cell.disk.path(DATA), &draft)
+    copy(&service_sandbox.resources.disk.path(DATA), &draft)
         .and_then(|()| Ok(rustix::fs::syncfs(&lock)?))
         .and_then(|()| fs::rename(&draft, &template))
-        .to(format_args!("keep the template of {}", service.name()))?;
+        .context(format_args!("keep the template of {}", service.name()))?;
     Ok(template)
 }
 

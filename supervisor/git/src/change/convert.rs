@@ -34,7 +34,7 @@ impl<'a> Stage<'a> {
         let repo =
             checkout.mirror.repo.borrower(&scratch.path().join("git"), commit.is_sha256())?;
         let stage = Self { tree: scratch.path().join("tree"), repo, scratch, watch };
-        fs::create_dir(&stage.tree).to("make a work tree")?;
+        fs::create_dir(&stage.tree).context("make a work tree")?;
         let pinned = stage.repo.files_at(commit, paths, watch)?;
         let lines: Vec<_> = pinned.iter().flat_map(TreeEntry::index_line).collect();
         stage.git().args(["update-index", "-z", "--index-info"]).run_with(&lines)?;
@@ -66,7 +66,7 @@ pub(super) fn convert(
     consulted.extend(paths.iter().map(|path| path.to_vec()));
     let stage = Stage::new(checkout, &consulted, watch)?;
     let git = || stage.git();
-    write_copies(&stage.tree, &affected).to("copy the changed files")?;
+    write_copies(&stage.tree, &affected).context("copy the changed files")?;
 
     let mut violations = filtered(git(), &paths)?;
     let add = git().args(["update-index", "--add", "--replace", "-z", "--stdin"]);

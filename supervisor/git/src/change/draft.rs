@@ -49,7 +49,7 @@ impl Draft {
         let mut stream = mirror.cache.scratch_file()?;
         write_stream(BufWriter::new(&stream), base, puts, text)
             .and_then(|()| stream.rewind())
-            .to("write the commit")?;
+            .context("write the commit")?;
         let git = repo
             .git("write the commit", watch)
             .config("fastimport.unpackLimit", "0")

@@ -61,11 +61,11 @@ impl Gate<'_> {
     }
 
     fn examine(&self, tree: &Tree, text: Option<&CommitText>) -> Result<Judgement> {
-        let root = Folder::root(tree, self.checkout.view()?).to("open the workspace")?;
+        let root = Folder::root(tree, self.checkout.view()?).context("open the workspace")?;
         let (mut edits, mut verdict) = scan(&root, self.checkout, self.scratch_paths, self.watch)?;
         if self.checkout.lock == Lock::Files {
             let tampering = git_dir::tampering(&root.now, root.before());
-            verdict.violations.extend(tampering.to("read the workspace's .git")?);
+            verdict.violations.extend(tampering.context("read the workspace's .git")?);
         }
         verdict.warning = head::warning(&root.now, self.checkout, self.watch)?;
         if edits.is_empty() {
@@ -81,7 +81,7 @@ impl Gate<'_> {
         verdict.violations.extend(take_too_long(&mut edits));
 
         let (mut draft, mut diff) = self.draft(edits.iter(), text)?;
-        reconcile(&mut edits, &diff, &root.base).to("read the checkout")?;
+        reconcile(&mut edits, &diff, &root.base).context("read the checkout")?;
         verdict.files = edits.iter().map(|edit| count(edit, &diff)).collect();
         for edit in &edits {
             verdict.violations.extend(self.check_edit(
@@ -156,7 +156,7 @@ impl Gate<'_> {
             ));
         }
         if edit.new.as_ref().is_some_and(|blob| blob.kind == Kind::Link) {
-            let escape = links::escape(&edit.path, all, base).to("follow a new link")?;
+            let escape = links::escape(&edit.path, all, base).context("follow a new link")?;
             found.extend(
                 escape.map(|detail| violation(Rule::LinkEscapes, Some(&edit.path), detail)),
             );

@@ -51,7 +51,7 @@ pub(super) fn clean(edits: &mut [Edit], checkout: &Checkout, watch: &Watch) -> R
         let rules = edit.new.as_ref().filter(|blob| blob.kind.is_regular());
         fs::create_dir_all(path.parent().unwrap_or(&stage.tree))
             .and_then(|()| fs::write(path, rules.map_or(&[][..], |blob| &blob.bytes)))
-            .to("copy the changed attributes")?;
+            .context("copy the changed attributes")?;
     }
     let filters = stage.git().filters(&[], &paths)?;
     for (edit, _) in files.into_iter().zip(filters).filter(|(_, filter)| filter == lfs::FILTER) {

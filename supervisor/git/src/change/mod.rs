@@ -77,7 +77,7 @@ impl Verdict {
 pub fn read_file(merged: BorrowedFd, path: &str, max_bytes: u64) -> Result<FileRead> {
     View::of(merged)
         .and_then(|tree| tree.read_file(path.as_bytes(), max_bytes))
-        .to(format_args!("read {path:?}"))
+        .context(format_args!("read {path:?}"))
 }
 
 /// A file's content, or a link's target.

@@ -49,7 +49,7 @@ impl<'a> Builder<'a> {
         check_shape(self.commit, &entries)?;
         self.git().args(["read-tree", self.commit.as_str()]).run()?;
         self.git().args(["checkout-index", "--all"]).run()?;
-        let mut facts = self.facts(&entries).to("read the checkout's attributes")?;
+        let mut facts = self.facts(&entries).context("read the checkout's attributes")?;
         let paths: Vec<_> = entries.iter().map(|entry| &entry.path[..]).collect();
         let filled = self.fill_lfs_files(&paths, &mut facts)?;
         let bytes = self.finish(&Lock::new(self.policy, self.root, &entries), None, &filled)?;
@@ -64,8 +64,8 @@ impl<'a> Builder<'a> {
         filled: &[LargeFile],
     ) -> Result<u64> {
         let action = format!("check out commit {}", self.commit);
-        let top = File::open(&self.tree).to(&action)?;
-        let bytes = lock.apply(top.as_fd(), b".", self.root).to(&action)?;
+        let top = File::open(&self.tree).context(&action)?;
+        let bytes = lock.apply(top.as_fd(), b".", self.root).context(&action)?;
         // Only now are the times final, so only now can the index record them.
         let mut git = self.git().config("core.preloadIndex", "false");
         if !filled.is_empty() {
@@ -79,9 +79,10 @@ impl<'a> Builder<'a> {
                 .run_with(&paths.join(&0))?,
             _ => git.args(["update-index", "-q", "--ignore-missing", "--refresh"]).run()?,
         };
-        self.write_git_dir(filled).to(&action)?;
-        let git_bytes = lock.apply(top.as_fd(), b".git", &join(self.root, b".git")).to(&action)?;
-        self.link_lfs_objects(filled).to(action)?;
+        self.write_git_dir(filled).context(&action)?;
+        let git_bytes =
+            lock.apply(top.as_fd(), b".git", &join(self.root, b".git")).context(&action)?;
+        self.link_lfs_objects(filled).context(action)?;
         Ok(bytes + git_bytes)
     }
 

@@ -48,10 +48,10 @@ impl Builder<'_> {
         let paths: Vec<_> = paths.into_iter().collect();
 
         let action = format!("check out commit {}", self.commit);
-        let lock = self.lock_over(base, &near, &folders).to(&action)?;
+        let lock = self.lock_over(base, &near, &folders).context(&action)?;
         // While the layer is empty, no link can lead a write out of it.
-        self.hide(&deleted, &near).to(&action)?;
-        fs::copy(base.join(".git/index"), &self.index).to("copy the index")?;
+        self.hide(&deleted, &near).context(&action)?;
+        fs::copy(base.join(".git/index"), &self.index).context("copy the index")?;
         let no_object = "0".repeat(self.commit.as_str().len());
         let removals =
             deleted.iter().map(|path| [b"0 ", no_object.as_bytes(), b"\t", path, b"\0"].concat());

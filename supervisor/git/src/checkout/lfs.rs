@@ -32,12 +32,12 @@ impl Builder<'_> {
             return Ok(Vec::new());
         }
         let action = "fill the LFS files";
-        let top = File::open(&self.tree).to(action)?;
-        let (view, mut all) = (View::of(&top).to(action)?, Vec::new());
+        let top = File::open(&self.tree).context(action)?;
+        let (view, mut all) = (View::of(&top).context(action)?, Vec::new());
         for (path, filter) in paths.iter().zip(self.git().filters(&["--cached"], paths)?) {
             if filter == lfs::FILTER
                 && let FileRead::Bytes(text) =
-                    view.read_file(path, Pointer::MAX_BYTES).to(action)?
+                    view.read_file(path, Pointer::MAX_BYTES).context(action)?
             {
                 all.extend(
                     Pointer::parse(&text).map(|pointer| LargeFile { path: path.to_vec(), pointer }),
@@ -50,10 +50,10 @@ impl Builder<'_> {
         for LargeFile { path, pointer } in &filled {
             self.watch.check()?;
             let target =
-                files::open_beneath(&top, path, OFlags::WRONLY | OFlags::TRUNC).to(action)?;
+                files::open_beneath(&top, path, OFlags::WRONLY | OFlags::TRUNC).context(action)?;
             File::open(self.lfs.store.path(pointer))
                 .and_then(|mut object| io::copy(&mut object, &mut File::from(target)))
-                .to(action)?;
+                .context(action)?;
         }
         facts.lfs_missing.extend(missing);
         Ok(filled)

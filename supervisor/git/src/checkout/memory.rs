@@ -58,6 +58,6 @@ impl Checkout {
             folder.apply(upper, FOLDER, first_id)?;
             Ok(Planted::Yes)
         };
-        plant().to(format_args!("write {MEMORY_PATH}"))
+        plant().context(format_args!("write {MEMORY_PATH}"))
     }
 }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use self::git_files::GitFiles;
 use self::lfs::LargeFile;
-use crate::cache::{Lease, Shelf};
+use crate::cache::{Lease, RepoEntries};
 use crate::error::Context;
 use crate::files::digest;
 use crate::lfs::Downloader;
@@ -95,7 +95,7 @@ struct Opening<'a> {
     /// Without one, nothing is locked.
     policy: Option<&'a Policy>,
     links: Links<'a>,
-    shelf: Shelf<'a>,
+    entries: RepoEntries<'a>,
     /// Layers with one family can lie on one another.
     family: String,
     watch: &'a Watch,
@@ -106,14 +106,14 @@ impl Checkout {
     pub fn open(request: CheckoutRequest<'_>, watch: &Watch) -> Result<Self> {
         let CheckoutRequest { mirror, commit, urls_from, lock, fetch_allow, fetcher, .. } = request;
         // Layers are never flushed, so after a power cut they cannot be trusted.
-        let boot =
-            std::fs::read_to_string("/proc/sys/kernel/random/boot_id").to("read the boot id")?;
+        let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+            .context("read the boot id")?;
         let policy = Some(request.policy).filter(|_| lock == Lock::Files);
         let lock_key = policy.map_or(lock.to_string(), Policy::lock_key);
-        let shelf = Shelf { mirror, kind: EntryKind::Checkout };
-        let family = shelf.name(&[LAYOUT, &boot, &lock_key, &digest(fetch_allow)]);
+        let entries = RepoEntries { mirror, kind: EntryKind::Checkout };
+        let family = entries.name(&[LAYOUT, &boot, &lock_key, &digest(fetch_allow)]);
         let links = Links { allowed: fetch_allow, fetcher };
-        let opening = Opening { request, policy, links, shelf, family, watch };
+        let opening = Opening { request, policy, links, entries, family, watch };
 
         let own =
             Linked { origin: mirror.origin().clone(), route: Route::Named(request.access.clone()) };
@@ -175,35 +175,35 @@ impl Checkout {
     }
 
     pub(crate) fn view(&self) -> Result<View> {
-        View::of_layers(&self.layers()).to("open the checkout")
+        View::of_layers(&self.layers()).context("open the checkout")
     }
 }
 
 impl Opening<'_> {
     /// The layer of the whole commit, or one of its difference above another commit's.
     fn commit_layers(&self, lfs: &Downloader) -> Result<(Facts, Vec<Lease>)> {
-        let (CheckoutRequest { mirror, commit, .. }, shelf, watch) =
-            (self.request, &self.shelf, self.watch);
-        let family = shelf.name(&[&self.family, &lfs.store.revision()]);
+        let (CheckoutRequest { mirror, commit, .. }, entries, watch) =
+            (self.request, &self.entries, self.watch);
+        let family = entries.name(&[&self.family, &lfs.store.revision()]);
         let name_over = |base: Option<&Lease>| {
-            shelf.name(&[&family, commit.as_str(), base.map_or("", |base| &base.name)])
+            entries.name(&[&family, commit.as_str(), base.map_or("", |base| &base.name)])
         };
         let mut building = None;
         let base = loop {
-            if let Some((full, facts)) = shelf.lease(&name_over(None))? {
+            if let Some((full, facts)) = entries.lease(&name_over(None))? {
                 return Ok((facts, vec![full]));
             }
-            let base = shelf.lease_marked::<Facts>(&family)?;
+            let base = entries.lease_marked::<Facts>(&family)?;
             let delta = base
                 .as_ref()
-                .map(|(base, _)| shelf.lease(&name_over(Some(base))))
+                .map(|(base, _)| entries.lease(&name_over(Some(base))))
                 .transpose()?
                 .flatten();
             match (delta, base) {
                 (Some((delta, facts)), Some((base, _))) => return Ok((facts, vec![delta, base])),
                 (_, base) if building.is_some() => break base,
                 // Whoever holds the lock may be building the same, so look again once it is ours.
-                _ => building = Some(shelf.lock(watch)?),
+                _ => building = Some(entries.lock(watch)?),
             }
         };
 
@@ -211,7 +211,7 @@ impl Opening<'_> {
         let scratch = mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
         let (tree, index) = (entry.join(TREE), scratch.path().join("index"));
-        std::fs::create_dir_all(&tree).to("make a folder for the checkout")?;
+        std::fs::create_dir_all(&tree).context("make a folder for the checkout")?;
         let (policy, git_files) = (self.policy, GitFiles::on_branch(commit));
         let builder = build::Builder {
             mirror,
@@ -227,12 +227,12 @@ impl Opening<'_> {
         if let Some((base, base_facts)) = base
             && let Some((facts, bytes)) = builder.delta(&base.path.join(TREE), &base_facts)?
         {
-            let delta = shelf.insert(&name_over(Some(&base)), &entry, bytes, &facts)?;
+            let delta = entries.insert(&name_over(Some(&base)), &entry, bytes, &facts)?;
             return Ok((facts, vec![delta, base]));
         }
         let (facts, bytes) = builder.full()?;
-        let full = shelf.insert(&name_over(None), &entry, bytes, &facts)?;
-        shelf.mark(&family, &full)?;
+        let full = entries.insert(&name_over(None), &entry, bytes, &facts)?;
+        entries.mark(&family, &full)?;
         Ok((facts, vec![full]))
     }
 }

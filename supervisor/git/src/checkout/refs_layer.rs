@@ -28,14 +28,14 @@ impl Opening<'_> {
             submodules.found.iter().filter(|one| one.parent.is_empty()).collect();
         let listed = digest(submodules.iter().flat_map(|one| [&one.name, &one.url]));
         let name = |state: &str, shallow: &[u8]| {
-            self.shelf.name(&[&below.name, &url, &listed, state, &digest([shallow])])
+            self.entries.name(&[&below.name, &url, &listed, state, &digest([shallow])])
         };
         let mut refs = CloneRefs::default();
         let mut faults = Vec::new();
         let mut state = match mirror.refs_fingerprint(access, watch) {
             Ok((state, listing)) => {
                 if let Some((lease, ())) =
-                    self.shelf.lease(&name(&state, &mirror.repo.shallow()?))?
+                    self.entries.lease(&name(&state, &mirror.repo.shallow()?))?
                 {
                     return Ok(lease);
                 }
@@ -78,8 +78,8 @@ impl Opening<'_> {
             let written = GitFiles::of_clone(&clone).write(&tree.join(".git")).and_then(|()| {
                 Lock::new(self.policy, b"", &[]).apply(File::open(&tree)?.as_fd(), b".", b"")
             });
-            Ok((written.to("write the repository's refs")?, ()))
+            Ok((written.context("write the repository's refs")?, ()))
         };
-        self.shelf.lease_or_build(&name(&state, shallow), watch, build).map(|(lease, ())| lease)
+        self.entries.lease_or_build(&name(&state, shallow), watch, build).map(|(lease, ())| lease)
     }
 }

@@ -50,9 +50,9 @@ impl Opening<'_> {
                 let (mirror, revision) = (one.mirror.repo.git_dir.display(), lfs.store.revision());
                 format!("{:?} {} {mirror} {} {revision}", one.path.as_bstr(), one.commit, one.url)
             }));
-            let name = self.shelf.name(&[&self.family, &content]);
+            let name = self.entries.name(&[&self.family, &content]);
             let build = |entry: &Path| self.build_submodules(all, &downloaders, entry, notices);
-            let (lease, missing) = self.shelf.lease_or_build(&name, self.watch, build)?;
+            let (lease, missing) = self.entries.lease_or_build(&name, self.watch, build)?;
             let mut arrived = false;
             for (lfs, missing) in downloaders.iter().zip(&missing) {
                 arrived |= lfs::has_arrived(lfs, missing, self.watch)?;
@@ -111,7 +111,7 @@ impl Opening<'_> {
         let clone =
             Clone { commit, url, refs, shallow: &mirror.repo.shallow()?, submodules, lfs: true };
         let tree = entry.join(TREE).join(as_path(path));
-        fs::create_dir_all(&tree).to("make a folder for a submodule")?;
+        fs::create_dir_all(&tree).context("make a folder for a submodule")?;
         let git_dir = Repo::at(&tree.join(".git"));
         let builder = Builder {
             mirror,

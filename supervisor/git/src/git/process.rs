@@ -113,7 +113,7 @@ impl<'a> Git<'a> {
     pub(crate) fn run(self) -> Result<Vec<u8>> {
         let action = self.action.clone();
         let mut bytes = Vec::new();
-        self.run_into(memory_file().to(&action)?)?.read_to_end(&mut bytes).to(action)?;
+        self.run_into(memory_file().context(&action)?)?.read_to_end(&mut bytes).context(action)?;
         Ok(bytes)
     }
 
@@ -122,8 +122,8 @@ impl<'a> Git<'a> {
     }
 
     pub(crate) fn input(self, input: &[u8]) -> Result<Self> {
-        let mut file = memory_file().to(&self.action)?;
-        file.write_all(input).and_then(|()| file.rewind()).to(&self.action)?;
+        let mut file = memory_file().context(&self.action)?;
+        file.write_all(input).and_then(|()| file.rewind()).context(&self.action)?;
         Ok(self.input_file(file))
     }
 
@@ -135,23 +135,24 @@ impl<'a> Git<'a> {
     /// Runs git and gives back `output`, rewound. With files in place of pipes, nothing can deadlock.
     pub(crate) fn run_into(mut self, mut output: File) -> Result<File> {
         self.watch.check()?;
-        let complaint = memory_file().to(&self.action)?;
-        let mut child =
-            self.spawn(&output, &complaint).to(format_args!("start git to {}", self.action))?;
+        let complaint = memory_file().context(&self.action)?;
+        let mut child = self
+            .spawn(&output, &complaint)
+            .context(format_args!("start git to {}", self.action))?;
         let waited = self.wait(&child);
         if waited.is_err() {
             // The leader is not reaped yet, so the group's id is still ours.
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
         }
-        let status = child.wait().to(&self.action)?;
+        let status = child.wait().context(&self.action)?;
         waited?;
         if !status.success() {
             let message = last_words(complaint)
-                .to(&self.action)?
+                .context(&self.action)?
                 .unwrap_or_else(|| format!("git ended with {status}"));
             return Err(Error::Git { action: self.action, message });
         }
-        output.rewind().to(&self.action)?;
+        output.rewind().context(&self.action)?;
         Ok(output)
     }
 
@@ -166,13 +167,13 @@ impl<'a> Git<'a> {
     }
 
     fn wait(&self, child: &Child) -> Result<()> {
-        let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).to(&self.action)?;
+        let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).context(&self.action)?;
         let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
         let started = Instant::now();
         while started.elapsed() < limits::GIT_TIME {
             match poll(&mut [PollFd::new(&exit, PollFlags::IN)], Some(&tick)) {
                 Ok(0) | Err(rustix::io::Errno::INTR) => self.watch.check()?,
-                ready => return ready.map(drop).to(&self.action),
+                ready => return ready.map(drop).context(&self.action),
             }
         }
         Err(Error::TimedOut { action: self.action.clone(), seconds: limits::GIT_TIME.as_secs() })

@@ -78,7 +78,7 @@ impl Repo {
             fs::write(dir.join("config"), Self::config(sha256, "bare = true"))?;
             fs::write(dir.join("HEAD"), "ref: refs/heads/unborn\n")
         };
-        write().to(format_args!("make a repository in {}", dir.display()))?;
+        write().context(format_args!("make a repository in {}", dir.display()))?;
         Ok(Self::at(dir))
     }
 
@@ -92,7 +92,7 @@ impl Repo {
     pub(crate) fn borrower(&self, dir: &Path, sha256: bool) -> Result<Self> {
         let repo = Self::create(dir, sha256)?;
         fs::write(dir.join("objects/info/alternates"), self.objects().as_os_str().as_bytes())
-            .to("borrow the mirror's objects")?;
+            .context("borrow the mirror's objects")?;
         Ok(repo)
     }
 
@@ -105,7 +105,7 @@ impl Repo {
         let read = File::open(&self.common_dir)
             .and_then(crate::view::View::of)
             .and_then(|dir| dir.read_file(b"shallow", 64 << 20));
-        match read.to(format_args!("read {}/shallow", self.common_dir.display()))? {
+        match read.context(format_args!("read {}/shallow", self.common_dir.display()))? {
             FileRead::Bytes(lines) => Ok(lines),
             _ => Ok(Vec::new()),
         }
@@ -114,7 +114,7 @@ impl Repo {
     /// Whether it was cloned with `--filter`, and so lacks objects of its history.
     pub(crate) fn is_partial(&self) -> Result<bool> {
         let packs = self.objects().join("pack");
-        let all = files::list(&packs).to(format_args!("list {}", packs.display()))?;
+        let all = files::list(&packs).context(format_args!("list {}", packs.display()))?;
         Ok(all.iter().any(|path| path.extension().is_some_and(|found| found == "promisor")))
     }
 

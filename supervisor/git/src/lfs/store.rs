@@ -73,6 +73,6 @@ impl Store {
             }
             Ok(())
         };
-        copy().to(format_args!("keep the LFS object {}", pointer.oid))
+        copy().context(format_args!("keep the LFS object {}", pointer.oid))
     }
 }

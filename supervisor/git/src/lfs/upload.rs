@@ -81,7 +81,7 @@ impl Mirror {
         above
             .into_iter()
             .try_for_each(|made| File::open(made)?.sync_all())
-            .to("keep the LFS objects")
+            .context("keep the LFS objects")
     }
 
     /// What must reach the origin before this stored commit.
@@ -91,13 +91,13 @@ impl Mirror {
         };
         let all = files::list(&self.uploads_dir(commit))
             .and_then(|paths| paths.into_iter().map(read).collect::<io::Result<_>>());
-        all.map(Uploads).to("read the stored LFS objects")
+        all.map(Uploads).context("read the stored LFS objects")
     }
 
     pub(crate) fn forget_uploads(&self, commit: &CommitId) -> Result<()> {
         let dir = self.uploads_dir(commit);
         if dir.exists() {
-            files::remove_tree(&dir).to("forget the stored LFS objects")
+            files::remove_tree(&dir).context("forget the stored LFS objects")
         } else {
             Ok(())
         }
@@ -117,13 +117,14 @@ impl Mirror {
             Place::Local(local) => {
                 let write = || uploads.write_into(&local.repo.common_dir);
                 return User::act(local.repo.user.as_ref(), write)
-                    .to(format_args!("write LFS objects in {server}"));
+                    .context(format_args!("write LFS objects in {server}"));
             }
         };
         watch.report(&format!("Sending LFS files to {server}"));
         let remote = Remote::new(address, access, watch)?;
-        let staging = remote
-            .stage(false, |repo| uploads.write_into(&repo.git_dir).to("copy the LFS objects"))?;
+        let staging = remote.stage(false, |repo| {
+            uploads.write_into(&repo.git_dir).context("copy the LFS objects")
+        })?;
         for some in oids.chunks(1000) {
             let mut git = remote.lfs(&staging, "send LFS files to");
             if let Some(url) = url.as_deref() {

@@ -26,7 +26,7 @@ impl Checkout {
             }
             Ownership::new(Kind::Dir, true).apply(upper, b".", first_id)
         };
-        relock().to("lock the workspace after setup")
+        relock().context("lock the workspace after setup")
     }
 }
 

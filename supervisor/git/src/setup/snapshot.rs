@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::CWD;
 
 use super::copy::{Copier, Stop};
-use crate::cache::{Lease, Shelf};
+use crate::cache::{Lease, RepoEntries};
 use crate::change::Credentials;
 use crate::checkout::{Ownership, TREE};
 use crate::error::Context;
@@ -104,13 +104,13 @@ pub struct Snapshot {
 impl Snapshot {
     /// Finds a snapshot that is right for this checkout. Without one, setup must run.
     pub fn restore(checkout: &Checkout, key: &SnapshotKey, watch: &Watch) -> Result<Option<Self>> {
-        let shelf = shelf(checkout);
+        let entries = entries(checkout);
         if let Some((saved, _)) =
-            shelf.lease::<CommitId>(&shelf.name(&[&key.0, checkout.commit().as_str()]))?
+            entries.lease::<CommitId>(&entries.name(&[&key.0, checkout.commit().as_str()]))?
         {
             return Ok(Some(Self { saved, update: None }));
         }
-        let Some((saved, made_on)) = shelf.lease_marked::<CommitId>(&key.0)? else {
+        let Some((saved, made_on)) = entries.lease_marked::<CommitId>(&key.0)? else {
             return Ok(None);
         };
         let update = update_layer(checkout, &saved, &made_on, watch)?;
@@ -127,7 +127,7 @@ impl Snapshot {
         watch.report("Saving the result of setup");
         let scratch = checkout.mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
-        fs::create_dir(&entry).to("make a folder for the snapshot")?;
+        fs::create_dir(&entry).context("make a folder for the snapshot")?;
         let (credentials, first_id, max_bytes) =
             (Credentials::new(result.credentials)?, result.first_id, result.max_bytes);
         let mut copier =
@@ -145,15 +145,15 @@ impl Snapshot {
             Err(Stop::Unfit(reason)) => return Ok(Saved::NotKept { reason }),
             Err(Stop::Failed(error)) => return Err(error),
         }
-        let shelf = shelf(checkout);
-        let name = shelf.name(&[&key.0, checkout.commit().as_str()]);
-        let _building = shelf.lock(watch)?;
-        let saved = match shelf.lease::<CommitId>(&name)? {
+        let entries = entries(checkout);
+        let name = entries.name(&[&key.0, checkout.commit().as_str()]);
+        let _building = entries.lock(watch)?;
+        let saved = match entries.lease::<CommitId>(&name)? {
             Some((earlier, _)) => earlier,
-            None => shelf.insert(&name, &entry, copier.bytes, checkout.commit())?,
+            None => entries.insert(&name, &entry, copier.bytes, checkout.commit())?,
         };
         if result.on_default_branch {
-            shelf.mark(&key.0, &saved)?;
+            entries.mark(&key.0, &saved)?;
         }
         Ok(Saved::Kept)
     }
@@ -185,12 +185,14 @@ impl Checkout {
         watch: &Watch,
     ) -> Result<()> {
         let changed = self.mirror.repo.changed_paths(since, self.commit(), watch)?;
-        copy_paths(&self.view()?, &changed, folder, first_id).map(drop).to("copy the newer files")
+        copy_paths(&self.view()?, &changed, folder, first_id)
+            .map(drop)
+            .context("copy the newer files")
     }
 }
 
-fn shelf(checkout: &Checkout) -> Shelf<'_> {
-    Shelf { mirror: &checkout.mirror, kind: EntryKind::Snapshot }
+fn entries(checkout: &Checkout) -> RepoEntries<'_> {
+    RepoEntries { mirror: &checkout.mirror, kind: EntryKind::Snapshot }
 }
 
 /// Whether a layer replaces or hides what is below it at `path`.
@@ -220,24 +222,24 @@ fn update_layer(
     made_on: &CommitId,
     watch: &Watch,
 ) -> Result<Option<Lease>> {
-    let shelf = Shelf { mirror: &checkout.mirror, kind: EntryKind::Checkout };
+    let entries = RepoEntries { mirror: &checkout.mirror, kind: EntryKind::Checkout };
     let saved_at = saved.made_at()?;
-    let name = shelf.name(&[&saved.name, &format!("{saved_at:?}"), &checkout.leases[0].name]);
+    let name = entries.name(&[&saved.name, &format!("{saved_at:?}"), &checkout.leases[0].name]);
     // An existing layer shows that the snapshot fits, so a repeat runs no git and waits for no builder.
-    if let Some((lease, ())) = shelf.lease(&name)? {
+    if let Some((lease, ())) = entries.lease(&name)? {
         return Ok(Some(lease));
     }
     let changed = checkout.mirror.repo.changed_paths(made_on, checkout.commit(), watch)?;
     for path in changed.iter().map(Vec::as_slice).chain([ALTERNATES]) {
-        if covers(&saved.path.join(TREE), path).to("read a snapshot")? {
+        if covers(&saved.path.join(TREE), path).context("read a snapshot")? {
             return Ok(None);
         }
     }
     let build = |entry: &Path| {
         let copied = copy_paths(&checkout.view()?, &changed, &entry.join(TREE), 0);
-        Ok((copied.to("bring a snapshot up to date")?, ()))
+        Ok((copied.context("bring a snapshot up to date")?, ()))
     };
-    shelf.lease_or_build(&name, watch, build).map(|(lease, ())| Some(lease))
+    entries.lease_or_build(&name, watch, build).map(|(lease, ())| Some(lease))
 }
 
 /// Copies the paths, and git's own record of the commit.

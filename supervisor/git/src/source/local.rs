@@ -40,19 +40,21 @@ impl Local {
     /// Finds the repository that holds `path`, without running git.
     pub(super) fn discover(path: &Path) -> Result<Self> {
         let action = format!("open the repository at {path:?}");
-        let start = optional(path.canonicalize()).to(&action)?;
+        let start = optional(path.canonicalize()).context(&action)?;
         let start = start.ok_or_else(|| {
             Error::Invalid(format!("there is no repository at {path:?}: no such folder"))
         })?;
         for dir in start.ancestors().filter(|dir| dir.is_dir()) {
-            if let Some(entry) = optional(fs::symlink_metadata(dir.join(".git"))).to(&action)? {
-                let git_dir = follow(dir, ".git", "gitdir: ").to(&action)?;
+            if let Some(entry) =
+                optional(fs::symlink_metadata(dir.join(".git"))).context(&action)?
+            {
+                let git_dir = follow(dir, ".git", "gitdir: ").context(&action)?;
                 let git_dir =
-                    git_dir.map_or_else(|| dir.join(".git").canonicalize(), Ok).to(&action)?;
+                    git_dir.map_or_else(|| dir.join(".git").canonicalize(), Ok).context(&action)?;
                 return Self::open(git_dir, Some(dir.into()), entry.uid());
             }
             if is_git_dir(dir) {
-                return Self::open(dir.into(), None, dir.metadata().to(&action)?.uid());
+                return Self::open(dir.into(), None, dir.metadata().context(&action)?.uid());
             }
         }
         Err(Error::Invalid(format!("{path:?} is not in a git repository: name one with --repo")))
@@ -64,10 +66,10 @@ impl Local {
         }
         let action = format!("open the repository at {git_dir:?}");
         let common_dir =
-            follow(&git_dir, "commondir", "").to(&action)?.unwrap_or_else(|| git_dir.clone());
-        let owner = common_dir.metadata().to(&action)?;
+            follow(&git_dir, "commondir", "").context(&action)?.unwrap_or_else(|| git_dir.clone());
+        let owner = common_dir.metadata().context(&action)?;
         // Otherwise a user could point at a repository that they cannot read, and have it read as its owner.
-        if [finder, git_dir.metadata().to(&action)?.uid()]
+        if [finder, git_dir.metadata().context(&action)?.uid()]
             .iter()
             .any(|&uid| uid != 0 && uid != owner.uid())
         {

@@ -121,7 +121,7 @@ impl Mirror {
             return Ok(answer);
         }
         let answer = find()?;
-        let json = serde_json::to_vec(&(question, &answer)).to("keep an answer")?;
+        let json = serde_json::to_vec(&(question, &answer)).context("keep an answer")?;
         if json.len() < 256 << 10 {
             files::replace(&slot, &json, Flush::Later)?;
         }
@@ -207,8 +207,8 @@ impl Mirror {
     }
 
     fn recent_pins(&self) -> Result<Vec<String>> {
-        let mut pins =
-            files::list(&self.repo.git_dir.join("refs/pins")).to("list the mirror's commits")?;
+        let mut pins = files::list(&self.repo.git_dir.join("refs/pins"))
+            .context("list the mirror's commits")?;
         pins.sort_by_cached_key(|path| {
             std::cmp::Reverse(path.metadata().and_then(|status| status.modified()).ok())
         });
@@ -242,7 +242,7 @@ impl Mirror {
             ["config", "HEAD", "objects", "refs", ".", ".."]
                 .into_iter()
                 .try_for_each(flush)
-                .to("make the mirror")?;
+                .context("make the mirror")?;
         }
         let shared =
             source.resolve_all(&pins.iter().map(String::as_str).collect::<Vec<_>>(), watch)?;
@@ -291,7 +291,7 @@ impl Mirror {
     /// Held while packs are added, merged or lent.
     pub(crate) fn lock(&self, watch: &Watch) -> Result<File> {
         fs::create_dir_all(&self.repo.git_dir)
-            .to(format_args!("make {}", self.repo.git_dir.display()))?;
+            .context(format_args!("make {}", self.repo.git_dir.display()))?;
         files::lock(&self.repo.git_dir, watch)
     }
 
@@ -311,7 +311,7 @@ impl Mirror {
             File::open(&packs)?.sync_all()?;
             Ok(pack_files(&self.repo, "idx")?.len())
         };
-        if move_in().to(format_args!("add objects to {}", packs.display()))? > MAX_PACKS {
+        if move_in().context(format_args!("add objects to {}", packs.display()))? > MAX_PACKS {
             let git = self
                 .repo
                 .git("merge the mirror's packs", watch)
@@ -332,7 +332,7 @@ impl Mirror {
                 files::link(&path, &to.objects().join("pack").join(name))
             })
         };
-        link().to(format_args!("share the mirror's objects with {}", to.git_dir.display()))
+        link().context(format_args!("share the mirror's objects with {}", to.git_dir.display()))
     }
 
     /// Gives a repository that cannot reach the mirror its objects and recent pins.
@@ -340,10 +340,10 @@ impl Mirror {
         let _lock = self.lock(watch)?;
         self.link_packs(to)?;
         files::optional(fs::copy(self.repo.git_dir.join("shallow"), to.git_dir.join("shallow")))
-            .to("share where the mirror's history ends")?;
+            .context("share where the mirror's history ends")?;
         let refs: String =
             self.recent_pins()?.iter().map(|id| format!("{id} refs/pins/{id}\n")).collect();
-        fs::write(to.git_dir.join("packed-refs"), refs).to("share the mirror's commits")
+        fs::write(to.git_dir.join("packed-refs"), refs).context("share the mirror's commits")
     }
 }
 

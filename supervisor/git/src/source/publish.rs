@@ -68,8 +68,8 @@ impl Mirror {
 
     /// The commit stored for an attempt.
     pub fn stored(&self, attempt: &str, watch: &Watch) -> Result<Option<StoredCommit>> {
-        let Some(line) =
-            files::optional(fs::read(self.stored_path(attempt)?)).to("read a stored commit")?
+        let Some(line) = files::optional(fs::read(self.stored_path(attempt)?))
+            .context("read a stored commit")?
         else {
             return Ok(None);
         };
@@ -87,8 +87,8 @@ impl Mirror {
     /// Drops the record of an attempt's commit.
     pub fn forget(&self, attempt: &str) -> Result<()> {
         let (path, action) = (self.stored_path(attempt)?, "forget a stored commit");
-        let Some(line) = files::optional(fs::read(&path)).to(action)? else { return Ok(()) };
-        files::optional(fs::remove_file(path)).to(action)?;
+        let Some(line) = files::optional(fs::read(&path)).context(action)? else { return Ok(()) };
+        files::optional(fs::remove_file(path)).context(action)?;
         self.forget_uploads(&CommitId::leading(&line)?)
     }
 

@@ -217,15 +217,16 @@ impl<'a> Remote<'a> {
         let repo = Repo { user: Some(self.user.clone()), ..Repo::create(scratch.path(), sha256)? };
         fill(&repo)?;
         if let Some(file) = &self.access.ca_file {
-            let extra = fs::read(file).to(format_args!("read the CA file {}", file.display()))?;
+            let extra =
+                fs::read(file).context(format_args!("read the CA file {}", file.display()))?;
             let system =
                 SYSTEM_ROOTS.iter().find_map(|path| fs::read(path).ok()).unwrap_or_default();
             fs::write(scratch.path().join("roots.pem"), [system, extra].join(&b'\n'))
-                .to("copy the CA file")?;
+                .context("copy the CA file")?;
         }
         if self.user.needs_switch() {
             hand_over(scratch.path(), &self.user)
-                .to(format_args!("give a folder to uid {}", self.user.uid))?;
+                .context(format_args!("give a folder to uid {}", self.user.uid))?;
         }
         Ok(Staging { repo, _scratch: scratch })
     }

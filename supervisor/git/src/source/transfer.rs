@@ -36,7 +36,7 @@ impl Mirror {
             .input(format!("{}\n^{}\n", stored.id, stored.parent).as_bytes())?
             .run_into(self.cache.scratch_file()?)?
             .read_to_end(&mut bundle)
-            .to(action)?;
+            .context(action)?;
         Ok(bundle)
     }
 
@@ -62,7 +62,7 @@ impl Mirror {
         let incoming = self.repo.borrower(scratch.path(), id.is_sha256())?;
         // Without it, a walk would look for history that a shallow mirror lacks.
         std::fs::write(scratch.path().join("shallow"), format!("{}\n", commit.parent))
-            .to("make a repository for the commit")?;
+            .context("make a repository for the commit")?;
         let git = || incoming.git(format_args!("import commit {id}"), watch);
         git()
             .config("core.fsync", "none")

@@ -82,7 +82,7 @@ impl Attempt<'_> {
             let mut ready = [PollFd::new(&output, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
             rustix::io::retry_on_intr(|| poll(&mut ready, None)).map_err(failed)?;
             let waiting = !ready[0].revents().is_empty();
-            match if waiting { output.read(&mut buffer).to("read the output")? } else { 0 } {
+            match if waiting { output.read(&mut buffer).context("read the output")? } else { 0 } {
                 0 => break,
                 length => {
                     tail.push(&buffer[..length]);

@@ -1,4 +1,4 @@
-//! What the host lends to one attempt or service: uids, limits, a network and a disk.
+//! What the host gives one attempt or service: uids, limits, a network and a disk.
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
@@ -11,10 +11,10 @@ use crate::Runner;
 use crate::error::{Context, Result};
 use crate::request::random_hex;
 use crate::rootfs::RUNTIME_DIR;
-use crate::threads::side_by_side;
+use crate::threads::in_parallel;
 
 /// Its processes must be dead before it is dropped. The uids are given back last.
-pub(crate) struct Cell {
+pub(crate) struct Resources {
     /// For the first sandbox.
     init: Mutex<Option<Init>>,
     pub(crate) disk: Disk,
@@ -35,7 +35,7 @@ pub(crate) enum Folder {
     Locked,
 }
 
-impl Cell {
+impl Resources {
     /// The disk is the slowest part, so `meanwhile` runs as soon as the rest is there.
     pub(crate) fn new<T>(
         runner: &Runner,
@@ -43,7 +43,7 @@ impl Cell {
     ) -> Result<(T, Self)> {
         let limits = &runner.config().limits;
         let disk = || Ok(Disk::new(&runner.state().path().join("disks"), limits.disk.as_u64())?);
-        let (disk, rest) = side_by_side(disk, || -> Result<_> {
+        let (disk, rest) = in_parallel(disk, || -> Result<_> {
             let group =
                 Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
             let ids = Ids::lease()?;
@@ -76,12 +76,12 @@ impl Cell {
         fs::create_dir(&path)
             .and_then(|()| chown(&path, Some(owner), Some(group)))
             .and_then(|()| fs::set_permissions(&path, Permissions::from_mode(mode)))
-            .to("make a folder on the scratch disk")?;
+            .context("make a folder on the scratch disk")?;
         Ok(name)
     }
 
     pub(crate) fn open(&self, folder: &Path) -> Result<File> {
-        File::open(self.disk.path(folder)).to("open a folder of the scratch disk")
+        File::open(self.disk.path(folder)).context("open a folder of the scratch disk")
     }
 
     /// A fresh `/tmp`, `/var/tmp` and `$XDG_RUNTIME_DIR`, whose folders start with `prefix`.
