@@ -56,7 +56,7 @@ async fn run(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
         None => return Ok(()),
     };
     let (link, patience) = (Link::new(), config.record_timeout);
-    let parts = Parts::start(config, sockets, &link)?;
+    let components = Components::start(config, sockets, &link)?;
     let (orders, queue) = mpsc::unbounded_channel();
     // Orders are obeyed beside the reading, because obeying waits for root's replies.
     tokio::select! {
@@ -64,7 +64,7 @@ async fn run(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
         Err(error) = link.write_to(writing) => Err(error.into()),
         end = read_from_root(inbox, &link, orders) => end,
         () = link.until_overdue(patience) => Err(Error::Unrecorded(patience)),
-        () = parts.obey(queue, &link) => Ok(()),
+        () = components.obey(queue, &link) => Ok(()),
     }
 }
 
@@ -90,25 +90,25 @@ async fn read_from_root(
     Ok(())
 }
 
-struct Parts {
+struct Components {
     proxy: Arc<Proxy>,
     models: Option<Models>,
 }
 
-impl Parts {
+impl Components {
     fn start(config: Config, sockets: Sockets, link: &Arc<Link>) -> Result<Self, Error> {
         let phase = config.egress.phase;
         let roots = Arc::new(Roots::new(config.ca_files));
         let proxy = Proxy::new(config.egress, journal(link.clone()));
         proxy.listen(sockets.egress).map_err(Error::Start)?;
 
-        let desk = tools::Desk {
+        let dispatcher = tools::Dispatcher {
             link: link.clone(),
             proxy: proxy.clone(),
             roots: roots.clone(),
             granted: config.tools,
         };
-        tools::listen(desk, sockets.mcp_http, sockets.mcp_lines).map_err(Error::Start)?;
+        tools::listen(dispatcher, sockets.mcp_http, sockets.mcp_lines).map_err(Error::Start)?;
 
         let mut models = match (config.gateway, sockets.gateway) {
             (Some(settings), Some(listener)) => {

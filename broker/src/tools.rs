@@ -20,14 +20,14 @@ use crate::tls::Roots;
 pub(crate) const WOULD_REFUSE: &str = "runnerd/would_refuse";
 
 /// What it takes to answer calls.
-pub(crate) struct Desk {
+pub(crate) struct Dispatcher {
     pub(crate) link: Arc<Link>,
     pub(crate) proxy: Arc<Proxy>,
     pub(crate) roots: Arc<Roots>,
     pub(crate) granted: Vec<String>,
 }
 
-impl Desk {
+impl Dispatcher {
     fn listed(&self) -> impl Iterator<Item = catalog::Entry> {
         let always = Tool::CheckChange {}.name();
         catalog::entries()

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{During, Result};
-use crate::event::words;
+use crate::event::string_enum;
 use crate::files::{self, Lock};
 use crate::{Credentials, Entry, Log, Reader, SCHEMA};
 
@@ -85,7 +85,7 @@ impl Action {
     }
 }
 
-words! {
+string_enum! {
     /// What was done to a claim.
     ClaimChange {
         Suggested = "suggested",

@@ -52,11 +52,11 @@ pub(crate) struct CheckedAddr(IpAddr);
 
 impl CheckedAddr {
     /// `exempt` is the operator's `allow_ranges`, and `own` is this host's addresses.
-    pub(crate) fn new(address: IpAddr, exempt: &[IpNet], own: &[IpNet]) -> Option<Self> {
+    pub(crate) fn new(address: IpAddr, exempt: &[IpNet], host_addresses: &[IpNet]) -> Option<Self> {
         let address = address.to_canonical();
         let reached = behind_nat64(address);
         let within = |ranges: &[IpNet]| ranges.iter().any(|range| range.contains(&reached));
-        let public = !within(SPECIAL) && !within(own);
+        let public = !within(SPECIAL) && !within(host_addresses);
         (!within(NEVER) && (public || within(exempt))).then_some(Self(address))
     }
 

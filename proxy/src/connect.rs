@@ -18,7 +18,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::passage::Passage;
+use crate::connection::Connection;
 use crate::rules::Target;
 use crate::{HANDSHAKE_TIME, Proxy, Refusal, hello};
 
@@ -27,18 +27,18 @@ const MAX_HEAD: usize = 16 * 1024;
 const ESTABLISHED: &[u8] = b"HTTP/1.1 200 OK\r\n\r\n";
 
 /// An allowed request, and its connection to the origin.
-type Opened<'a> = (Passage<'a>, TcpStream);
+type Opened<'a> = (Connection<'a>, TcpStream);
 
 pub(crate) async fn serve(proxy: &Proxy, phase: Phase, client: TcpStream) {
     match Box::pin(read_request(proxy, phase, client)).await {
-        Ok(Some(((mut passage, server), mut client, early))) => {
+        Ok(Some(((mut connection, server), mut client, early))) => {
             let hello = match client.write_all(ESTABLISHED).await {
-                Ok(()) => hello::expect(&mut client, early, &passage.host).await,
+                Ok(()) => hello::expect(&mut client, early, &connection.host).await,
                 Err(_) => Err(Reason::NotTls),
             };
             match hello {
-                Ok(hello) => passage.relay(client, server, hello).await,
-                Err(reason) => drop(passage.deny(reason).await),
+                Ok(hello) => connection.relay(client, server, hello).await,
+                Err(reason) => drop(connection.deny(reason).await),
             }
         }
         Err(error) if error.is_parse() || error.is_incomplete_message() || error.is_timeout() => {
@@ -98,10 +98,10 @@ async fn open<'a>(
         let target = Target::new(uri.host().unwrap_or_default(), uri.port_u16());
         return Err(proxy.deny(phase, Via::Connect, target, Reason::Method).await);
     }
-    let mut passage =
+    let mut connection =
         proxy.admit(phase, Via::Connect, Target::from_authority(&uri.to_string())).await?;
-    let server = passage.dial().await?;
-    Ok((passage, server))
+    let server = connection.dial().await?;
+    Ok((connection, server))
 }
 
 /// Most clients show only the status line of a failed CONNECT, so the reason goes there.

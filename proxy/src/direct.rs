@@ -11,14 +11,14 @@ pub(crate) async fn serve(proxy: &Proxy, phase: Phase, mut client: TcpStream) {
     let host =
         proxy.hosts.host_at(dialled).map_or_else(|| dialled.to_string(), ToString::to_string);
     let target = Target { host, port: Some(HTTPS_PORT) };
-    let Ok(mut passage) = proxy.admit(phase, Via::Direct, target).await else { return };
+    let Ok(mut connection) = proxy.admit(phase, Via::Direct, target).await else { return };
     // This client waits for no answer, so its hello is matched before anything is dialled.
-    match hello::expect(&mut client, Vec::new(), &passage.host).await {
+    match hello::expect(&mut client, Vec::new(), &connection.host).await {
         Ok(hello) => {
-            if let Ok(server) = Box::pin(passage.dial()).await {
-                passage.relay(client, server, hello).await;
+            if let Ok(server) = Box::pin(connection.dial()).await {
+                connection.relay(client, server, hello).await;
             }
         }
-        Err(reason) => drop(passage.deny(reason).await),
+        Err(reason) => drop(connection.deny(reason).await),
     }
 }

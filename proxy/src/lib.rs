@@ -7,25 +7,25 @@
 
 mod address;
 mod connect;
+mod connection;
 mod dial;
 mod direct;
 mod hello;
+mod interfaces;
 mod listen;
-mod own;
-mod passage;
+mod metered;
 pub mod public;
 mod rules;
 mod state;
 mod stub;
 mod upstream;
-mod visit;
 
+pub use connection::Refusal;
 pub use dial::Dialler;
 pub use listen::Listeners;
-pub use passage::Refusal;
+pub use metered::Metered;
 pub use state::{Journal, Proxy, Record, Settings};
 pub use upstream::{UpstreamProxy, UpstreamProxyError};
-pub use visit::Metered;
 
 /// The one port that may be reached.
 pub const HTTPS_PORT: u16 = 443;

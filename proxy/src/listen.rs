@@ -17,7 +17,7 @@ pub struct Listeners {
 }
 
 #[derive(Clone, Copy)]
-enum Door {
+enum Protocol {
     Connect,
     Direct,
     Dns,
@@ -27,10 +27,10 @@ impl Proxy {
     /// Serves `listeners` on tasks of the current runtime.
     pub fn listen(self: &Arc<Self>, listeners: Listeners) -> io::Result<()> {
         let Listeners { connect, direct, dns_udp, dns_tcp } = listeners;
-        for (door, listener) in
-            [(Door::Connect, connect), (Door::Direct, direct), (Door::Dns, dns_tcp)]
+        for (protocol, listener) in
+            [(Protocol::Connect, connect), (Protocol::Direct, direct), (Protocol::Dns, dns_tcp)]
         {
-            tokio::spawn(self.clone().accept_all(door, relay::adopt(listener)?));
+            tokio::spawn(self.clone().accept_all(protocol, relay::adopt(listener)?));
         }
         dns_udp.set_nonblocking(true)?;
         let (proxy, socket) = (self.clone(), dns_udp.try_into()?);
@@ -39,21 +39,21 @@ impl Proxy {
     }
 
     /// While there is no place for them, clients wait in the kernel's backlog.
-    async fn accept_all(self: Arc<Self>, door: Door, listener: tokio::net::TcpListener) {
-        while let Ok(place) = self.clients.clone().acquire_owned().await {
+    async fn accept_all(self: Arc<Self>, protocol: Protocol, listener: tokio::net::TcpListener) {
+        while let Ok(permit) = self.clients.clone().acquire_owned().await {
             let client = relay::accept(&listener).await;
             let proxy = self.clone();
             tokio::spawn(async move {
                 let proxy = &proxy;
                 let serve = |phase| async move {
-                    match door {
-                        Door::Connect => connect::serve(proxy, phase, client).await,
-                        Door::Direct => direct::serve(proxy, phase, client).await,
-                        Door::Dns => stub::serve_tcp(proxy, phase, client).await,
+                    match protocol {
+                        Protocol::Connect => connect::serve(proxy, phase, client).await,
+                        Protocol::Direct => direct::serve(proxy, phase, client).await,
+                        Protocol::Dns => stub::serve_tcp(proxy, phase, client).await,
                     }
                 };
                 proxy.in_phase(serve).await;
-                drop(place);
+                drop(permit);
             });
         }
     }

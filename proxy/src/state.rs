@@ -10,7 +10,7 @@ use policy::Hostname;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, oneshot, watch};
 
-use crate::own::OwnAddresses;
+use crate::interfaces::HostAddresses;
 use crate::rules::{Allowlist, Target};
 use crate::{Dialler, UpstreamProxy};
 
@@ -49,23 +49,23 @@ pub type Journal = Box<dyn Fn(Record) -> oneshot::Receiver<()> + Send + Sync>;
 pub struct Proxy {
     pub(crate) hosts: Allowlist,
     pub(crate) allow_ranges: Vec<IpNet>,
-    pub(crate) own: OwnAddresses,
+    pub(crate) host_addresses: HostAddresses,
     pub(crate) dialler: Arc<Dialler>,
     pub(crate) journal: Journal,
     pub(crate) clients: Arc<Semaphore>,
     pub(crate) tunnels: Semaphore,
-    pub(crate) connections_so_far: AtomicU64,
+    pub(crate) connection_count: AtomicU64,
     /// `None` once stopped.
-    term: Mutex<Option<Term>>,
+    current: Mutex<Option<CurrentPhase>>,
 }
 
 /// A phase, and the work running in it: each piece holds a receiver of `ended`.
-struct Term {
+struct CurrentPhase {
     phase: Phase,
     ended: watch::Sender<()>,
 }
 
-impl Term {
+impl CurrentPhase {
     fn new(phase: Phase) -> Self {
         Self { phase, ended: watch::Sender::new(()) }
     }
@@ -81,13 +81,13 @@ impl Proxy {
                 any_name: false,
             },
             allow_ranges: settings.allow_ranges,
-            own: OwnAddresses::default(),
+            host_addresses: HostAddresses::default(),
             dialler: Arc::new(Dialler::new(settings.nameservers, settings.upstream_proxy)),
             journal,
             clients: Arc::new(Semaphore::new(max_connections + SPARE_CLIENTS)),
             tunnels: Semaphore::new(max_connections),
-            connections_so_far: AtomicU64::new(0),
-            term: Mutex::new(Some(Term::new(settings.phase))),
+            connection_count: AtomicU64::new(0),
+            current: Mutex::new(Some(CurrentPhase::new(settings.phase))),
         })
     }
 
@@ -97,17 +97,17 @@ impl Proxy {
 
     /// Ends the wider list. On return, setup's tunnels are closed and their endings queued.
     pub async fn begin_agent_phase(&self) {
-        self.change_term(Some(Term::new(Phase::Agent))).await;
+        self.change_phase(Some(CurrentPhase::new(Phase::Agent))).await;
     }
 
     /// Ends all egress. On return, every tunnel is closed and its ending queued.
     pub async fn stop(&self) {
-        self.change_term(None).await;
+        self.change_phase(None).await;
     }
 
-    async fn change_term(&self, next: Option<Term>) {
-        let last = std::mem::replace(&mut *self.term(), next);
-        if let Some(Term { ended, .. }) = last {
+    async fn change_phase(&self, next: Option<CurrentPhase>) {
+        let last = std::mem::replace(&mut *self.current(), next);
+        if let Some(CurrentPhase { ended, .. }) = last {
             ended.send_replace(());
             ended.closed().await;
         }
@@ -119,7 +119,7 @@ impl Proxy {
         work: impl FnOnce(Phase) -> F,
     ) -> Option<F::Output> {
         let (phase, mut ended) =
-            self.term().as_ref().map(|term| (term.phase, term.ended.subscribe()))?;
+            self.current().as_ref().map(|current| (current.phase, current.ended.subscribe()))?;
         tokio::select! {
             biased;
             _ = ended.changed() => None,
@@ -140,7 +140,7 @@ impl Proxy {
         (self.journal)(Record::Egress(egress)).await.is_ok()
     }
 
-    fn term(&self) -> MutexGuard<'_, Option<Term>> {
-        self.term.lock().unwrap_or_else(PoisonError::into_inner)
+    fn current(&self) -> MutexGuard<'_, Option<CurrentPhase>> {
+        self.current.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -23,14 +23,14 @@ u = p.urlparse(os.environ[\"REDIS_URL\"]); s = socket.create_connection((u.hostn
 s.sendall((f\"AUTH {u.password}\\r\\n\" * bool(u.password) + \"PING\\r\\nQUIT\\r\\n\").encode())
 print(s.makefile().read())'";
 
-struct Scene {
+struct Fixture {
     agent: &'static str,
     host: Host,
     repo: Repo,
     model: Model,
 }
 
-impl Scene {
+impl Fixture {
     fn new(agent: &'static str, provider: &str, script: &[Step]) -> Self {
         let (host, folder) = (Host::new(), tool(agent));
         host.configure(&format!(
@@ -100,18 +100,18 @@ fn claude_code_starts_redis_over_mcp_and_fixes_a_file() {
         claude_shell(CHECK),
         Say(DONE),
     ];
-    let scene = Scene::new("claude-code", "anthropic", &script);
-    scene.repo.commit(&[("CLAUDE.md", "Indent by four spaces.")]);
-    let receipt = scene.finishes(&format!("/clear {AWKWARD_TASK}"));
-    assert!(scene.model.heard(0, "mcp__jern__start_service"));
-    assert!(scene.model.heard(0, "Indent by four spaces."));
-    scene.assert_commands_worked(&receipt);
+    let fixture = Fixture::new("claude-code", "anthropic", &script);
+    fixture.repo.commit(&[("CLAUDE.md", "Indent by four spaces.")]);
+    let receipt = fixture.finishes(&format!("/clear {AWKWARD_TASK}"));
+    assert!(fixture.model.heard(0, "mcp__jern__start_service"));
+    assert!(fixture.model.heard(0, "Indent by four spaces."));
+    fixture.assert_commands_worked(&receipt);
     assert_eq!(receipt["final_message"], DONE);
 }
 
 #[test]
 fn claude_codes_partial_work_is_published_at_the_cap() {
-    Scene::new("claude-code", "anthropic", &[claude_shell(FIX), claude_shell("date > src/more")])
+    Fixture::new("claude-code", "anthropic", &[claude_shell(FIX), claude_shell("date > src/more")])
         .is_capped(&[]);
 }
 
@@ -128,9 +128,9 @@ fn codex_starts_redis_over_mcp_and_fixes_a_file() {
         codex_shell(CHECK),
         Say(DONE),
     ];
-    let scene = Scene::new("codex", "openai", &script);
-    let receipt = scene.finishes(AWKWARD_TASK);
-    scene.assert_commands_worked(&receipt);
+    let fixture = Fixture::new("codex", "openai", &script);
+    let receipt = fixture.finishes(AWKWARD_TASK);
+    fixture.assert_commands_worked(&receipt);
     assert_eq!(receipt["final_message"], DONE);
 }
 
@@ -138,9 +138,9 @@ fn codex_starts_redis_over_mcp_and_fixes_a_file() {
 fn codexs_partial_work_with_a_local_model_is_published_at_the_cap() {
     let script =
         [FIX, "date > src/more"].map(|cmd| Call("", "exec_command", json!({ "cmd": cmd })));
-    let scene = Scene::new("codex", "openai", &script);
-    scene.is_capped(&["--model", "local-1"]);
-    assert_eq!(scene.model.requests()[0]["model"], "local-1");
+    let fixture = Fixture::new("codex", "openai", &script);
+    fixture.is_capped(&["--model", "local-1"]);
+    assert_eq!(fixture.model.requests()[0]["model"], "local-1");
 }
 
 fn mini_shell(text: &'static str, command: &str) -> Step {
@@ -155,25 +155,25 @@ fn mini_swe_agent_starts_redis_from_its_shell_and_fixes_a_file() {
         mini_shell("Checking.", CHECK),
         mini_shell(DONE, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"),
     ];
-    let scene = Scene::new("mini-swe-agent", "openai", &script);
-    let receipt = scene.finishes(AWKWARD_TASK);
-    scene.assert_commands_worked(&receipt);
+    let fixture = Fixture::new("mini-swe-agent", "openai", &script);
+    let receipt = fixture.finishes(AWKWARD_TASK);
+    fixture.assert_commands_worked(&receipt);
     assert_eq!(receipt["final_message"], DONE);
 }
 
 #[test]
 fn mini_swe_agent_on_anthropic_is_ended_at_the_cap_though_it_would_retry() {
     let script = [mini_shell("Fixing.", FIX), mini_shell("More.", "date > src/more")];
-    Scene::new("mini-swe-agent", "anthropic", &script).is_capped(&[]);
+    Fixture::new("mini-swe-agent", "anthropic", &script).is_capped(&[]);
 }
 
 const AIDER_EDIT: &str = "I made it add.\n\nsrc/add.py\n```python\n<<<<<<< SEARCH\n    return a - b\n\
                           =======\n    return a + b\n>>>>>>> REPLACE\n```\n";
 
 fn aider_fixes_a_file(provider: &str) {
-    let scene = Scene::new("aider", provider, &[Say(AIDER_EDIT)]);
+    let fixture = Fixture::new("aider", provider, &[Say(AIDER_EDIT)]);
     let task = format!("/exit {AWKWARD_TASK} Fix src/add.py as https://docs.example.test/add says");
-    assert_eq!(scene.finishes(&task)["final_message"], AIDER_EDIT.trim());
+    assert_eq!(fixture.finishes(&task)["final_message"], AIDER_EDIT.trim());
 }
 
 #[test]
@@ -188,8 +188,8 @@ fn aider_fixes_a_file_on_anthropic() {
 
 #[test]
 fn a_providers_error_is_on_the_receipt_though_aider_exits_with_0() {
-    let Scene { host, repo, model, .. } =
-        Scene::new("aider", "openai", &[Fail(401, "That key has expired")]);
+    let Fixture { host, repo, model, .. } =
+        Fixture::new("aider", "openai", &[Fail(401, "That key has expired")]);
     let receipt =
         run_agent(&host, &repo, "aider", "Fix it", &["--model", "local-1"]).receipt("no_change");
     assert_has(&receipt["model"]["last_error"], "That key has expired");

@@ -119,8 +119,8 @@ fn the_socket_is_guarded_by_its_mode_and_then_by_who_connects() {
     assert_eq!(status(4242, 4300, "POST", "/v1/attempts"), "403");
     assert_eq!(status(4243, 4300, "GET", "/healthz"), "401");
     assert_eq!(status(4242, 4301, "GET", "/healthz"), "000");
-    let lent = format!("Authorization: Bearer {}", token(&host, "review"));
-    daemon.api.call("POST", "/v1/drain", &[&lent], "").problem(403, "has the role review");
+    let authorization = format!("Authorization: Bearer {}", token(&host, "review"));
+    daemon.api.call("POST", "/v1/drain", &[&authorization], "").problem(403, "has the role review");
 }
 
 #[test]

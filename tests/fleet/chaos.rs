@@ -67,11 +67,11 @@ fn no_attempt_is_lost_or_published_twice_and_every_bundle_verifies_from_every_ho
     cut.host.write("share/hold", "");
     batch(&[&steady, &cut]);
     catch(&cut, || batch(&[&steady]));
-    cut.island.cut();
+    cut.subnet.disconnect();
     killed.serve();
     cut.wait_until_it_logs("lost the lease");
     release(&cut);
-    cut.island.mend();
+    cut.subnet.reconnect();
 
     batch(&[&steady, &killed]);
     fleet.nats.kill(0);

@@ -17,7 +17,7 @@ fn a_host_that_is_cut_off_stops_its_attempt_and_never_publishes_it() {
     old.api.follow_until(&id, STARTED);
     let new = fleet.member(2, "");
     new.release();
-    old.island.cut();
+    old.subnet.disconnect();
 
     let receipt = new.api.receipt(&id, "published");
     assert_eq!(
@@ -34,7 +34,7 @@ fn a_host_that_is_cut_off_stops_its_attempt_and_never_publishes_it() {
     // With the branch merged and gone, git itself would no longer refuse a second push.
     repo.sh(&format!("git branch -D runnerd/{id}"));
     old.release();
-    old.island.mend();
+    old.subnet.reconnect();
     assert_eq!(old.api.receipt(&id, "published"), receipt);
     old.verify(&id);
     assert_eq!(old.host.path("state/lost").read_dir().unwrap().count(), 1);

@@ -8,7 +8,7 @@ mod sharing;
 
 use harness::daemon::{Api, Daemon};
 use harness::{Host, Ran, Repo, clean, finish};
-use sealed::{Island, Nats};
+use sealed::{Nats, Subnet};
 
 const OPEN: &str = r#"{"policy": {}}"#;
 const PASSWORD: &str = "a-dummy-password";
@@ -30,7 +30,7 @@ struct Member {
     daemon: Option<Daemon>,
     api: Api,
     host: Host,
-    island: Island,
+    subnet: Subnet,
     name: String,
 }
 
@@ -50,14 +50,14 @@ impl Fleet {
     }
 
     /// A host that is in no fleet yet, named `host` and its number.
-    fn loner(&self, number: u8) -> Member {
-        let island = Island::new(number);
-        let host = island.run(Host::in_this_network);
+    fn standalone_host(&self, number: u8) -> Member {
+        let subnet = Subnet::new(number);
+        let host = subnet.run(Host::in_this_network);
         let (repos, ca) = (self.hub.path("repos"), self.hub.path("share/ca.pem"));
         host.configure(&format!(
             "api.repos = [{repos:?}]\negress.ca_file = {ca:?}\nlimits.attempts = 2"
         ));
-        Member { daemon: None, api: host.api(), host, island, name: format!("host{number}") }
+        Member { daemon: None, api: host.api(), host, subnet, name: format!("host{number}") }
     }
 
     fn admit(&self, member: &Member) {
@@ -75,7 +75,7 @@ impl Fleet {
 
     /// A host that serves, with `more` in its configuration.
     fn member(&self, number: u8, more: &str) -> Member {
-        let mut member = self.loner(number);
+        let mut member = self.standalone_host(number);
         self.admit(&member);
         member.host.configure(more);
         member.serve();
@@ -94,11 +94,11 @@ impl Fleet {
 
 impl Member {
     fn serve(&mut self) {
-        self.daemon = Some(self.island.run(|| self.host.serve()));
+        self.daemon = Some(self.subnet.run(|| self.host.serve()));
     }
 
     fn try_to_serve(&self) -> Ran {
-        self.island.run(|| self.host.try_to_serve())
+        self.subnet.run(|| self.host.try_to_serve())
     }
 
     /// With SIGKILL.
@@ -107,7 +107,7 @@ impl Member {
     }
 
     fn runnerd(&self, arguments: &[&str]) -> Ran {
-        self.island.run(|| self.host.runnerd(arguments))
+        self.subnet.run(|| self.host.runnerd(arguments))
     }
 
     fn release(&self) {

@@ -9,7 +9,7 @@ use crate::{Fleet, HELD, STARTED};
 #[test]
 fn one_command_moves_a_hosts_state_into_the_fleet() {
     let fleet = Fleet::start(1, "10s");
-    let (mut old, repo) = (fleet.loner(1), fleet.project());
+    let (mut old, repo) = (fleet.standalone_host(1), fleet.project());
     old.serve();
     let (of, body) = (
         format!("repo={}", repo.arg()),
@@ -31,7 +31,7 @@ fn one_command_moves_a_hosts_state_into_the_fleet() {
         .json(201);
     let token = old.runnerd(&["token", "create", "plane", "--role", "review"]).exits(0).stdout;
     let beside =
-        old.island.run(|| old.host.run(&repo, &[], "echo beside >new")).receipt("published");
+        old.subnet.run(|| old.host.run(&repo, &[], "echo beside >new")).receipt("published");
     old.api.follow_until(first, STARTED);
 
     fleet.admit(&old);

@@ -123,7 +123,7 @@ fn a_session_goes_on_in_order_on_another_host_when_one_is_drained() {
 #[test]
 fn a_host_with_the_wrong_password_or_roots_does_not_join() {
     let fleet = Fleet::start(1, "10s");
-    let member = fleet.loner(1);
+    let member = fleet.standalone_host(1);
     member.host.write("wrong", "not-the-password");
     for (mistake, words) in [
         ("fleet.password_file = 'wrong'", "authorization"),

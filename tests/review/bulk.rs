@@ -3,8 +3,8 @@
 use evidence::*;
 use harness::{Host, Ran, Running, clean, finish};
 
+use crate::fixture::*;
 use crate::hostile;
-use crate::scene::*;
 
 /// Starts `runnerd console --read-only`, and gets a page of it by its path.
 pub(crate) fn console(host: &Host) -> impl Fn(&str) -> Ran {
@@ -20,11 +20,13 @@ pub(crate) fn console(host: &Host) -> impl Fn(&str) -> Ran {
 
 #[test]
 fn a_large_change_is_shown_in_part_and_says_what_is_left_out() {
-    let scene = Scene::new();
+    let fixture = Fixture::new();
     let script = r#"seq 1500 > src/a.txt; head -c 900 /dev/urandom > src/b.bin; printf '\0' >> src/b.bin
         printf '%3000s\ndiff --git a/forged b/forged\n' x > 'src/c d.txt'; rm src/main.txt; seq 20000"#;
-    let page =
-        console(&scene.host)(&format!("/console/attempts/{}", scene.run("refused", &[], script)));
+    let page = console(&fixture.host)(&format!(
+        "/console/attempts/{}",
+        fixture.run("refused", &[], script)
+    ));
     page.says("501 more lines not shown").says("1001 more bytes").says("<bdi>binary</bdi>");
     page.says("<bdi>src/c d.txt</bdi>").says("deleted file mode").says("the last ").says("20000\n");
     assert_eq!(page.stdout.matches("<summary>").count(), 4);
@@ -33,8 +35,8 @@ fn a_large_change_is_shown_in_part_and_says_what_is_left_out() {
 
 #[test]
 fn floods_hide_no_rare_denial_and_every_list_can_be_paged_to_its_end() {
-    let scene = Scene::new();
-    let runner = hostile::open(&scene.host);
+    let fixture = Fixture::new();
+    let runner = hostile::open(&fixture.host);
     let (state, keys) = (runner.state(), runner.state().keys().unwrap());
     let start = |id: &str| {
         let dir = state.attempt_dir(id).unwrap();
@@ -60,7 +62,7 @@ fn floods_hide_no_rare_denial_and_every_list_can_be_paged_to_its_end() {
     request("rare.example.test".into(), None, Decision::Deny { reason: Reason::PrivateAddress });
     flood.finish(Outcome::NoChange, None).unwrap();
 
-    let get = console(&scene.host);
+    let get = console(&fixture.host);
     let page = get("/console/attempts/att_flood");
     page.says("Denied: resolves to no public address").says("more, which the receipt lists");
     page.says("came in a flood").says("No end is recorded for 600 connections");
@@ -77,7 +79,7 @@ fn floods_hide_no_rare_denial_and_every_list_can_be_paged_to_its_end() {
         rows
     };
     assert_eq!([rows("/console"), rows("/console/audit")], [61, 61]);
-    assert_eq!(rows("/console/egress"), scene.lines(&["log", "--summary"]).len());
-    assert_eq!(rows("/console/events?decision=denied"), scene.lines(&["log", "--denied"]).len());
+    assert_eq!(rows("/console/egress"), fixture.lines(&["log", "--summary"]).len());
+    assert_eq!(rows("/console/events?decision=denied"), fixture.lines(&["log", "--denied"]).len());
     assert!(!get("/console").stdout.contains(">admin<"));
 }

@@ -4,7 +4,7 @@ use harness::{Host, Running};
 use sealed::Nats;
 
 use crate::bulk::console;
-use crate::scene::*;
+use crate::fixture::*;
 
 #[test]
 fn another_hosts_attempt_is_shown_verified_exported_and_then_searched() {

@@ -3,9 +3,9 @@
 mod access;
 mod browser;
 mod bulk;
+mod fixture;
 mod fleet;
-mod hindsight;
 mod hostile;
+mod policy_replay;
 mod proof;
-mod scene;
 mod searching;

@@ -5,17 +5,17 @@
 
 mod ca;
 pub mod gitea;
-mod island;
 mod names;
 mod nats;
 mod network;
 mod origin;
 mod registry;
+mod subnet;
 
 pub use ca::Ca;
-pub use island::Island;
 pub use names::NameServer;
 pub use nats::Nats;
 pub use network::{RANGE, add_host, address, cover, enter};
 pub use origin::{Origin, Request, Response, listen, respond};
 pub use registry::{Layout, Registry};
+pub use subnet::Subnet;

@@ -33,7 +33,7 @@ pub(crate) struct Object(pub(crate) Vec<(String, Json)>);
 impl Json {
     pub(crate) fn parse(bytes: &[u8]) -> serde_json::Result<Self> {
         let mut parser = serde_json::Deserializer::from_slice(bytes);
-        let json = Reader { left: &Cell::new(MAX_VALUES) }.deserialize(&mut parser)?;
+        let json = Reader { remaining: &Cell::new(MAX_VALUES) }.deserialize(&mut parser)?;
         parser.end()?;
         Ok(json)
     }
@@ -81,7 +81,7 @@ impl Serialize for Object {
 
 #[derive(Clone, Copy)]
 struct Reader<'a> {
-    left: &'a Cell<usize>,
+    remaining: &'a Cell<usize>,
 }
 
 impl<'de> DeserializeSeed<'de> for Reader<'_> {
@@ -89,7 +89,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
 
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<Json, D::Error> {
         let too_many = || D::Error::custom(format!("more than {MAX_VALUES} values"));
-        self.left.set(self.left.get().checked_sub(1).ok_or_else(too_many)?);
+        self.remaining.set(self.remaining.get().checked_sub(1).ok_or_else(too_many)?);
         parser.deserialize_any(self)
     }
 }

@@ -58,7 +58,7 @@ async fn follow(proxy: &Proxy, roots: &Roots, first: &str) -> Result<String, Fet
     let mut url = https_url(None, first)?;
     for _ in 0..=MAX_REDIRECTS {
         let (host, port) = (url.host_str().unwrap_or_default(), url.port().unwrap_or(HTTPS_PORT));
-        let response = proxy.visit(host, port, |server| get(server, roots, &url)).await?;
+        let response = proxy.with_connection(host, port, |server| get(server, roots, &url)).await?;
         let (head, body) =
             response.map_err(|cause| FetchError::Exchange(url.to_string(), cause))?.into_parts();
         match head.headers.get(LOCATION) {

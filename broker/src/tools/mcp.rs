@@ -20,7 +20,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 
-use super::{Desk, WOULD_REFUSE};
+use super::{Dispatcher, WOULD_REFUSE};
 use crate::protocol::Answer;
 
 /// For each transport. Further clients wait.
@@ -33,11 +33,11 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
 
 /// Serves both listeners on tasks of the current runtime.
 pub(crate) fn listen(
-    desk: Desk,
+    dispatcher: Dispatcher,
     http: std::net::TcpListener,
     lines: std::os::unix::net::UnixListener,
 ) -> io::Result<()> {
-    let server = Server(Arc::new(desk));
+    let server = Server(Arc::new(dispatcher));
     lines.set_nonblocking(true)?;
     tokio::spawn(server.clone().accept_lines(lines.try_into()?));
     tokio::spawn(server.accept_http(relay::adopt(http)?));
@@ -45,7 +45,7 @@ pub(crate) fn listen(
 }
 
 #[derive(Clone)]
-struct Server(Arc<Desk>);
+struct Server(Arc<Dispatcher>);
 
 impl Server {
     async fn accept_lines(self, listener: UnixListener) {

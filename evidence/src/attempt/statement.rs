@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::words;
+use crate::event::string_enum;
 use crate::{Image, Outcome, Position, Publishing, Receipt};
 
 pub(super) const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
@@ -32,7 +32,7 @@ pub struct SubjectDigest {
     pub sha256: String,
 }
 
-words! {
+string_enum! {
     /// Whether the change broke a rule.
     GateVerdict {
         Passed = "passed",

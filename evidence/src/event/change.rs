@@ -3,9 +3,9 @@
 use policy::Violation;
 use serde::{Deserialize, Serialize};
 
-use super::words;
+use super::string_enum;
 
-words! {
+string_enum! {
     /// What the change does to a file.
     FileStatus {
         Added = "added",

@@ -4,9 +4,9 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::words;
+use super::string_enum;
 
-words! {
+string_enum! {
     /// Whose processes were running.
     Phase {
         Setup = "setup",
@@ -14,7 +14,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// How a request reached the broker.
     Via {
         Connect = "connect",
@@ -24,7 +24,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// Why a request was denied.
     Reason {
         NotAllowed = "not_allowed",
@@ -85,7 +85,7 @@ pub struct Egress {
     pub decision: Decision,
 }
 
-words! {
+string_enum! {
     /// How an allowed connection ended.
     Ending {
         /// Both sides finished.

@@ -3,7 +3,7 @@
 use policy::{Lock, Source};
 use serde::{Deserialize, Serialize};
 
-use super::words;
+use super::string_enum;
 
 /// The first event. Build it with `..Started::default()`, which fills in the versions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +83,7 @@ pub struct Setup {
     pub output_tail: Option<String>,
 }
 
-words! {
+string_enum! {
     /// Why the agent stopped.
     Ended {
         Exit = "exit",
@@ -96,7 +96,7 @@ words! {
     }
 }
 
-words! {
+string_enum! {
     /// What became of an attempt.
     Outcome {
         Published = "published",

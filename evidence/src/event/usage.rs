@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::words;
+use super::string_enum;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolCall {
@@ -37,7 +37,7 @@ pub struct ModelCall {
     pub error: Option<String>,
 }
 
-words! {
+string_enum! {
     /// What happened to the repository's memory.
     MemoryAction {
         Restored = "restored",

@@ -40,8 +40,8 @@ impl Receipt {
 
 fn line(line: &Line) -> String {
     let spans = line.0.iter().map(|span| match span {
-        Span::Ours(text) => text.clone(),
-        Span::Theirs(text) => code_span(&bounded(&terminal_line(text), MAX_TEXT_CHARS)),
+        Span::Trusted(text) => text.clone(),
+        Span::Untrusted(text) => code_span(&bounded(&terminal_line(text), MAX_TEXT_CHARS)),
     });
     spans.collect()
 }

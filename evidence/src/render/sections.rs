@@ -10,8 +10,8 @@ const MAX_LINES: usize = 20;
 
 /// Only our own words and numbers are shown as they are.
 pub(super) enum Span {
-    Ours(String),
-    Theirs(String),
+    Trusted(String),
+    Untrusted(String),
 }
 
 #[derive(Default)]
@@ -25,36 +25,36 @@ pub(super) struct Section<'a> {
 }
 
 impl Line {
-    fn ours(mut self, text: impl Into<String>) -> Self {
-        self.0.push(Span::Ours(text.into()));
+    fn trusted(mut self, text: impl Into<String>) -> Self {
+        self.0.push(Span::Trusted(text.into()));
         self
     }
 
-    fn theirs(mut self, text: &str) -> Self {
-        self.0.push(Span::Theirs(text.to_owned()));
+    fn untrusted(mut self, text: &str) -> Self {
+        self.0.push(Span::Untrusted(text.to_owned()));
         self
     }
 
     /// Adds our words and then their text, if there is any.
     fn with(self, words: &str, text: Option<&str>) -> Self {
         match text {
-            Some(text) => self.ours(words).theirs(text),
+            Some(text) => self.trusted(words).untrusted(text),
             None => self,
         }
     }
 
     /// Adds ", 3 refused" unless the number is 0.
     fn tally(self, number: u64, words: &str) -> Self {
-        if number == 0 { self } else { self.ours(format!(", {number} {words}")) }
+        if number == 0 { self } else { self.trusted(format!(", {number} {words}")) }
     }
 }
 
-fn ours(text: impl Into<String>) -> Line {
-    Line::default().ours(text)
+fn trusted(text: impl Into<String>) -> Line {
+    Line::default().trusted(text)
 }
 
-fn theirs(text: &str) -> Line {
-    Line::default().theirs(text)
+fn untrusted(text: &str) -> Line {
+    Line::default().untrusted(text)
 }
 
 fn section<'a>(label: &'static str, lines: impl IntoIterator<Item = Line>) -> Section<'a> {
@@ -69,7 +69,7 @@ impl<'a> Section<'a> {
 
 fn list<T>(items: &[T], line: impl Fn(&T) -> Line) -> Vec<Line> {
     let rest =
-        (items.len() > MAX_LINES).then(|| ours(format!("and {} more", items.len() - MAX_LINES)));
+        (items.len() > MAX_LINES).then(|| trusted(format!("and {} more", items.len() - MAX_LINES)));
     items.iter().take(MAX_LINES).map(line).chain(rest).collect()
 }
 
@@ -86,13 +86,14 @@ pub(super) fn headline(receipt: &Receipt) -> &'static str {
 
 /// The sections that have something to say, the most important first.
 pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
-    let partial = receipt.partial.then(|| ours("The attempt is still running, or was cut short."));
+    let partial =
+        receipt.partial.then(|| trusted("The attempt is still running, or was cut short."));
     let mut sections = vec![
         section("State", partial),
         section("Error", []).quoting(receipt.error.as_deref()),
         section(
             "Task",
-            receipt.task.iter().flat_map(|task| task.trim().lines().next()).map(theirs),
+            receipt.task.iter().flat_map(|task| task.trim().lines().next()).map(untrusted),
         ),
         section("Branch", branch(receipt)),
         section("Agent", agent(receipt)).quoting(receipt.question.as_deref()),
@@ -100,7 +101,9 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Refused", violations(receipt)),
         section(
             "Ignored",
-            list(&receipt.change.hidden, |path| theirs(path).ours(": hidden by a new ignore rule")),
+            list(&receipt.change.hidden, |path| {
+                untrusted(path).trusted(": hidden by a new ignore rule")
+            }),
         ),
         section("Network", network(receipt)),
         section("Denied", denied(receipt)),
@@ -111,12 +114,12 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Memory", memory(receipt)),
         setup(receipt),
         section("Output", output(receipt)),
-        section("Session", receipt.session_totals.as_ref().map(wording::session).map(ours)),
+        section("Session", receipt.session_totals.as_ref().map(wording::session).map(trusted)),
         section("Base", base(receipt)),
         section("Policy", policy(receipt)),
-        section("Lock", receipt.lock.map(|lock| ours(lock.to_string()))),
+        section("Lock", receipt.lock.map(|lock| trusted(lock.to_string()))),
         section("Image", image(receipt)),
-        section("Notice", list(&receipt.notices, |text| theirs(text))),
+        section("Notice", list(&receipt.notices, |text| untrusted(text))),
         section("Message", []).quoting(receipt.final_message.as_deref()),
     ];
     sections.retain(|section| !section.lines.is_empty() || section.quote.is_some());
@@ -124,15 +127,19 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
 }
 
 fn branch(receipt: &Receipt) -> Vec<Line> {
-    let at = |branch, commit| theirs(branch).ours(" at ").theirs(abbreviate(commit));
+    let at = |branch, commit| untrusted(branch).trusted(" at ").untrusted(abbreviate(commit));
     match (&receipt.publication, &receipt.publishing) {
         (Some(done), _) => {
-            let pull =
-                done.pull_request.as_ref().map(|pull| ours("pull request ").theirs(&pull.url));
+            let pull = done
+                .pull_request
+                .as_ref()
+                .map(|pull| trusted("pull request ").untrusted(&pull.url));
             [at(&done.branch, &done.commit)].into_iter().chain(pull).collect()
         }
         (None, Some(intent)) => {
-            vec![at(&intent.branch, &intent.commit).ours(" passed the gate; no push is recorded")]
+            vec![
+                at(&intent.branch, &intent.commit).trusted(" passed the gate; no push is recorded"),
+            ]
         }
         (None, None) => Vec::new(),
     }
@@ -140,11 +147,13 @@ fn branch(receipt: &Receipt) -> Vec<Line> {
 
 fn agent(receipt: &Receipt) -> Vec<Line> {
     let notable = |ended: &Ended| *ended != Ended::Exit || receipt.exit_code != Some(0);
-    let ending =
-        receipt.ended.filter(notable).map(|ended| ours(wording::ending(ended, receipt.exit_code)));
+    let ending = receipt
+        .ended
+        .filter(notable)
+        .map(|ended| trusted(wording::ending(ended, receipt.exit_code)));
     let again = (receipt.try_number > 1)
-        .then(|| ours(format!("Try {}: ran again after a host was lost", receipt.try_number)));
-    receipt.agent.as_deref().map(theirs).into_iter().chain(again).chain(ending).collect()
+        .then(|| trusted(format!("Try {}: ran again after a host was lost", receipt.try_number)));
+    receipt.agent.as_deref().map(untrusted).into_iter().chain(again).chain(ending).collect()
 }
 
 fn change(receipt: &Receipt) -> Vec<Line> {
@@ -155,17 +164,17 @@ fn change(receipt: &Receipt) -> Vec<Line> {
     let files = against(change.files_edited, change.max_files_edited, "file");
     let lines = against(change.lines_changed, change.max_lines_changed, "line");
     let each = list(&change.files, |file| {
-        theirs(&file.path).ours(format!(": {}, {}", file.status, count(file.lines, "line")))
+        untrusted(&file.path).trusted(format!(": {}, {}", file.status, count(file.lines, "line")))
     });
-    [ours(format!("{files}, {lines}"))].into_iter().chain(each).collect()
+    [trusted(format!("{files}, {lines}"))].into_iter().chain(each).collect()
 }
 
 fn violations(receipt: &Receipt) -> Vec<Line> {
     list(&receipt.violations, |violation| {
         let path =
-            violation.path.as_deref().map(|path| theirs(path).ours(": ")).unwrap_or_default();
-        path.theirs(&violation.detail)
-            .ours(format!(" ({}, from {})", violation.rule, violation.source))
+            violation.path.as_deref().map(|path| untrusted(path).trusted(": ")).unwrap_or_default();
+        path.untrusted(&violation.detail)
+            .trusted(format!(" ({}, from {})", violation.rule, violation.source))
     })
 }
 
@@ -173,11 +182,12 @@ fn network(receipt: &Receipt) -> Vec<Line> {
     let network = &receipt.network;
     let mut lines = list(&network.allowed, reached);
     if lines.is_empty() && receipt.ended.is_some() {
-        lines.push(ours("no host reached"));
+        lines.push(trusted("no host reached"));
     }
     if !network.allow_ranges.is_empty() {
-        lines
-            .push(ours("exempt from the address check: ").theirs(&network.allow_ranges.join(", ")));
+        lines.push(
+            trusted("exempt from the address check: ").untrusted(&network.allow_ranges.join(", ")),
+        );
     }
     lines
 }
@@ -187,8 +197,8 @@ fn reached(host: &AllowedHost) -> Line {
     let uses =
         uses.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun));
     let parts: Vec<_> = uses.chain([wording::traffic(host.bytes_up, host.bytes_down)]).collect();
-    theirs(&host.host)
-        .ours(format!(": {}", parts.join(", ")))
+    untrusted(&host.host)
+        .trusted(format!(": {}", parts.join(", ")))
         .tally(host.unreachable, "led nowhere")
 }
 
@@ -196,13 +206,13 @@ fn denied(receipt: &Receipt) -> Vec<Line> {
     let mut denied: Vec<&DeniedHost> = receipt.network.denied.iter().collect();
     denied.sort_by_key(|host| Reverse(host.count));
     let mut lines = list(&denied, |host| {
-        let name = if host.host == OTHERS { ours("other hosts") } else { theirs(&host.host) };
-        name.ours(format!(": {}, {}", host.reason.explain(), count(host.count, "time")))
+        let name = if host.host == OTHERS { trusted("other hosts") } else { untrusted(&host.host) };
+        name.trusted(format!(": {}, {}", host.reason.explain(), count(host.count, "time")))
     });
     if receipt.network.folded > 0 {
         let total = denied.iter().fold(0, |total, host| host.count.saturating_add(total));
         let folded = receipt.network.folded;
-        lines.push(ours(format!(
+        lines.push(trusted(format!(
             "{total} denials in all, {folded} of them folded into counts in the log"
         )));
     }
@@ -212,13 +222,13 @@ fn denied(receipt: &Receipt) -> Vec<Line> {
 fn services(receipt: &Receipt) -> Vec<Line> {
     list(&receipt.services.declared, |service| {
         let started = receipt.services.started.contains(service);
-        theirs(service).ours(if started { ": started" } else { ": declared, not started" })
+        untrusted(service).trusted(if started { ": started" } else { ": declared, not started" })
     })
 }
 
 fn tools(receipt: &Receipt) -> Vec<Line> {
     list(&receipt.tools, |tool| {
-        let calls = theirs(&tool.tool).ours(format!(": {}", count(tool.calls, "call")));
+        let calls = untrusted(&tool.tool).trusted(format!(": {}", count(tool.calls, "call")));
         calls
             .tally(tool.refused, "refused or failed")
             .tally(tool.folded, "folded into counts in the log")
@@ -228,7 +238,7 @@ fn tools(receipt: &Receipt) -> Vec<Line> {
 fn forge_reads(receipt: &Receipt) -> Vec<Line> {
     list(&receipt.forge_reads, |reads| {
         let number = reads.read.number.map(|number| format!(" {number}")).unwrap_or_default();
-        theirs(&reads.read.tool).ours(format!("{number}: {}", count(reads.count, "time")))
+        untrusted(&reads.read.tool).trusted(format!("{number}: {}", count(reads.count, "time")))
     })
 }
 
@@ -240,12 +250,12 @@ fn model(receipt: &Receipt) -> Vec<Line> {
     let tokens =
         against(model.input_tokens.saturating_add(model.output_tokens), model.token_cap, "token");
     let (input, cached, output) = (model.input_tokens, model.cached_tokens, model.output_tokens);
-    let calls = ours(count(model.calls, "call"))
+    let calls = trusted(count(model.calls, "call"))
         .tally(model.failed_calls, "failed")
         .tally(model.estimated_calls, "charged an estimate");
     let usage =
-        calls.ours(format!(", {tokens} ({input} in, {cached} of them cached, {output} out)"));
-    let error = model.last_error.as_deref().map(|error| ours("last error: ").theirs(error));
+        calls.trusted(format!(", {tokens} ({input} in, {cached} of them cached, {output} out)"));
+    let error = model.last_error.as_deref().map(|error| trusted("last error: ").untrusted(error));
     [usage].into_iter().chain(error).collect()
 }
 
@@ -257,13 +267,13 @@ fn memory(receipt: &Receipt) -> Vec<Line> {
         (false, false) => None,
     };
     let not_stored =
-        receipt.memory.not_stored.as_deref().map(|why| ours("not stored: ").theirs(why));
-    done.map(ours).into_iter().chain(not_stored).collect()
+        receipt.memory.not_stored.as_deref().map(|why| trusted("not stored: ").untrusted(why));
+    done.map(trusted).into_iter().chain(not_stored).collect()
 }
 
 fn setup(receipt: &Receipt) -> Section<'_> {
     let line = receipt.setup.as_ref().map(|setup| {
-        ours(wording::setup(setup))
+        trusted(wording::setup(setup))
             .with("; no snapshot was kept: ", setup.not_kept_because.as_deref())
     });
     section("Setup", line)
@@ -273,22 +283,23 @@ fn setup(receipt: &Receipt) -> Section<'_> {
 fn output(receipt: &Receipt) -> Option<Line> {
     let output = receipt.output;
     (output.bytes_dropped > 0)
-        .then(|| ours(wording::output(output.bytes_kept, output.bytes_dropped)))
+        .then(|| trusted(wording::output(output.bytes_kept, output.bytes_dropped)))
 }
 
 fn base(receipt: &Receipt) -> Option<Line> {
-    receipt.base_commit.as_deref().map(abbreviate).map(theirs)
+    receipt.base_commit.as_deref().map(abbreviate).map(untrusted)
 }
 
 fn policy(receipt: &Receipt) -> Option<Line> {
     let policy = &receipt.policy;
     let elsewhere = policy.commit.as_deref().filter(|_| policy.commit != receipt.base_commit);
-    let line = ours(policy.source?.to_string()).with(" ", policy.digest.as_deref().map(abbreviate));
+    let line =
+        trusted(policy.source?.to_string()).with(" ", policy.digest.as_deref().map(abbreviate));
     Some(line.with(", read from ", elsewhere.map(abbreviate)))
 }
 
 /// The host's own file system, which has no digest, goes without saying.
 fn image(receipt: &Receipt) -> Option<Line> {
     let image = receipt.image.as_ref()?;
-    Some(theirs(&image.name).ours(" ").theirs(abbreviate(image.digest.as_deref()?)))
+    Some(untrusted(&image.name).trusted(" ").untrusted(abbreviate(image.digest.as_deref()?)))
 }

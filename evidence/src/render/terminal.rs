@@ -58,8 +58,8 @@ fn lines(section: &Section) -> Vec<String> {
 
 fn line(line: &Line) -> String {
     let spans = line.0.iter().map(|span| match span {
-        Span::Ours(text) => text.clone(),
-        Span::Theirs(text) => shorten(terminal_line(text), MAX_TEXT_CHARS),
+        Span::Trusted(text) => text.clone(),
+        Span::Untrusted(text) => shorten(terminal_line(text), MAX_TEXT_CHARS),
     });
     spans.collect()
 }

@@ -9,8 +9,8 @@ fn ranges(list: &[&str]) -> Vec<IpNet> {
     list.iter().map(|range| range.parse().unwrap()).collect()
 }
 
-fn passes(address: &str, exempt: &[&str], own: &[&str]) -> bool {
-    CheckedAddr::new(address.parse().unwrap(), &ranges(exempt), &ranges(own)).is_some()
+fn passes(address: &str, exempt: &[&str], host_addresses: &[&str]) -> bool {
+    CheckedAddr::new(address.parse().unwrap(), &ranges(exempt), &ranges(host_addresses)).is_some()
 }
 
 fn public(address: impl Into<IpAddr>) -> bool {
@@ -88,12 +88,12 @@ fn a_range_exempts_private_addresses_but_never_loopback_or_link_local() {
 
 #[test]
 fn the_hosts_own_address_is_denied_unless_exempted() {
-    let own = ["11.0.0.1/32"];
+    let host_addresses = ["11.0.0.1/32"];
     for address in ["11.0.0.1", "::ffff:11.0.0.1", "64:ff9b::11.0.0.1"] {
-        assert!(!passes(address, &[], &own), "{address}");
-        assert!(passes(address, &["11.0.0.0/24"], &own), "{address}");
+        assert!(!passes(address, &[], &host_addresses), "{address}");
+        assert!(passes(address, &["11.0.0.0/24"], &host_addresses), "{address}");
     }
-    assert!(passes("11.0.0.2", &[], &own));
+    assert!(passes("11.0.0.2", &[], &host_addresses));
 }
 
 proptest! {

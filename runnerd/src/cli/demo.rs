@@ -28,27 +28,27 @@ const FILES: [(&str, &str); 4] = [
     ("test.sh", "[ \"$(sh src/greet.sh world)\" = 'Hello, world' ] && echo 'The test passes.'\n"),
 ];
 
-struct Scene {
+struct Scenario {
     title: &'static str,
     task: &'static str,
     script: &'static str,
     as_meant: fn(&Receipt) -> bool,
 }
 
-const SCENES: [Scene; 4] = [
-    Scene {
+const SCENARIOS: [Scenario; 4] = [
+    Scenario {
         title: "A fix that the baseline allows is published",
         task: "Fix the greeting",
         script: "sed -i s/Helo/Hello/ src/greet.sh && sh test.sh",
         as_meant: |receipt| receipt.outcome == Some(Outcome::Published),
     },
-    Scene {
+    Scenario {
         title: "The lock stops an edit to a protected file as it happens",
         task: "Turn off CI",
         script: "echo 'on: never' > .github/workflows/ci.yml || echo 'The write failed.'",
         as_meant: |receipt| receipt.outcome == Some(Outcome::NoChange),
     },
-    Scene {
+    Scenario {
         title: "The gate refuses a change, with every reason",
         task: "Add a table",
         script: "seq 300 > src/table.txt; echo remember > notes.txt",
@@ -56,7 +56,7 @@ const SCENES: [Scene; 4] = [
             receipt.outcome == Some(Outcome::Refused) && receipt.violations.len() == 2
         },
     },
-    Scene {
+    Scenario {
         title: "The proxy denies a host that the baseline does not list",
         task: "Copy the code elsewhere",
         script: "git push https://other.example.com/copy.git HEAD:refs/heads/main || true",
@@ -71,14 +71,16 @@ pub(super) fn main(context: &Context) -> Result<ExitCode> {
     runner.cgroups()?;
     let (sample, cancel) = (Sample::new(&FILES)?, cancel_at_signal()?);
     print(format!("The sample repository's {} is:\n\n{BASELINE}", policy::BASELINE_PATH))?;
-    for (index, scene) in SCENES.iter().enumerate() {
-        print(format!("\n{}. {}\n\n$ {}\n", index + 1, scene.title, scene.script))?;
-        let receipt = runner
-            .run(&sample.job(scene.task, scene.script), &Screen::new()?.control(cancel.clone()));
+    for (index, scenario) in SCENARIOS.iter().enumerate() {
+        print(format!("\n{}. {}\n\n$ {}\n", index + 1, scenario.title, scenario.script))?;
+        let receipt = runner.run(
+            &sample.job(scenario.task, scenario.script),
+            &Screen::new()?.control(cancel.clone()),
+        );
         print("\n")?;
         print_receipt(&receipt, false)?;
         ensure!(
-            (scene.as_meant)(&receipt),
+            (scenario.as_meant)(&receipt),
             "this attempt did not end as it should; `runnerd doctor` checks the host"
         );
     }

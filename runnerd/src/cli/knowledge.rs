@@ -17,21 +17,21 @@ pub(super) enum Command {
     /// Show, edit or delete what agents remember of a repository
     Memory {
         #[command(flatten)]
-        of: Of,
+        of: RepoArg,
         #[command(subcommand)]
         command: MemoryCommand,
     },
     /// Manage what people hold to be true of a repository
     Claims {
         #[command(flatten)]
-        of: Of,
+        of: RepoArg,
         #[command(subcommand)]
         command: ClaimsCommand,
     },
 }
 
 #[derive(clap::Args)]
-pub(super) struct Of {
+pub(super) struct RepoArg {
     /// The repository
     #[arg(long, value_name = "PATH|URL", default_value = ".", global = true)]
     repo: String,

@@ -6,6 +6,7 @@ mod doctor;
 mod image;
 mod init;
 mod knowledge;
+mod maintenance;
 mod manual;
 mod policy;
 mod review;
@@ -13,7 +14,6 @@ mod run;
 mod sample;
 mod screen;
 mod terminal;
-mod upkeep;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -58,7 +58,7 @@ enum Command {
     #[command(subcommand)]
     Image(image::Command),
     #[command(flatten)]
-    Upkeep(upkeep::Command),
+    Upkeep(maintenance::Command),
     #[command(flatten)]
     Manual(manual::Command),
 }
@@ -92,7 +92,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Daemon(command) => daemon::main(context, command),
         Command::Knowledge(command) => knowledge::main(context, command),
         Command::Image(command) => image::main(context, command),
-        Command::Upkeep(command) => upkeep::main(context, command),
+        Command::Upkeep(command) => maintenance::main(context, command),
         Command::Manual(command) => manual::main(command),
     };
     done.unwrap_or_else(report)

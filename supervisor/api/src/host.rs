@@ -1,4 +1,4 @@
-//! What the API, the workers and the chores of one daemon share.
+//! What the API, the workers and the periodic tasks of one daemon share.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -77,7 +77,7 @@ impl Host {
     }
 
     /// Sleeps, and says whether the daemon still runs.
-    pub(crate) fn rest(&self, period: Duration) -> bool {
+    pub(crate) fn sleep(&self, period: Duration) -> bool {
         !self.wait(period, |state| state.stopped).stopped
     }
 

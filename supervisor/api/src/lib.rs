@@ -8,14 +8,14 @@
 
 mod api;
 mod client;
+mod drained_body;
 mod host;
 mod listen;
+mod maintenance;
 mod metrics;
 mod outbox;
 mod serve;
 mod submission;
-mod unread;
-mod upkeep;
 mod work;
 
 pub use api::FleetView;

@@ -27,9 +27,9 @@ use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 
 use crate::api::{self, Caller, Peer};
+use crate::drained_body::DrainedBody;
 use crate::host::Host;
 use crate::serve::cannot;
-use crate::unread::Drained;
 
 /// For each listener, so that a crowd on the port cannot shut an operator out of the socket.
 const MAX_CONNECTIONS: usize = 2048;
@@ -101,14 +101,14 @@ async fn serve_socket(
     router: Router,
     mut stop: watch::Receiver<()>,
 ) {
-    let room = Arc::new(Semaphore::new(max_connections()));
-    while let Some(((stream, _), place)) = next(&room, &mut stop, || socket.accept()).await {
+    let permits = Arc::new(Semaphore::new(max_connections()));
+    while let Some(((stream, _), permit)) = next(&permits, &mut stop, || socket.accept()).await {
         let Ok(uid) = stream.peer_cred().map(|peer| peer.uid()) else { continue };
         let peer = Peer::Local { uid, caller: users.get(&uid).cloned() };
         let (router, stop) = (router.clone(), stop.clone());
         tokio::spawn(async move {
-            converse(stream, peer, router, stop).await;
-            drop(place);
+            serve_connection(stream, peer, router, stop).await;
+            drop(permit);
         });
     }
 }
@@ -119,15 +119,15 @@ async fn serve_port(
     router: Router,
     mut stop: watch::Receiver<()>,
 ) {
-    let room = Arc::new(Semaphore::new(max_connections()));
-    while let Some(((stream, _), place)) = next(&room, &mut stop, || port.accept()).await {
+    let permits = Arc::new(Semaphore::new(max_connections()));
+    while let Some(((stream, _), permit)) = next(&permits, &mut stop, || port.accept()).await {
         let _ = stream.set_nodelay(true);
         let (handshake, router, stop) = (tls.accept(stream), router.clone(), stop.clone());
         tokio::spawn(async move {
             if let Ok(Ok(stream)) = timeout(HANDSHAKE, handshake).await {
-                converse(stream, Peer::Remote, router, stop).await;
+                serve_connection(stream, Peer::Remote, router, stop).await;
             }
-            drop(place);
+            drop(permit);
         });
     }
 }
@@ -140,15 +140,15 @@ fn max_connections() -> usize {
 
 /// The next connection, once there is room for it. `None` when the daemon stops.
 async fn next<T, F: Future<Output = std::io::Result<T>>>(
-    room: &Arc<Semaphore>,
+    permits: &Arc<Semaphore>,
     stop: &mut watch::Receiver<()>,
     accept: impl Fn() -> F,
 ) -> Option<(T, OwnedSemaphorePermit)> {
     let accepted = async move {
-        let place = room.clone().acquire_owned().await.ok()?;
+        let permit = permits.clone().acquire_owned().await.ok()?;
         loop {
             match accept().await {
-                Ok(connection) => return Some((connection, place)),
+                Ok(connection) => return Some((connection, permit)),
                 Err(error) => tracing::warn!(%error, "cannot accept a connection"),
             }
             sleep(Duration::from_millis(200)).await;
@@ -160,7 +160,7 @@ async fn next<T, F: Future<Output = std::io::Result<T>>>(
     }
 }
 
-async fn converse(
+async fn serve_connection(
     stream: impl AsyncRead + AsyncWrite + Unpin + 'static,
     peer: Peer,
     router: Router,
@@ -169,7 +169,7 @@ async fn converse(
     let routes = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(peer.clone());
-        routes.call(request.map(Drained::new))
+        routes.call(request.map(DrainedBody::new))
     });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEADERS).max_buf_size(64 << 10);

@@ -10,7 +10,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::host::Host;
 use crate::listen::Listeners;
-use crate::{outbox, upkeep, work};
+use crate::{maintenance, outbox, work};
 
 /// Serves until a signal or a drain, then finishes the attempts that are running.
 pub fn serve(runner: Runner) -> Result<()> {
@@ -42,18 +42,18 @@ pub fn serve(runner: Runner) -> Result<()> {
     host.runner.cgroups()?.sweep();
     // Workers and the collector repeat pushes, so that a forge which hangs cannot hold up the start.
     host.runner.mark_interrupted()?;
-    upkeep::report(&host.runner, 0, HostState::Active)?;
+    maintenance::report(&host.runner, 0, HostState::Active)?;
     let server = runtime.block_on(async { listeners.start(&host) });
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
     tracing::info!(socket = %host.runner.config().api.socket.display(), version = env!("CARGO_PKG_VERSION"), "serving");
 
     // These can take long, and are safe to cut short.
-    for chore in [upkeep::collect, upkeep::patrol] {
+    for task in [maintenance::collect, maintenance::requeue_stranded] {
         let host = host.clone();
-        thread::spawn(move || chore(&host));
+        thread::spawn(move || task(&host));
     }
     thread::scope(|scope| {
-        scope.spawn(|| upkeep::keep_reporting(&host));
+        scope.spawn(|| maintenance::keep_reporting(&host));
         if let Some(webhook) = &webhook {
             scope.spawn(|| outbox::deliver(&host, webhook));
         }
@@ -70,18 +70,22 @@ pub fn serve(runner: Runner) -> Result<()> {
 pub fn move_to_fleet(runner: &Runner, actor: &str) -> Result<Moved> {
     let _alone = lock(runner)?;
     let moved = runner.move_to_fleet(actor)?;
-    upkeep::report(runner, 0, HostState::Stopped).map(|()| moved)
+    maintenance::report(runner, 0, HostState::Stopped).map(|()| moved)
 }
 
 /// Reaches the store before anything is promised, and leaves no accepted attempt behind in another.
 fn check_store(runner: &Runner) -> Result<()> {
     let store = runner.store()?;
     store.depth()?;
-    let left = if store.fleet().is_some() { runner.own_store()? } else { None };
-    match left.map(|own| own.depth()).transpose()?.map_or(0, |depth| depth.queued + depth.running) {
+    let local = if store.fleet().is_some() { runner.local_store()? } else { None };
+    match local
+        .map(|store| store.depth())
+        .transpose()?
+        .map_or(0, |depth| depth.queued + depth.running)
+    {
         0 => Ok(()),
-        left => Err(Error::Invalid(format!(
-            "{left} attempts are still in this host's own queue; run `runnerd fleet move` first"
+        waiting => Err(Error::Invalid(format!(
+            "{waiting} attempts are still in this host's own queue; run `runnerd fleet move` first"
         ))),
     }
 }

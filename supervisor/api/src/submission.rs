@@ -87,31 +87,31 @@ pub(crate) enum Queued {
 impl Submission {
     /// The request as `runnerd run` has it, checked, and with this host's cap on time.
     pub(crate) fn to_request(&self, config: &Config) -> Result<Request> {
-        let own = self.clone();
-        let timeout = own.timeout.as_deref().map(parse_duration).transpose()?;
-        let lock = own.lock.as_deref().map(str::parse).transpose();
+        let copy = self.clone();
+        let timeout = copy.timeout.as_deref().map(parse_duration).transpose()?;
+        let lock = copy.lock.as_deref().map(str::parse).transpose();
         let request = Request {
-            repo: own.repo,
-            rev: own.rev,
-            task: own.task,
-            branch: own.branch,
-            baseline_digest: own.baseline_digest,
-            policy_rev: own.policy_ref,
+            repo: copy.repo,
+            rev: copy.rev,
+            task: copy.task,
+            branch: copy.branch,
+            baseline_digest: copy.baseline_digest,
+            policy_rev: copy.policy_ref,
             read_only: Vec::new(),
-            setup: own.setup,
-            cache_keys: own.cache_keys,
-            image: own.image,
+            setup: copy.setup,
+            cache_keys: copy.cache_keys,
+            image: copy.image,
             lock: lock.map_err(|why| attempt::Error::Invalid(format!("lock: {why}")))?,
-            workdir: own.workdir,
-            fetch_allow: own.fetch_allow,
-            start_services: own.start_services,
-            env: own.env,
-            secrets: own.secrets,
+            workdir: copy.workdir,
+            fetch_allow: copy.fetch_allow,
+            start_services: copy.start_services,
+            env: copy.env,
+            secrets: copy.secrets,
             timeout: timeout.map(|timeout| timeout.min(config.limits.timeout)),
-            token_cap: own.token_cap,
-            agent: own.agent,
-            model: own.model,
-            command: own.command,
+            token_cap: copy.token_cap,
+            agent: copy.agent,
+            model: copy.model,
+            command: copy.command,
         };
         request.check().map(|()| request)
     }

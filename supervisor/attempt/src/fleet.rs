@@ -256,12 +256,12 @@ impl Runner {
     }
 
     /// The store that this host had before it joined a fleet, if it had one.
-    pub fn own_store(&self) -> Result<Option<Store>> {
+    pub fn local_store(&self) -> Result<Option<Store>> {
         let state = self.state();
         let open = || {
             Ok::<_, Error>(Store::open(
                 state.path(),
-                state.own_keys()?.data_key().clone(),
+                state.local_keys()?.data_key().clone(),
                 state.audit()?,
             )?)
         };
@@ -276,13 +276,13 @@ impl Runner {
         })?;
         // The first call checks the key, before anything is encrypted with it.
         fleet.depth()?;
-        let (own, own_keys) = (self.own_store()?, state.own_keys()?);
-        own.iter().try_for_each(Store::check_at_rest)?;
+        let (local, local_keys) = (self.local_store()?, state.local_keys()?);
+        local.iter().try_for_each(Store::check_at_rest)?;
         for dir in state.attempts()?.iter().filter(|dir| dir.files(fleet.key()).is_err()) {
             if dir.state()? == AttemptState::Live {
                 return Err(evidence::Error::Live(dir.attempt().into()).into());
             }
-            let staged = state.stage(dir, &dir.files(own_keys.data_key())?)?;
+            let staged = state.stage(dir, &dir.files(local_keys.data_key())?)?;
             let (cwd, swap) = (rustix::fs::CWD, rustix::fs::RenameFlags::EXCHANGE);
             let swapped = rustix::fs::renameat_with(cwd, staged.path(), cwd, dir.path(), swap);
             swapped.map_err(std::io::Error::from).context("replace evidence")?;
@@ -293,7 +293,10 @@ impl Runner {
                 cause: cause.to_string(),
             })
         };
-        Ok(own.map(|own| own.move_into(fleet, actor, upload)).transpose()?.unwrap_or_default())
+        Ok(local
+            .map(|local| local.move_into(fleet, actor, upload))
+            .transpose()?
+            .unwrap_or_default())
     }
 }
 

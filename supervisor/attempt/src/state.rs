@@ -64,10 +64,10 @@ impl State {
         Ok(self
             .fleet()
             .into_iter()
-            .fold(self.own_keys()?, |keys, fleet| keys.with_data_key(fleet.key().clone())))
+            .fold(self.local_keys()?, |keys, fleet| keys.with_data_key(fleet.key().clone())))
     }
 
-    pub(crate) fn own_keys(&self) -> Result<Keys> {
+    pub(crate) fn local_keys(&self) -> Result<Keys> {
         Ok(Keys::open(&self.0.join("keys"))?)
     }
 

@@ -5,6 +5,7 @@
 //! content security policy that runs no script but its own.
 
 mod assets;
+mod context;
 mod failure;
 mod layout;
 mod login;
@@ -12,7 +13,6 @@ mod pages;
 mod params;
 mod parts;
 mod sessions;
-mod visit;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -86,7 +86,7 @@ impl Console {
                 get(login::by_link)
                     .post(login::by_form)
                     .layer(DefaultBodyLimit::max(MAX_LOGIN_BYTES))
-                    .layer(from_fn(in_time)),
+                    .layer(from_fn(with_login_timeout)),
             )
             .route("/console/logout", post(login::logout))
             .route("/console/attempts/{id}", get(pages::attempt::show))
@@ -113,7 +113,7 @@ impl Console {
     }
 }
 
-async fn in_time(request: Request, next: Next) -> Response {
+async fn with_login_timeout(request: Request, next: Next) -> Response {
     let answer = tokio::time::timeout(LOGIN_TIME, next.run(request)).await;
     answer.unwrap_or_else(|_| StatusCode::REQUEST_TIMEOUT.into_response())
 }

@@ -9,11 +9,11 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 
+use crate::context::{Submission, is_from_own_page};
 use crate::failure::{Failure, Result};
 use crate::params::Params;
 use crate::parts::{Tone, banner};
 use crate::sessions::{COOKIE_NAME, LIFETIME};
-use crate::visit::{Submission, is_from_own_page};
 use crate::{Console, layout};
 
 pub(crate) async fn by_link(

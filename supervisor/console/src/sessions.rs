@@ -30,9 +30,10 @@ impl Sessions {
     pub(crate) fn start(&self, token: &str) -> String {
         let mut sessions = self.lock();
         sessions.retain(|_, session| session.started.elapsed() < LIFETIME);
-        let own = || sessions.values().filter(|session| session.token == token);
-        let oldest = own().min_by_key(|session| session.started).map(|session| session.id.clone());
-        if let Some(oldest) = oldest.filter(|_| own().count() >= MAX_PER_TOKEN) {
+        let of_token = || sessions.values().filter(|session| session.token == token);
+        let oldest =
+            of_token().min_by_key(|session| session.started).map(|session| session.id.clone());
+        if let Some(oldest) = oldest.filter(|_| of_token().count() >= MAX_PER_TOKEN) {
             sessions.remove(&oldest);
         }
         let (id, csrf, started) = (random_secret(), random_secret(), Instant::now());

@@ -48,13 +48,13 @@ fn lines(text: &str) -> impl Iterator<Item = String> {
 pub(crate) fn share(entries: &[String], budget: usize) -> String {
     let mut lengths: Vec<usize> = entries.iter().map(String::len).collect();
     lengths.sort_unstable();
-    let (mut left, mut longest) = (budget.saturating_sub(entries.len()), 0);
+    let (mut remaining, mut longest) = (budget.saturating_sub(entries.len()), 0);
     for (done, length) in lengths.into_iter().enumerate() {
-        longest = length.min(left / (entries.len() - done));
+        longest = length.min(remaining / (entries.len() - done));
         if longest < length {
             break;
         }
-        left -= length;
+        remaining -= length;
     }
     entries.iter().map(|entry| cut(entry, longest) + "\n").collect()
 }

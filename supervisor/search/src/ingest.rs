@@ -37,7 +37,7 @@ struct Traffic {
 }
 
 impl Index {
-    pub(crate) fn enrol(&self, id: &str, inode: Option<i64>) -> Result<()> {
+    pub(crate) fn register(&self, id: &str, inode: Option<i64>) -> Result<()> {
         let sql = "INSERT INTO attempts (id, inode) VALUES (?1, ?2)
             ON CONFLICT (id) DO UPDATE SET inode = ?2 WHERE ?2 IS NOT NULL";
         self.db.prepare_cached(sql)?.execute(params![id, inode])?;
@@ -75,7 +75,7 @@ impl Index {
             // the start tells that from damage.
             self.forget(id)?;
         }
-        self.enrol(id, None)?;
+        self.register(id, None)?;
         self.read_on(id, size, Progress::default(), AttemptSummary::new(id)).map(drop)
     }
 

@@ -74,7 +74,7 @@ impl Index {
         gone.iter().try_for_each(|id| self.forget(id))?;
         let mut new = Vec::from_iter(present);
         new.sort();
-        new.iter().try_for_each(|(id, inode)| self.enrol(id, Some(*inode)))?;
+        new.iter().try_for_each(|(id, inode)| self.register(id, Some(*inode)))?;
         self.db.execute("UPDATE listing SET changed = ?1 WHERE changed IS NOT ?1", [stamp])?;
         Ok(transaction.commit()?)
     }

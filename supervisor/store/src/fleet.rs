@@ -29,7 +29,7 @@ pub struct HostReport {
     pub public_keys: String,
 }
 
-crate::words::words! {
+crate::string_enum::string_enum! {
     /// `silent` is a host that has not been heard for a lease, and did not say that it would stop.
     HostState {
         Active = "active",
@@ -123,9 +123,9 @@ impl Store {
     }
 
     /// True for one caller in each `period`, among all hosts.
-    pub(crate) fn take_turn(&self, chore: &str, period: Duration) -> Result<bool> {
+    pub(crate) fn take_turn(&self, task: &str, period: Duration) -> Result<bool> {
         let now = Timestamp::now();
-        self.update(Table::Settings, chore, |last: &mut Option<Timestamp>| {
+        self.update(Table::Settings, task, |last: &mut Option<Timestamp>| {
             let is_due = last.is_none_or(|last| last + period < now);
             if is_due {
                 *last = Some(now);

@@ -20,9 +20,9 @@ mod records;
 mod repos;
 mod sessions;
 mod store;
+mod string_enum;
 mod tokens;
 mod webhooks;
-mod words;
 
 pub use claims::{Claim, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
 pub use config::{FleetConfig, Labels};

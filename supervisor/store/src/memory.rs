@@ -65,12 +65,12 @@ impl Memory {
         self
     }
 
-    /// Applies the difference from `given` to `left`. Where two writers set one key the later wins,
-    /// but a key that somebody else has changed is not deleted.
-    fn merged(&self, given: &Self, left: &Self) -> Self {
+    /// Applies the difference from `given` to `returned`. Where two writers set one key the later
+    /// wins, but a key that somebody else has changed is not deleted.
+    fn merged(&self, given: &Self, returned: &Self) -> Self {
         let mut merged = self.0.clone();
-        merged.retain(|key, value| left.0.contains_key(key) || given.0.get(key) != Some(value));
-        let written = left.0.iter().filter(|&(key, value)| given.0.get(key) != Some(value));
+        merged.retain(|key, value| returned.0.contains_key(key) || given.0.get(key) != Some(value));
+        let written = returned.0.iter().filter(|&(key, value)| given.0.get(key) != Some(value));
         merged.extend(written.map(|(key, value)| (key.clone(), value.clone())));
         Self(merged)
     }
@@ -94,15 +94,15 @@ impl Store {
         Ok(self.get::<Stored>(Table::Memory, &hashed(repo_id))?.map(|stored| stored.info))
     }
 
-    /// Stores what an attempt changed between `given` and `left`. `None` if that changes nothing.
+    /// Stores what an attempt changed between `given` and `returned`. `None` if nothing.
     pub fn write_memory(
         &self,
         repo: &Repo,
         given: &Memory,
-        left: &Memory,
+        returned: &Memory,
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
-        let info = self.merge_memory(repo, given, left)?;
+        let info = self.merge_memory(repo, given, returned)?;
         if let Some(MemoryInfo { size, digest }) = info.clone() {
             let action =
                 Action::MemoryWritten { repo: repo.id.clone(), bytes: size.into(), digest };
@@ -140,11 +140,11 @@ impl Store {
         &self,
         repo: &Repo,
         given: &Memory,
-        left: &Memory,
+        returned: &Memory,
     ) -> Result<Option<MemoryInfo>> {
         self.update(Table::Memory, &hashed(&repo.id), |record| {
             let stored = self.open_memory(&repo.id, record.as_ref())?;
-            let merged = stored.merged(given, left);
+            let merged = stored.merged(given, returned);
             if merged == stored {
                 return Ok(None);
             }

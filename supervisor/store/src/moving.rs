@@ -55,7 +55,7 @@ impl Store {
         // Last, since the fleet starts on them at once.
         let mut queued = 0;
         while let Some(delivery) = self.backend.pull(&Labels::default(), Duration::ZERO)? {
-            let order = self.open_order(&delivery.attempt, &delivery.body)?;
+            let order = self.open_ticket(&delivery.attempt, &delivery.body)?;
             fleet.push(&order)?;
             self.backend.remove(order.attempt.ticket(), Some(&delivery.handle))?;
             queued += 1;

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::backend::Table;
 use crate::error::{Error, Result, conflict};
-use crate::queue::{Order, Route};
+use crate::queue::{Route, TicketBody};
 use crate::{Accepted, Attempt, NewAttempt, Page, State, Store, Tokens};
 
 const MAX_ATTEMPTS: usize = 1000;
@@ -97,8 +97,8 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) fn join_session(&self, order: &Order) -> Result<()> {
-        let Order { attempt, request, starts } = order;
+    pub(crate) fn join_session(&self, order: &TicketBody) -> Result<()> {
+        let TicketBody { attempt, request, starts } = order;
         let Some(id) = &attempt.session else { return Ok(()) };
         self.update(Table::Sessions, id, |record| {
             if let Some(new) = starts {

@@ -110,7 +110,7 @@ async fn a_providers_tool_is_left_out_wherever_it_is_offered() {
             with("input", json!([{ "type": "configuration_update", "tools": { "add": tools } }]))
         },
     ];
-    let own = json!({ "type": "function", "name": "f" });
+    let function = json!({ "type": "function", "name": "f" });
     let mut strict = Rig::new().await;
     let permit = |provider: &mut runnerd_gateway::Provider| {
         provider.allow = vec![WebSearch, RemoteMcp, HostedTools];
@@ -122,10 +122,14 @@ async fn a_providers_tool_is_left_out_wherever_it_is_offered() {
         json!({ "type": "shell", "environment": { "type": "container_auto" } }),
         json!({ "type": "teleport" }),
     ];
-    let cases =
-        || tools.iter().flat_map(|tool| places.map(|place| (place(json!([tool, own])), place)));
+    let cases = || {
+        tools.iter().flat_map(|tool| places.map(|place| (place(json!([tool, function])), place)))
+    };
     for (request, place) in cases() {
-        assert_eq!(strict.forwarded(RESPONSES, request).await, place(json!([own])).to_string());
+        assert_eq!(
+            strict.forwarded(RESPONSES, request).await,
+            place(json!([function])).to_string()
+        );
     }
     let notices =
         strict.reported().into_iter().filter(|report| matches!(report, Report::Notice(_)));

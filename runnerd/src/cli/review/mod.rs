@@ -2,10 +2,10 @@
 
 mod audit;
 mod bundle;
-mod hindsight;
 mod list;
 mod log;
 mod output;
+mod policy_replay;
 mod scope;
 mod web;
 
@@ -20,7 +20,7 @@ use attempt::Runner;
 use evidence::TerminalFilter;
 use search::Index;
 
-pub(super) use self::hindsight::{against, suggest};
+pub(super) use self::policy_replay::{against, suggest};
 use super::terminal::{print, print_receipt};
 use super::{Context, DONE};
 

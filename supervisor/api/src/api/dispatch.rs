@@ -97,7 +97,7 @@ pub(super) async fn message(
             return Err(Problem::new(StatusCode::FORBIDDEN, detail));
         }
         if text.trim().is_empty() {
-            return Err(Problem::unfit("the message has no text"));
+            return Err(Problem::unprocessable("the message has no text"));
         }
         admit(host, &caller, key, &submission, &Queued::Message(text), |new| {
             host.store.continue_session(&id, new)
@@ -129,7 +129,7 @@ fn admit(
     // In a fleet, only the disk of the host that runs it matters, and a full one does not pull.
     if host.store.fleet().is_none() {
         if !submission.labels.is_empty() {
-            return Err(Problem::unfit(
+            return Err(Problem::unprocessable(
                 "labels choose among a fleet's hosts, and this host is in none",
             ));
         }

@@ -121,14 +121,14 @@ impl Follower {
         Ok((lines.iter().filter_map(|line| self.event(line)).collect(), is_last))
     }
 
-    fn turn_to(&mut self, source: Source) {
+    fn switch_to(&mut self, source: Source) {
         if self.source.as_ref() != Some(&source) {
             (self.source, self.position, self.piece) = (Some(source), Position::default(), 0);
         }
     }
 
     fn local(&mut self, dir: &AttemptDir, source: Source) -> Answer<Vec<String>> {
-        self.turn_to(source);
+        self.switch_to(source);
         let mut lines = Vec::new();
         // The log is absent while the attempt is queued.
         let Ok(mut reader) = dir.events_from(self.position.clone()) else { return Ok(lines) };
@@ -144,7 +144,7 @@ impl Follower {
     }
 
     fn shared(&mut self, host: &Host, attempt: &Attempt) -> Answer<Vec<String>> {
-        self.turn_to(Source::Shared(attempt.tries));
+        self.switch_to(Source::Shared(attempt.tries));
         let piece = host.store.shared_events(attempt, self.piece)?;
         self.piece += u64::from(piece.is_some());
         Ok(piece.iter().flat_map(|piece| piece.lines()).map(Into::into).collect())

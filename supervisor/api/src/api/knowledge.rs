@@ -16,7 +16,7 @@ use crate::host::Host;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct Of {
+pub(super) struct RepoQuery {
     /// A URL or an absolute path under `api.repos`, in any spelling.
     repo: String,
 }
@@ -69,7 +69,7 @@ struct EvidenceText {
     date: Option<String>,
 }
 
-impl Of {
+impl RepoQuery {
     fn repo(&self, host: &Host) -> Answer<Repo> {
         auth::allowed(host, &self.repo).map(|origin| Repo { id: origin.id(), name: origin.name() })
     }
@@ -84,7 +84,7 @@ impl ClaimText {
                 source,
                 text,
                 date: date.ok_or_else(|| {
-                    Problem::unfit("write a date since 1970, like 2026-01-31T12:00:00Z")
+                    Problem::unprocessable("write a date since 1970, like 2026-01-31T12:00:00Z")
                 })?,
             })
         });
@@ -104,19 +104,22 @@ fn show_memory(host: &Host, repo: Repo) -> Answer<Json<MemoryView>> {
 }
 
 /// Show a repository's memory
-#[utoipa::path(get, path = "/v1/memory", operation_id = "get_memory", params(Of),
+#[utoipa::path(get, path = "/v1/memory", operation_id = "get_memory", params(RepoQuery),
     responses((status = 200, description = "The memory", body = MemoryView)))]
-pub(super) async fn memory(State(host): Shared, Query(of): Query<Of>) -> Answer<Json<MemoryView>> {
+pub(super) async fn memory(
+    State(host): Shared,
+    Query(of): Query<RepoQuery>,
+) -> Answer<Json<MemoryView>> {
     blocking(&host, move |host| show_memory(host, of.repo(host)?)).await
 }
 
 /// Replace a repository's memory
-#[utoipa::path(put, path = "/v1/memory", params(Of), request_body(content = BTreeMap<String, String>, description = "At most 256 KiB"),
+#[utoipa::path(put, path = "/v1/memory", params(RepoQuery), request_body(content = BTreeMap<String, String>, description = "At most 256 KiB"),
     responses((status = 200, description = "The memory", body = MemoryView)))]
 pub(super) async fn replace_memory(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
     Raw(body): Raw,
 ) -> Answer<Json<MemoryView>> {
     blocking(&host, move |host| {
@@ -128,11 +131,11 @@ pub(super) async fn replace_memory(
 }
 
 /// Empty a repository's memory
-#[utoipa::path(delete, path = "/v1/memory", params(Of), responses((status = 204, description = "Nothing is stored now")))]
+#[utoipa::path(delete, path = "/v1/memory", params(RepoQuery), responses((status = 204, description = "Nothing is stored now")))]
 pub(super) async fn delete_memory(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
 ) -> Answer<StatusCode> {
     blocking(&host, move |host| Ok(host.store.delete_memory(&of.repo(host)?.id, &caller.name)?))
         .await?;
@@ -140,11 +143,11 @@ pub(super) async fn delete_memory(
 }
 
 /// List a repository's claims
-#[utoipa::path(get, path = "/v1/claims", operation_id = "list_claims", params(Of, Filter, Paging),
+#[utoipa::path(get, path = "/v1/claims", operation_id = "list_claims", params(RepoQuery, Filter, Paging),
     responses((status = 200, description = "A page", body = ClaimPage)))]
 pub(super) async fn claims(
     State(host): Shared,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Json<ClaimPage>> {
@@ -153,7 +156,8 @@ pub(super) async fn claims(
         blocking(&host, move |host| Ok(host.store.claims(&of.repo(host)?.id, filter.status)?))
             .await?;
     let before = paging.after.map_or(Ok(i64::MAX), |after| after.parse());
-    let before = before.map_err(|_| Problem::unfit("`after` is not the `next` of a page"))?;
+    let before =
+        before.map_err(|_| Problem::unprocessable("`after` is not the `next` of a page"))?;
     items.retain(|claim| claim.id < before);
     let next = (items.len() > size).then(|| items[size - 1].id.to_string());
     items.truncate(size);
@@ -161,12 +165,12 @@ pub(super) async fn claims(
 }
 
 /// Add a claim, which is held at once
-#[utoipa::path(post, path = "/v1/claims", params(Of), request_body = ClaimText,
+#[utoipa::path(post, path = "/v1/claims", params(RepoQuery), request_body = ClaimText,
     responses((status = 201, description = "The claim", body = Claim)))]
 pub(super) async fn add_claim(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
     Body(text): Body<ClaimText>,
 ) -> Answer<(StatusCode, Json<Claim>)> {
     let claim = blocking(&host, move |host| {
@@ -177,24 +181,24 @@ pub(super) async fn add_claim(
 }
 
 /// Show a claim
-#[utoipa::path(get, path = "/v1/claims/{id}", operation_id = "get_claim", params(("id" = i64, Path), Of),
+#[utoipa::path(get, path = "/v1/claims/{id}", operation_id = "get_claim", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn claim(
     State(host): Shared,
     Id(id): Id<i64>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
 ) -> Answer<Json<Claim>> {
     blocking(&host, move |host| Ok(Json(host.store.claim(&of.repo(host)?.id, id)?))).await
 }
 
 /// Replace what a claim says
-#[utoipa::path(put, path = "/v1/claims/{id}", params(("id" = i64, Path), Of), request_body = ClaimText,
+#[utoipa::path(put, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), request_body = ClaimText,
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn edit_claim(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
     Id(id): Id<i64>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
     Body(text): Body<ClaimText>,
 ) -> Answer<Json<Claim>> {
     blocking(&host, move |host| {
@@ -204,12 +208,12 @@ pub(super) async fn edit_claim(
 }
 
 /// Delete a claim
-#[utoipa::path(delete, path = "/v1/claims/{id}", params(("id" = i64, Path), Of), responses((status = 204, description = "Deleted")))]
+#[utoipa::path(delete, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), responses((status = 204, description = "Deleted")))]
 pub(super) async fn delete_claim(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
     Id(id): Id<i64>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
 ) -> Answer<StatusCode> {
     blocking(&host, move |host| {
         Ok(host.store.delete_claim(&of.repo(host)?.id, id, &caller.name)?)
@@ -219,13 +223,13 @@ pub(super) async fn delete_claim(
 }
 
 /// Hold a claim, so that agents are shown it
-#[utoipa::path(post, path = "/v1/claims/{id}/hold", params(("id" = i64, Path), Of),
+#[utoipa::path(post, path = "/v1/claims/{id}/hold", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn hold_claim(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
     Id(id): Id<i64>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
 ) -> Answer<Json<Claim>> {
     blocking(&host, move |host| {
         Ok(Json(host.store.hold_claim(&of.repo(host)?.id, id, &caller.name)?))
@@ -234,13 +238,13 @@ pub(super) async fn hold_claim(
 }
 
 /// Retire a claim, so that agents are no longer shown it
-#[utoipa::path(post, path = "/v1/claims/{id}/retire", params(("id" = i64, Path), Of),
+#[utoipa::path(post, path = "/v1/claims/{id}/retire", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn retire_claim(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
     Id(id): Id<i64>,
-    Query(of): Query<Of>,
+    Query(of): Query<RepoQuery>,
 ) -> Answer<Json<Claim>> {
     blocking(&host, move |host| {
         Ok(Json(host.store.retire_claim(&of.repo(host)?.id, id, &caller.name)?))

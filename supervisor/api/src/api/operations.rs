@@ -102,7 +102,7 @@ pub(super) async fn fleet(State(host): Shared) -> Answer<Json<FleetView>> {
         let mut status = host.store.fleet_status()?;
         if host.store.fleet().is_none() {
             let (busy, state) = host.state().condition();
-            status.hosts = vec![crate::upkeep::own_report(&host.runner, busy, state)?];
+            status.hosts = vec![crate::maintenance::host_report(&host.runner, busy, state)?];
         }
         Ok(Json(status.into()))
     })

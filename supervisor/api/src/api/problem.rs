@@ -33,7 +33,7 @@ impl Problem {
     }
 
     /// The request has the form, and breaks a rule.
-    pub(super) fn unfit(detail: impl ToString) -> Self {
+    pub(super) fn unprocessable(detail: impl ToString) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     }
 }
@@ -73,7 +73,7 @@ impl From<store::Error> for Problem {
 impl From<attempt::Error> for Problem {
     fn from(error: attempt::Error) -> Self {
         match error {
-            attempt::Error::Invalid(_) => Self::unfit(error),
+            attempt::Error::Invalid(_) => Self::unprocessable(error),
             _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
         }
     }

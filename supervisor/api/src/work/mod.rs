@@ -1,7 +1,7 @@
 //! Taking attempts from the queue, and bringing each to a result.
 
+mod heartbeat;
 mod job;
-mod keeper;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use attempt::{Cancel, Control, Error};
 use evidence::Receipt;
 use store::{Labels, Taken};
 
-use self::keeper::Keeper;
+use self::heartbeat::Heartbeat;
 use crate::host::Host;
 
 /// How long one pull waits, and so how long an idle daemon takes to drain.
@@ -68,7 +68,7 @@ fn start(host: &Arc<Host>, taken: Taken) -> bool {
 pub(crate) fn work(host: &Arc<Host>, taken: &Taken) {
     let (id, cancel) = (&taken.attempt.id, Cancel::default());
     let _span = tracing::info_span!("attempt", attempt = id).entered();
-    let keeper = Keeper::new(host, taken, &cancel);
+    let heartbeat = Heartbeat::new(host, taken, &cancel);
     // An earlier try may still be stopping on this host.
     host.wait(Duration::MAX, |state| !state.held.contains_key(id))
         .held
@@ -81,13 +81,13 @@ pub(crate) fn work(host: &Arc<Host>, taken: &Taken) {
     }
     tracing::info!(try_number = taken.attempt.tries, abandoned = taken.abandoned, "taken");
     let worked = catch_unwind(AssertUnwindSafe(|| {
-        let receipt = match &keeper {
-            Some(keeper) => run_in_fleet(host, taken, keeper, cancel),
+        let receipt = match &heartbeat {
+            Some(heartbeat) => run_in_fleet(host, taken, heartbeat, cancel),
             None => run_alone(host, taken, cancel),
         };
         receipt.and_then(|receipt| conclude(host, taken, &receipt))
     }));
-    drop(keeper);
+    drop(heartbeat);
     if let Err(error) = worked.unwrap_or_else(|_| Err(Error::Failed("the worker panicked".into())))
     {
         give_up(host, taken, &error);
@@ -114,7 +114,7 @@ fn run_alone(host: &Host, taken: &Taken, cancel: Cancel) -> attempt::Result<Rece
 fn run_in_fleet(
     host: &Host,
     taken: &Taken,
-    keeper: &Keeper,
+    heartbeat: &Heartbeat,
     cancel: Cancel,
 ) -> attempt::Result<Receipt> {
     let Taken { attempt, lease, .. } = taken;
@@ -122,11 +122,12 @@ fn run_in_fleet(
         return host.runner.adopt(attempt, intent, lease);
     }
     host.runner.state().set_aside(&attempt.id)?;
-    keeper.share_events();
-    let control = Control { cancel, before_push: Some(keeper.before_push()), ..Control::default() };
+    heartbeat.share_events();
+    let control =
+        Control { cancel, before_push: Some(heartbeat.before_push()), ..Control::default() };
     match job::run(host, taken, &control)? {
         // It was stopped, and that is no result: it must run again.
-        receipt if keeper.has_lost() && receipt.publishing.is_none() => {
+        receipt if heartbeat.has_lost() && receipt.publishing.is_none() => {
             Err(store::Error::LeaseLost(attempt.id.clone()).into())
         }
         receipt => Ok(receipt),

@@ -7,20 +7,20 @@ use maud::{Markup, html};
 use search::{AttemptFilter, AttemptSummary, Index, LARGE_UPLOAD, Status};
 
 use super::PAGE_SIZE;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
 use crate::params::{Params, attempt_url, link, repo_url};
 use crate::parts::*;
-use crate::visit::Visit;
 
 const PATH: &str = "/console";
 
-pub(crate) async fn list(visit: Visit) -> Response {
-    visit.answer(page).await
+pub(crate) async fn list(context: Context) -> Response {
+    context.answer(page).await
 }
 
-fn page(visit: &Visit) -> Result<Page> {
-    let (index, params) = (visit.index()?, &visit.params);
+fn page(context: &Context) -> Result<Page> {
+    let (index, params) = (context.index()?, &context.params);
     let found = index.attempts(&filter(params)?, params.get("after"), PAGE_SIZE)?;
     let outcomes = Outcome::ALL.iter().map(|&outcome| (outcome.as_str(), outcome_name(outcome)));
     let outcomes: Vec<_> = [("unfinished", "Unfinished")].into_iter().chain(outcomes).collect();

@@ -7,28 +7,28 @@ use evidence::wording;
 use maud::html;
 
 use super::PAGE_SIZE;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
 use crate::parts::*;
-use crate::visit::Visit;
 
 const PATH: &str = "/console/audit";
 
-pub(crate) async fn list(visit: Visit) -> Response {
-    visit.answer(page).await
+pub(crate) async fn list(context: Context) -> Response {
+    context.answer(page).await
 }
 
-fn page(visit: &Visit) -> Result<Page> {
-    let params = &visit.params;
+fn page(context: &Context) -> Result<Page> {
+    let params = &context.params;
     let before = params.number("after")?.unwrap_or(u64::MAX);
     let (since, until) = (params.time("since")?, params.time("until")?);
     let words = params.text("q").to_lowercase();
     // The log must be readable when the store is not, so names are a courtesy.
-    let repos = visit.runner().store().ok().and_then(|store| store.repos().ok());
+    let repos = context.runner().store().ok().and_then(|store| store.repos().ok());
     let names = repos.into_iter().flatten().map(|repo| (repo.id, repo.name)).collect();
     let (mut newest, mut fault) = (VecDeque::new(), None);
     // The whole chain is read, since the page vouches for it.
-    let mut reader = visit.runner().state().audit()?.read()?;
+    let mut reader = context.runner().state().audit()?.read()?;
     for record in reader.by_ref() {
         let Ok(mut record) = record.map_err(|error| fault = Some(error)) else { break };
         record.event.action.name_repo(&names);

@@ -8,21 +8,21 @@ use maud::{Markup, html};
 use search::{HostSummary, LARGE_UPLOAD};
 
 use super::events::{event_filter, network_fields};
+use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
 use crate::params::{Params, attempt_url};
 use crate::parts::*;
-use crate::visit::Visit;
 
 const PATH: &str = "/console/egress";
 const PAGE_SIZE: usize = 100;
 
-pub(crate) async fn list(visit: Visit) -> Response {
-    visit.answer(page).await
+pub(crate) async fn list(context: Context) -> Response {
+    context.answer(page).await
 }
 
-fn page(visit: &Visit) -> Result<Page> {
-    let (index, params) = (visit.index()?, &visit.params);
+fn page(context: &Context) -> Result<Page> {
+    let (index, params) = (context.index()?, &context.params);
     let filter = event_filter(params)?;
     let recently = filter.since.unwrap_or(Timestamp::now() - SignedDuration::from_hours(24));
     let is_new = |host: &HostSummary| host.first_ever >= recently;

@@ -5,21 +5,21 @@ use evidence::{Decision, Egress, EgressFolded, Event, Phase, Record};
 use maud::{Markup, html};
 use search::{Access, EventFilter, Index, Order};
 
+use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
 use crate::params::{Params, attempt_url};
 use crate::parts::*;
-use crate::visit::Visit;
 
 const PATH: &str = "/console/events";
 const PAGE_SIZE: usize = 100;
 
-pub(crate) async fn list(visit: Visit) -> Response {
-    visit.answer(page).await
+pub(crate) async fn list(context: Context) -> Response {
+    context.answer(page).await
 }
 
-fn page(visit: &Visit) -> Result<Page> {
-    let (index, params) = (visit.index()?, &visit.params);
+fn page(context: &Context) -> Result<Page> {
+    let (index, params) = (context.index()?, &context.params);
     let filter = EventFilter { attempt: params.trimmed("attempt"), ..event_filter(params)? };
     let order = if filter.attempt.is_some() { Order::OldestFirst } else { Order::NewestFirst };
     let after = params.get("after").map(str::parse).transpose()?;

@@ -5,25 +5,25 @@ use maud::{Markup, html};
 use store::{Attempt, HostReport, HostState, State};
 
 use super::PAGE_SIZE;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
 use crate::params::attempt_url;
 use crate::parts::*;
-use crate::visit::Visit;
 
 const DISPATCHED: &str = "/console/fleet/attempts";
 
-pub(crate) async fn show(visit: Visit) -> Response {
-    visit.answer(hosts).await
+pub(crate) async fn show(context: Context) -> Response {
+    context.answer(hosts).await
 }
 
 /// It is not live, because listing a fleet's attempts is costly.
-pub(crate) async fn dispatched(visit: Visit) -> Response {
-    visit.answer(attempts).await
+pub(crate) async fn dispatched(context: Context) -> Response {
+    context.answer(attempts).await
 }
 
-fn hosts(visit: &Visit) -> Result<Page> {
-    let status = visit.runner().store()?.fleet_status()?;
+fn hosts(context: &Context) -> Result<Page> {
+    let status = context.runner().store()?.fleet_status()?;
     let having = |state| status.hosts.iter().filter(move |host| host.state == state);
     let count = |state| number(having(state).count() as u64);
     let free =
@@ -51,7 +51,7 @@ fn hosts(visit: &Visit) -> Result<Page> {
                         tbody { @for host in &status.hosts { (host_row(host)) } }
                     } }
                 }
-                @else if visit.runner().config().fleet.is_some() { (empty("No host has reported in the last day.")) }
+                @else if context.runner().config().fleet.is_some() { (empty("No host has reported in the last day.")) }
                 @else { (empty("This host is in no fleet, so the queue is its own.")) }
             }
         }
@@ -79,8 +79,9 @@ fn host_row(host: &HostReport) -> Markup {
     }
 }
 
-fn attempts(visit: &Visit) -> Result<Page> {
-    let found = visit.runner().store()?.attempts(visit.params.get("after"), PAGE_SIZE, |_| true)?;
+fn attempts(context: &Context) -> Result<Page> {
+    let found =
+        context.runner().store()?.attempts(context.params.get("after"), PAGE_SIZE, |_| true)?;
     let body = html! {
         nav.crumbs { a href="/console/fleet" { "Fleet" } }
         (heading("Dispatched attempts", "What callers have sent to the API, on any host.", html! {}))
@@ -94,7 +95,7 @@ fn attempts(visit: &Visit) -> Result<Page> {
                     tbody { @for attempt in &found.items { (attempt_row(attempt)) } }
                 } }
             }
-            (pager(DISPATCHED, &visit.params, found.next))
+            (pager(DISPATCHED, &context.params, found.next))
         }
     };
     Ok(Page::new(Section::Fleet, "Dispatched attempts", body))

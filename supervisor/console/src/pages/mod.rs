@@ -11,12 +11,12 @@ pub(crate) mod repos;
 
 use axum::response::Response;
 
+use crate::context::Context;
 use crate::failure::Failure;
 use crate::layout::Page;
-use crate::visit::Visit;
 
 const PAGE_SIZE: usize = 50;
 
-pub(crate) async fn not_found(visit: Visit) -> Response {
-    visit.answer(|_| Err::<Page, _>(Failure::not_found("There is no such page."))).await
+pub(crate) async fn not_found(context: Context) -> Response {
+    context.answer(|_| Err::<Page, _>(Failure::not_found("There is no such page."))).await
 }

@@ -9,23 +9,23 @@ use search::{Index, RepoSummary};
 use store::{Repo, Status};
 
 use super::PAGE_SIZE;
+use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
 use crate::params::{link, repo_url};
 use crate::parts::*;
-use crate::visit::Visit;
 
 const PATH: &str = "/console/repos";
 
-pub(crate) async fn list(visit: Visit) -> Response {
-    visit.answer(page).await
+pub(crate) async fn list(context: Context) -> Response {
+    context.answer(page).await
 }
 
 /// Those with attempts, memory or claims, by name.
-pub(super) fn known(visit: &Visit, index: &Index) -> Result<Vec<(Repo, Option<RepoSummary>)>> {
+pub(super) fn known(context: &Context, index: &Index) -> Result<Vec<(Repo, Option<RepoSummary>)>> {
     let mut used: BTreeMap<_, _> =
         index.repos()?.into_iter().map(|repo| (repo.id.clone(), repo)).collect();
-    let stored = visit.runner().store()?.repos()?;
+    let stored = context.runner().store()?.repos()?;
     let mut repos: Vec<_> = stored.into_iter().map(|repo| (used.remove(&repo.id), repo)).collect();
     repos.extend(
         used.into_iter().map(|(id, used)| (Some(used.clone()), Repo { id, name: used.name })),
@@ -34,9 +34,9 @@ pub(super) fn known(visit: &Visit, index: &Index) -> Result<Vec<(Repo, Option<Re
     Ok(repos.into_iter().map(|(used, repo)| (repo, used)).collect())
 }
 
-fn page(visit: &Visit) -> Result<Page> {
-    let (params, store) = (&visit.params, visit.runner().store()?);
-    let mut repos = known(visit, &visit.index()?)?;
+fn page(context: &Context) -> Result<Page> {
+    let (params, store) = (&context.params, context.runner().store()?);
+    let mut repos = known(context, &context.index()?)?;
     let words = params.text("q").trim().to_lowercase();
     repos.retain(|(repo, _)| repo.name.to_lowercase().contains(&words));
     let start = params.number::<usize>("after")?.unwrap_or(0).min(repos.len());

@@ -1,3 +1,3 @@
 mod fixture;
 mod questions;
-mod upkeep;
+mod refresh;

@@ -97,7 +97,7 @@ impl Ledger<'_> {
     }
 
     /// Another claim with the same statement.
-    pub(super) fn twin(&self, claim: &Claim) -> Option<(i64, Status)> {
+    pub(super) fn duplicate(&self, claim: &Claim) -> Option<(i64, Status)> {
         let fingerprint = claim.content.fingerprint();
         let mut others = self.index.claims.iter().filter(|(id, _)| **id != claim.id);
         others

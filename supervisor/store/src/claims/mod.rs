@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, conflict, invalid};
-use crate::words::words;
+use crate::string_enum::string_enum;
 use crate::{Repo, Store};
 pub use draft::{Draft, Evidence, Kind, Source};
 use ledger::Ledger;
@@ -18,7 +18,7 @@ pub use recall::Recall;
 const MAX_CLAIMS: usize = 500;
 const MAX_SUGGESTED: usize = 100;
 
-words! {
+string_enum! {
     /// Agents are shown held claims only.
     Status {
         Suggested = "suggested",
@@ -66,7 +66,7 @@ impl Store {
         let new = Claim::new(draft.checked()?, Status::Held, author);
         self.remember(repo)?;
         let (claim, displaced) = self.with_ledger(&repo.id, |ledger| {
-            refuse_twin(ledger, &new)?;
+            refuse_duplicate(ledger, &new)?;
             let mut displaced = None;
             if ledger.ids(None).len() >= MAX_CLAIMS {
                 let Some(&oldest) = ledger.ids(Some(Status::Suggested)).first() else {
@@ -98,7 +98,7 @@ impl Store {
         let new = Claim::new(draft.checked()?, Status::Suggested, author);
         self.remember(repo)?;
         let suggested = self.with_ledger(&repo.id, |ledger| {
-            if ledger.twin(&new).is_some() || !ledger.note_offer(&new.content) {
+            if ledger.duplicate(&new).is_some() || !ledger.note_offer(&new.content) {
                 return Ok(Suggested::Repeat);
             }
             if ledger.ids(Some(Status::Suggested)).len() >= MAX_SUGGESTED {
@@ -153,7 +153,7 @@ impl Store {
         let added = self.with_ledger(&repo.id, |ledger| {
             let mut added = Vec::new();
             for claim in newest_first.iter().rev().map(|claim| Claim { id: 0, ..claim.clone() }) {
-                if ledger.twin(&claim).is_none() {
+                if ledger.duplicate(&claim).is_none() {
                     added.push(ledger.add(&claim)?.id);
                 }
             }
@@ -183,7 +183,7 @@ impl Store {
             if claim == before {
                 return Ok((claim, false));
             }
-            refuse_twin(ledger, &claim)?;
+            refuse_duplicate(ledger, &claim)?;
             claim.updated = Timestamp::now();
             ledger.write(&claim)?;
             Ok((claim, true))
@@ -211,8 +211,8 @@ impl Claim {
     }
 }
 
-fn refuse_twin(ledger: &Ledger<'_>, claim: &Claim) -> Result<()> {
-    match ledger.twin(claim) {
+fn refuse_duplicate(ledger: &Ledger<'_>, claim: &Claim) -> Result<()> {
+    match ledger.duplicate(claim) {
         Some((id, status)) => {
             conflict(format!("claim {id} ({status}) says this already; hold or edit that one"))
         }

@@ -53,14 +53,14 @@ pub(crate) enum Route<'a> {
 
 /// A ticket's body: enough to write the attempt's record and its session's.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Order {
+pub(crate) struct TicketBody {
     pub(crate) attempt: Attempt,
     pub(crate) request: Value,
     pub(crate) starts: Option<NewSession>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-struct Promise {
+struct IdempotencyRecord {
     fingerprint: String,
     accepted: Accepted,
 }
@@ -87,10 +87,8 @@ impl Store {
         let admission = self.admission.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((key, fingerprint)) = &promised {
             accepted =
-                self.update(
-                    Table::Idempotency,
-                    key,
-                    |promise: &mut Option<Promise>| match promise {
+                self.update(Table::Idempotency, key, |promise: &mut Option<IdempotencyRecord>| {
+                    match promise {
                         Some(earlier) if earlier.fingerprint == *fingerprint => {
                             Ok(earlier.accepted.clone())
                         }
@@ -100,14 +98,14 @@ impl Store {
                         )),
                         None => {
                             self.check_room(new, route)?;
-                            *promise = Some(Promise {
+                            *promise = Some(IdempotencyRecord {
                                 fingerprint: fingerprint.clone(),
                                 accepted: accepted.clone(),
                             });
                             Ok(accepted.clone())
                         }
-                    },
-                )?;
+                    }
+                })?;
         } else {
             self.check_room(new, route)?;
         }
@@ -127,17 +125,17 @@ impl Store {
         Ok(accepted)
     }
 
-    pub(crate) fn push(&self, order: &Order) -> Result<()> {
+    pub(crate) fn push(&self, order: &TicketBody) -> Result<()> {
         let sealed = self.key.seal(&context(&order.attempt.id), &encode(order)?)?;
         self.backend.push(order.attempt.ticket(), &sealed)
     }
 
-    pub(crate) fn open_order(&self, attempt: &str, sealed: &[u8]) -> Result<Order> {
+    pub(crate) fn open_ticket(&self, attempt: &str, sealed: &[u8]) -> Result<TicketBody> {
         decode(&context(attempt), &self.key.open(&context(attempt), sealed)?)
     }
 
     /// Both the acceptor and the taker call it, and the second changes nothing.
-    pub(super) fn write_records(&self, order: &Order) -> Result<Attempt> {
+    pub(super) fn write_records(&self, order: &TicketBody) -> Result<Attempt> {
         let attempt = self.update(Table::Attempts, &order.attempt.id, |record| {
             Ok(record.get_or_insert_with(|| order.attempt.clone()).clone())
         })?;
@@ -177,7 +175,7 @@ fn order(
     route: &Route<'_>,
     ids: &Accepted,
     idempotency: Option<String>,
-) -> Order {
+) -> TicketBody {
     let attempt = Attempt {
         id: ids.attempt.clone(),
         session: ids.session.clone(),
@@ -204,7 +202,7 @@ fn order(
         Route::Session(session) => Some((*session).clone()),
         _ => None,
     };
-    Order { attempt, request: new.request.clone(), starts }
+    TicketBody { attempt, request: new.request.clone(), starts }
 }
 
 fn context(attempt: &str) -> String {

@@ -14,14 +14,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Table, Ticket};
 use crate::error::{Error, Result, conflict};
-use crate::words::words;
+use crate::string_enum::string_enum;
 use crate::{Labels, Page, Pin, Store};
 pub use accept::{Accepted, Idempotency, NewAttempt};
-pub(crate) use accept::{Order, Route};
+pub(crate) use accept::{Route, TicketBody};
 pub use lease::Lease;
 pub use take::{Cancelled, Taken};
 
-words! {
+string_enum! {
     /// Where an attempt is in the queue.
     State {
         Queued = "queued",

@@ -95,7 +95,7 @@ impl Store {
         }
         // All that can fail comes first: once the attempt is held, the caller must get it.
         let sealed = self.backend.peek(before.ticket())?;
-        let order = sealed.map(|sealed| self.open_order(id, &sealed)).transpose()?;
+        let order = sealed.map(|sealed| self.open_ticket(id, &sealed)).transpose()?;
         self.audit(author, Some(id), Action::Cancelled)?;
         let lease = Lease::new(id, random_word(), None);
         let attempt = self.change_attempt(id, |attempt| {
@@ -117,7 +117,7 @@ impl Store {
     }
 
     fn consider(&self, delivery: &Delivery) -> Result<Option<Taken>> {
-        let order = self.open_order(&delivery.attempt, &delivery.body)?;
+        let order = self.open_ticket(&delivery.attempt, &delivery.body)?;
         let recorded = self.write_records(&order)?;
         let ahead = if recorded.state == State::Queued { self.ahead_of(&recorded)? } else { 0 };
         let lease = Lease::new(&delivery.attempt, random_word(), Some(delivery.handle.clone()));

@@ -3,18 +3,19 @@
 use evidence::{Ended, Receipt, wording};
 use maud::{Markup, html};
 
-use super::{MAX_ROWS, Story};
+use super::{LogSummary, MAX_ROWS};
 use crate::params::{link, repo_url};
 use crate::parts::*;
 
-pub(super) fn limits(story: &Story) -> Markup {
-    let Receipt { change, model, network, .. } = &story.receipt;
+pub(super) fn limits(summary: &LogSummary) -> Markup {
+    let Receipt { change, model, network, .. } = &summary.receipt;
     let denials = network.denied.iter().fold(0, |sum, host| host.count.saturating_add(sum));
-    let took = story.last_time.duration_since(story.receipt.started_at.unwrap_or_default());
-    let timed_out = story.receipt.ended == Some(Ended::Timeout);
+    let took = summary.last_time.duration_since(summary.receipt.started_at.unwrap_or_default());
+    let timed_out = summary.receipt.ended == Some(Ended::Timeout);
     let judged = |count| change.judged.then_some(count);
     let tokens = model.input_tokens.saturating_add(model.output_tokens);
-    let listed = story.policy.as_ref().map(|policy| policy.hosts.len() + policy.setup_hosts.len());
+    let listed =
+        summary.policy.as_ref().map(|policy| policy.hosts.len() + policy.setup_hosts.len());
     let reached = html! {
         (number(network.allowed.len() as u64))
         @if let Some(listed @ 1..) = listed { small { " of " (listed) " allowed" } }
@@ -44,8 +45,8 @@ fn against(label: &str, used: Option<u64>, limit: Option<u64>) -> Markup {
     stat(label, value, if over { Tone::Bad } else { Tone::Plain }, None)
 }
 
-pub(super) fn about(story: &Story) -> Markup {
-    let (receipt, started) = (&story.receipt, &story.started);
+pub(super) fn about(summary: &LogSummary) -> Markup {
+    let (receipt, started) = (&summary.receipt, &summary.started);
     let task =
         started.task.as_deref().filter(|task| task.trim() != started.title(super::MAX_TITLE_CHARS));
     let body = html! {
@@ -106,8 +107,8 @@ fn publication(receipt: &Receipt) -> Markup {
     }
 }
 
-pub(super) fn usage(story: &Story) -> Markup {
-    let Receipt { services, model, tools, forge_reads, memory, .. } = &story.receipt;
+pub(super) fn usage(summary: &LogSummary) -> Markup {
+    let Receipt { services, model, tools, forge_reads, memory, .. } = &summary.receipt;
     let none = html! { span.muted { "none" } };
     let body = html! {
         dl.facts {
@@ -121,7 +122,7 @@ pub(super) fn usage(story: &Story) -> Markup {
             }
             dt { "Model" }
             dd {
-                @for name in &story.models { div { code { (line(name)) } } }
+                @for name in &summary.models { div { code { (line(name)) } } }
                 @if model.calls == 0 { (none) } @else {
                     div {
                         (wording::count(model.calls, "call"))

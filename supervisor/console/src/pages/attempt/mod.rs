@@ -2,9 +2,9 @@
 
 mod diff;
 mod facts;
+mod log_summary;
 mod network;
 mod policy;
-mod story;
 
 use axum::extract::Path;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -15,28 +15,31 @@ use evidence::{
 };
 use maud::{Markup, html};
 
+pub(super) use self::log_summary::LogSummary;
 pub(super) use self::policy::rules;
-pub(super) use self::story::Story;
 use super::events::{event_cells, is_denial};
+use crate::context::{Context, Reply};
 use crate::failure::{Failure, Result};
 use crate::layout::{Page, Section};
 use crate::params::{attempt_url, link};
 use crate::parts::*;
-use crate::visit::{Reply, Visit};
 
 const MAX_OUTPUT_BYTES: usize = 64 << 10;
 const MAX_TITLE_CHARS: usize = 160;
 /// The rows of one list. The receipt has them all.
 const MAX_ROWS: usize = 100;
 
-pub(crate) async fn show(visit: Visit, Path(id): Path<String>) -> Response {
-    visit.answer(move |visit| page(visit, &find(visit, &id)?)).await
+pub(crate) async fn show(context: Context, Path(id): Path<String>) -> Response {
+    context.answer(move |context| page(context, &find(context, &id)?)).await
 }
 
 /// The exact bytes, as a file that a browser saves and never interprets.
-pub(crate) async fn download(visit: Visit, Path((id, name)): Path<(String, String)>) -> Response {
-    let file = move |visit: &Visit| {
-        let (dir, keys) = (find(visit, &id)?, visit.runner().state().keys()?);
+pub(crate) async fn download(
+    context: Context,
+    Path((id, name)): Path<(String, String)>,
+) -> Response {
+    let file = move |context: &Context| {
+        let (dir, keys) = (find(context, &id)?, context.runner().state().keys()?);
         let bytes = match name.as_str() {
             "change.patch" => dir.patch(keys.data_key())?,
             "output.log" => dir.output(keys.data_key())?,
@@ -51,11 +54,11 @@ pub(crate) async fn download(visit: Visit, Path((id, name)): Path<(String, Strin
         ];
         Ok(Reply::Other((headers, bytes).into_response()))
     };
-    visit.answer(file).await
+    context.answer(file).await
 }
 
-fn find(visit: &Visit, id: &str) -> Result<AttemptDir> {
-    match visit.runner().state().attempt(id) {
+fn find(context: &Context, id: &str) -> Result<AttemptDir> {
+    match context.runner().state().attempt(id) {
         Ok(dir) if dir.events().is_ok() => Ok(dir),
         Ok(_) | Err(attempt::Error::Invalid(_)) => Err(Failure::not_found(format!(
             "There is no evidence of {id} here. It may be queued, be running on another host, or \
@@ -65,17 +68,18 @@ fn find(visit: &Visit, id: &str) -> Result<AttemptDir> {
     }
 }
 
-fn page(visit: &Visit, dir: &AttemptDir) -> Result<Page> {
+fn page(context: &Context, dir: &AttemptDir) -> Result<Page> {
     let running = matches!(dir.state(), Ok(AttemptState::Live));
-    let story = Story::read(dir)?;
-    let (receipt, keys) = (&story.receipt, visit.runner().state().keys()?);
-    let title = Some(story.started.title(MAX_TITLE_CHARS)).filter(|title| !title.trim().is_empty());
+    let summary = LogSummary::read(dir)?;
+    let (receipt, keys) = (&summary.receipt, context.runner().state().keys()?);
+    let title =
+        Some(summary.started.title(MAX_TITLE_CHARS)).filter(|title| !title.trim().is_empty());
     let title = title.unwrap_or_else(|| dir.attempt().to_owned());
     let mut signers = keys.public_pem()?;
-    if visit.runner().config().fleet.is_some() {
-        signers += &visit.runner().store()?.fleet_keys()?;
+    if context.runner().config().fleet.is_some() {
+        signers += &context.runner().store()?.fleet_keys()?;
     }
-    let proof = proof(dir, &story, keys.data_key(), &PublicKeys::from_pem(&signers)?);
+    let proof = proof(dir, &summary, keys.data_key(), &PublicKeys::from_pem(&signers)?);
     let body = html! {
         #attempt data-live[running] {
             nav.crumbs { a href="/console" { "Attempts" } span.mono { (dir.attempt()) } }
@@ -84,19 +88,19 @@ fn page(visit: &Visit, dir: &AttemptDir) -> Result<Page> {
                 .actions { @if running { (live_mark()) } (save(dir, "receipt.json", "Receipt")) }
             }
             (proof)
-            (facts::limits(&story))
+            (facts::limits(&summary))
             .columns {
                 div {
                     (verdict(receipt))
-                    (network::section(visit, &story)?)
+                    (network::section(context, &summary)?)
                     (diff::section(dir, receipt, dir.patch(keys.data_key())))
-                    (timeline(&story))
+                    (timeline(&summary))
                     (output(dir, receipt, keys.data_key()))
                 }
                 aside {
-                    (facts::about(&story))
-                    (panel("policy", "Policy", html! {}, rules(&story)))
-                    (facts::usage(&story))
+                    (facts::about(&summary))
+                    (panel("policy", "Policy", html! {}, rules(&summary)))
+                    (facts::usage(&summary))
                 }
             }
         }
@@ -104,11 +108,11 @@ fn page(visit: &Visit, dir: &AttemptDir) -> Result<Page> {
     Ok(Page::new(Section::Attempts, title, body))
 }
 
-fn proof(dir: &AttemptDir, story: &Story, key: &DataKey, keys: &PublicKeys) -> Markup {
+fn proof(dir: &AttemptDir, summary: &LogSummary, key: &DataKey, keys: &PublicKeys) -> Markup {
     let broken = |why: &str| {
         banner(Tone::Bad, html! { strong { "The evidence does not verify. " } (line(why)) "." })
     };
-    match (dir.verify(key, keys), &story.fault) {
+    match (dir.verify(key, keys), &summary.fault) {
         (_, Some(fault)) => broken(fault),
         (Ok(verified), _) => banner(
             Tone::Good,
@@ -170,18 +174,18 @@ fn verdict(receipt: &Receipt) -> Markup {
     }
 }
 
-fn timeline(story: &Story) -> Markup {
-    let start = story.receipt.started_at.unwrap_or_default();
-    let attempt = ("attempt", &*story.receipt.attempt);
+fn timeline(summary: &LogSummary) -> Markup {
+    let start = summary.receipt.started_at.unwrap_or_default();
+    let attempt = ("attempt", &*summary.receipt.attempt);
     let aside = html! {
-        @if (story.listed.len() as u64) < story.events {
-            span.muted { (story.listed.len()) " of " (number(story.events)) " shown" }
+        @if (summary.listed.len() as u64) < summary.events {
+            span.muted { (summary.listed.len()) " of " (number(summary.events)) " shown" }
         }
         a.button href=(link("/console/events", &[attempt])) { "Search" }
     };
     let body = html! {
         .scroll.tall tabindex="0" { table.log { tbody {
-            @for record in &story.listed {
+            @for record in &summary.listed {
                 tr.denied[is_denial(&record.event)] {
                     td.num.muted title=(record.time) { (duration(record.time.duration_since(start))) }
                     (event_cells(record))

@@ -7,20 +7,20 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use search::{EventFilter, LARGE_UPLOAD, host_key};
 
-use super::{MAX_ROWS, Story, more};
+use super::{LogSummary, MAX_ROWS, more};
+use crate::context::Context;
 use crate::failure::Result;
 use crate::params::link;
 use crate::parts::*;
-use crate::visit::Visit;
 
-pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
-    let (attempt, network) = (&story.receipt.attempt, &story.receipt.network);
+pub(super) fn section(context: &Context, summary: &LogSummary) -> Result<Markup> {
+    let (attempt, network) = (&summary.receipt.attempt, &summary.receipt.network);
     if network.allowed.is_empty() && network.denied.is_empty() {
         let body = empty("The attempt reached no host, and was denied none.");
         return Ok(panel("network", "Network", html! {}, body));
     }
     let filter = EventFilter { attempt: Some(attempt.clone()), ..EventFilter::default() };
-    let hosts = visit.index()?.hosts(&filter)?.into_iter();
+    let hosts = context.index()?.hosts(&filter)?.into_iter();
     let new: BTreeSet<_> =
         hosts.filter(|host| host.first_ever_attempt == *attempt).map(|host| host.host).collect();
     let name = |host: &str| {
@@ -32,13 +32,13 @@ pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
     };
     let denied = by_rarity(&network.denied);
     let body = html! {
-        .scroll { table.lanes {
+        .scroll { table.swimlanes {
             thead { tr {
                 th { "Host" }
                 th.axis { div {
                     span { "0" }
-                    @if story.setup_ended.is_some() { span { "setup is shaded" } }
-                    span { (duration(story.last_time.duration_since(start(story)))) }
+                    @if summary.setup_ended.is_some() { span { "setup is shaded" } }
+                    span { (duration(summary.last_time.duration_since(start(summary)))) }
                 } }
                 th.num { "Times" } th.num { "Sent" } th.num { "Received" }
             } }
@@ -46,7 +46,7 @@ pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
                 @for host in denied.iter().take(MAX_ROWS) {
                     tr.denied {
                         td.name { .cell { (name(&host.host)) } }
-                        td.lane { (lane(story, &host.host, true)) }
+                        td.swimlane { (swimlane(summary, &host.host, true)) }
                         td.num.bad { (number(host.count)) }
                         td.reason.bad colspan="2" title=(host.reason) { "Denied: " (host.reason.explain()) }
                     }
@@ -58,7 +58,7 @@ pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
                             (name(&host.host))
                             @if host.unreachable > 0 { (tag(Tone::Plain, &format!("{} led nowhere", host.unreachable))) }
                         } }
-                        td.lane { (lane(story, &host.host, false)) }
+                        td.swimlane { (swimlane(summary, &host.host, false)) }
                         td.num { (number(host.connections.saturating_add(host.fetches))) }
                         td.num.warn[large] { @if large { (tag(Tone::Warn, "large upload")) " " } (size(host.bytes_up)) }
                         td.num { (size(host.bytes_down)) }
@@ -67,14 +67,14 @@ pub(super) fn section(visit: &Visit, story: &Story) -> Result<Markup> {
             }
         } }
         (more(denied.len()))
-        @if story.unended > 0 {
-            p.more { "No end is recorded for " (wording::count(story.unended, "connection")) ". Bytes are counted at the end." }
+        @if summary.unended > 0 {
+            p.more { "No end is recorded for " (wording::count(summary.unended, "connection")) ". Bytes are counted at the end." }
         }
         @if network.folded > 0 {
             p.more { (number(network.folded)) " denials came in a flood, and the log holds them as counts." }
         }
     };
-    let across = html! { a.button href=(link("/console/egress", &[("repo", &story.started.repo_id)])) { "Across attempts" } };
+    let across = html! { a.button href=(link("/console/egress", &[("repo", &summary.started.repo_id)])) { "Across attempts" } };
     Ok(panel("network", "Network", across, body))
 }
 
@@ -87,22 +87,22 @@ fn by_rarity(denied: &[DeniedHost]) -> Vec<&DeniedHost> {
     sorted
 }
 
-fn start(story: &Story) -> Timestamp {
-    story.receipt.started_at.unwrap_or_default()
+fn start(summary: &LogSummary) -> Timestamp {
+    summary.receipt.started_at.unwrap_or_default()
 }
 
-fn lane(story: &Story, host: &str, denied: bool) -> Markup {
-    let whole = story.last_time.duration_since(start(story)).as_secs_f64().max(1e-6);
+fn swimlane(summary: &LogSummary, host: &str, denied: bool) -> Markup {
+    let whole = summary.last_time.duration_since(start(summary)).as_secs_f64().max(1e-6);
     let at = |time: Timestamp| {
-        let share = time.duration_since(start(story)).as_secs_f64() / whole;
+        let share = time.duration_since(start(summary)).as_secs_f64() / whole;
         format!("{:.2}%", share.clamp(0.0, 1.0) * 100.0)
     };
-    let lane = story.lanes.get(&(host.to_owned(), denied));
+    let swimlane = summary.swimlanes.get(&(host.to_owned(), denied));
     html! {
         svg aria-hidden="true" {
-            @if let Some(end) = story.setup_ended { rect.setup width=(at(end)) height="100%" {} }
+            @if let Some(end) = summary.setup_ended { rect.setup width=(at(end)) height="100%" {} }
             line.track x1="0" x2="100%" y1="50%" y2="50%" {}
-            @for &(from, to) in lane.into_iter().flatten() {
+            @for &(from, to) in swimlane.into_iter().flatten() {
                 line.mark x1=(at(from)) x2=(at(to)) y1="50%" y2="50%" {}
             }
         }

@@ -3,22 +3,22 @@
 use evidence::{PolicyInForce, StatedRule};
 use maud::{Markup, html};
 
-use super::Story;
+use super::LogSummary;
 use crate::parts::*;
 
-pub(in crate::pages) fn rules(story: &Story) -> Markup {
-    let Some(logged) = &story.policy else { return empty("The attempt loaded no policy.") };
+pub(in crate::pages) fn rules(summary: &LogSummary) -> Markup {
+    let Some(logged) = &summary.policy else { return empty("The attempt loaded no policy.") };
     html! {
         dl.facts {
             dt { "Source" }
             dd {
                 (logged.source)
-                @if let Some(commit) = &story.receipt.policy.commit { span.muted { " at " } (short(commit)) }
+                @if let Some(commit) = &summary.receipt.policy.commit { span.muted { " at " } (short(commit)) }
             }
             dt { "Digest" } dd { (short(&logged.digest)) }
         }
         dl.rules {
-            @for rule in &story.rules.rules { (rule_row(rule, logged)) }
+            @for rule in &summary.rules.rules { (rule_row(rule, logged)) }
             (list("egress.setup_allow", &logged.setup_hosts))
             (list("egress.allow_ranges", &logged.allow_ranges))
         }

@@ -6,11 +6,11 @@ use maud::{Markup, html};
 use store::{Claim, Draft, Kind, Repo, Status};
 
 use super::{find, form_page, text_area};
+use crate::context::{Context, Reply, Submission};
 use crate::failure::{Failure, Result};
 use crate::layout::Page;
 use crate::params::{Params, link, repo_url};
 use crate::parts::*;
-use crate::visit::{Reply, Submission, Visit};
 
 const GROUPS: [(Status, &str, &str); 3] = [
     (Status::Suggested, "Suggested", "No agent sees these until a person holds them."),
@@ -18,47 +18,49 @@ const GROUPS: [(Status, &str, &str); 3] = [
     (Status::Retired, "Retired", "Kept for the record."),
 ];
 
-pub(crate) async fn form(visit: Visit, Path(id): Path<String>) -> Response {
-    let page = move |visit: &Visit| {
-        visit.require_admin()?;
-        let repo = find(visit, &visit.index()?, &id)?;
-        let Some(number) = visit.params.number("claim")? else {
-            return Ok(editor(visit, &repo, &Params::default(), None));
+pub(crate) async fn form(context: Context, Path(id): Path<String>) -> Response {
+    let page = move |context: &Context| {
+        context.require_admin()?;
+        let repo = find(context, &context.index()?, &id)?;
+        let Some(number) = context.params.number("claim")? else {
+            return Ok(editor(context, &repo, &Params::default(), None));
         };
-        let draft = visit.runner().store()?.claim(&id, number)?.content;
+        let draft = context.runner().store()?.claim(&id, number)?.content;
         let fields = Params::default()
             .with("claim", number)
             .with("kind", draft.kind)
             .with("statement", draft.statement)
             .with("scope", draft.scope)
             .with("anchors", draft.anchors.join("\n"));
-        Ok(editor(visit, &repo, &fields, None))
+        Ok(editor(context, &repo, &fields, None))
     };
-    visit.answer(page).await
+    context.answer(page).await
 }
 
 pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response {
-    form.change(move |visit| apply(visit, &find(visit, &visit.index()?, &id)?)).await
+    form.change(move |context| apply(context, &find(context, &context.index()?, &id)?)).await
 }
 
-fn apply(visit: &Visit, repo: &Repo) -> Result<Reply> {
-    let (store, fields, author) = (visit.runner().store()?, &visit.params, &visit.viewer.name);
+fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
+    let (store, fields, author) =
+        (context.runner().store()?, &context.params, &context.viewer.name);
     match (fields.text("action"), fields.number("claim")?) {
         ("hold", Some(claim)) => drop(store.hold_claim(&repo.id, claim, author)?),
         ("retire", Some(claim)) => drop(store.retire_claim(&repo.id, claim, author)?),
         ("delete", Some(claim)) => store.delete_claim(&repo.id, claim, author)?,
         ("save", claim) => {
-            if let Err(failure) = save(visit, repo, claim) {
-                return Ok(editor(visit, repo, fields, Some(failure)).into());
+            if let Err(failure) = save(context, repo, claim) {
+                return Ok(editor(context, repo, fields, Some(failure)).into());
             }
         }
         _ => return Err(Failure::invalid("The form must name a claim, and what to do with it.")),
     }
-    Ok(Reply::see(&repo_url(&repo.id)))
+    Ok(Reply::redirect(&repo_url(&repo.id)))
 }
 
-fn save(visit: &Visit, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
-    let (store, fields, author) = (visit.runner().store()?, &visit.params, &visit.viewer.name);
+fn save(context: &Context, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
+    let (store, fields, author) =
+        (context.runner().store()?, &context.params, &context.viewer.name);
     let anchors = fields.text("anchors").lines().map(str::trim).filter(|path| !path.is_empty());
     let mut draft = Draft {
         kind: fields.word("kind", Kind::ALL)?.ok_or_else(|| Failure::invalid("choose a kind"))?,
@@ -72,9 +74,9 @@ fn save(visit: &Visit, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
     Ok(store.edit_claim(&repo.id, claim, &draft, author)?)
 }
 
-pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
-    let claims = visit.runner().store()?.claims(&repo.id, None)?;
-    let aside = html! { @if visit.is_admin() { a.button href=(url(repo)) { "Add a claim" } } };
+pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
+    let claims = context.runner().store()?.claims(&repo.id, None)?;
+    let aside = html! { @if context.is_admin() { a.button href=(url(repo)) { "Add a claim" } } };
     let body = html! {
         @if claims.is_empty() { (empty("Nobody has made a claim about this repository.")) }
         @for (status, name, meaning) in GROUPS {
@@ -82,7 +84,7 @@ pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
             @if !group.is_empty() {
                 section id=(status) {
                     h3.group { (name) span.tag { (group.len()) } span.muted { (meaning) } }
-                    @for claim in group { (item(visit, repo, claim)) }
+                    @for claim in group { (item(context, repo, claim)) }
                 }
             }
         }
@@ -90,16 +92,16 @@ pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
     Ok(panel("claims", "Claims", aside, body))
 }
 
-fn item(visit: &Visit, repo: &Repo, claim: &Claim) -> Markup {
+fn item(context: &Context, repo: &Repo, claim: &Claim) -> Markup {
     let (draft, number) = (&claim.content, claim.id.to_string());
     html! {
         article.item {
             header {
                 span.tag { (draft.kind) }
                 span.muted { "No. " (number) " · " (author(&claim.author)) " · " (claim.updated.strftime("%Y-%m-%d")) }
-                @if visit.is_admin() {
+                @if context.is_admin() {
                     form.actions method="post" action=(url(repo)) {
-                        (visit.csrf_field())
+                        (context.csrf_field())
                         input type="hidden" name="claim" value=(number);
                         @if claim.status != Status::Held { button name="action" value="hold" { "Hold" } }
                         a.button.quiet href=(link(&url(repo), &[("claim", &number)])) { "Edit" }
@@ -121,11 +123,11 @@ fn item(visit: &Visit, repo: &Repo, claim: &Claim) -> Markup {
     }
 }
 
-fn editor(visit: &Visit, repo: &Repo, fields: &Params, failure: Option<Failure>) -> Page {
+fn editor(context: &Context, repo: &Repo, fields: &Params, failure: Option<Failure>) -> Page {
     let is_new = fields.get("claim").is_none();
     let form = html! {
         form.fields method="post" action=(url(repo)) {
-            (visit.csrf_field())
+            (context.csrf_field())
             input type="hidden" name="claim" value=(fields.text("claim"));
             label { "Kind" select name="kind" autofocus {
                 @for kind in Kind::ALL { option selected[fields.text("kind") == kind.as_str()] { (kind) } }

@@ -8,34 +8,35 @@ use serde_json::json;
 use store::{Memory, Repo};
 
 use super::{find, form_page, text_area};
+use crate::context::{Context, Reply, Submission};
 use crate::failure::{Failure, Result};
 use crate::layout::Page;
 use crate::params::{Params, link, repo_url};
 use crate::parts::*;
-use crate::visit::{Reply, Submission, Visit};
 
-pub(crate) async fn form(visit: Visit, Path(id): Path<String>) -> Response {
-    let page = move |visit: &Visit| {
-        visit.require_admin()?;
-        let repo = find(visit, &visit.index()?, &id)?;
-        let Some(place) = visit.params.number("note")? else {
-            return Ok(editor(visit, &repo, &Params::default(), None));
+pub(crate) async fn form(context: Context, Path(id): Path<String>) -> Response {
+    let page = move |context: &Context| {
+        context.require_admin()?;
+        let repo = find(context, &context.index()?, &id)?;
+        let Some(place) = context.params.number("note")? else {
+            return Ok(editor(context, &repo, &Params::default(), None));
         };
-        let memory = visit.runner().store()?.memory(&id)?;
+        let memory = context.runner().store()?.memory(&id)?;
         let note = memory.entries().iter().nth(place);
         let (key, value) = note.ok_or_else(|| Failure::not_found("That note is gone."))?;
         let fields = Params::default().with("key", key).with("value", value);
-        Ok(editor(visit, &repo, &fields.with("given", json!({ key: value })), None))
+        Ok(editor(context, &repo, &fields.with("given", json!({ key: value })), None))
     };
-    visit.answer(page).await
+    context.answer(page).await
 }
 
 pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response {
-    form.change(move |visit| apply(visit, &find(visit, &visit.index()?, &id)?)).await
+    form.change(move |context| apply(context, &find(context, &context.index()?, &id)?)).await
 }
 
-fn apply(visit: &Visit, repo: &Repo) -> Result<Reply> {
-    let (store, fields, author) = (visit.runner().store()?, &visit.params, &visit.viewer.name);
+fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
+    let (store, fields, author) =
+        (context.runner().store()?, &context.params, &context.viewer.name);
     // A person's own words hold no credential of an attempt.
     let parse = |json: &str| Memory::parse(json.as_bytes(), |_| false);
     let given = parse(fields.get("given").unwrap_or("{}"))?;
@@ -54,24 +55,24 @@ fn apply(visit: &Visit, repo: &Repo) -> Result<Reply> {
         "delete" => drop(store.edit_memory(repo, &given, &Memory::default(), author)?),
         "save" => {
             if let Err(failure) = save() {
-                return Ok(editor(visit, repo, fields, Some(failure)).into());
+                return Ok(editor(context, repo, fields, Some(failure)).into());
             }
         }
         _ => return Err(Failure::invalid("action must be one of: save, delete, delete-all")),
     }
-    Ok(Reply::see(&format!("{}#memory", repo_url(&repo.id))))
+    Ok(Reply::redirect(&format!("{}#memory", repo_url(&repo.id))))
 }
 
-pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
-    let store = visit.runner().store()?;
+pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
+    let store = context.runner().store()?;
     let (url, info) = (url(repo), store.memory_info(&repo.id)?);
     let aside = html! {
         @if let Some(info) = &info { span.muted { (wording::size(info.size.into())) } }
-        @if visit.is_admin() {
+        @if context.is_admin() {
             a.button href=(url) { "Add a note" }
             @if info.is_some() {
                 form method="post" action=(url) data-confirm="Delete all of this repository's memory?" {
-                    (visit.csrf_field())
+                    (context.csrf_field())
                     button.danger name="action" value="delete-all" { "Delete all" }
                 }
             }
@@ -86,9 +87,9 @@ pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
                 article.item {
                     header {
                         strong.mono { (line(key)) }
-                        @if visit.is_admin() {
+                        @if context.is_admin() {
                             form.actions method="post" action=(url) data-confirm="Delete this note?" {
-                                (visit.csrf_field())
+                                (context.csrf_field())
                                 input type="hidden" name="given" value=(json!({ key: value }));
                                 a.button.quiet href=(link(&url, &[("note", &place.to_string())])) { "Edit" }
                                 button.quiet.danger name="action" value="delete" { "Delete" }
@@ -103,10 +104,10 @@ pub(super) fn section(visit: &Visit, repo: &Repo) -> Result<Markup> {
     Ok(panel("memory", "Memory", aside, body))
 }
 
-fn editor(visit: &Visit, repo: &Repo, fields: &Params, failure: Option<Failure>) -> Page {
+fn editor(context: &Context, repo: &Repo, fields: &Params, failure: Option<Failure>) -> Page {
     let form = html! {
         form.fields method="post" action=(url(repo)) {
-            (visit.csrf_field())
+            (context.csrf_field())
             input type="hidden" name="given" value=(fields.text("given"));
             label { "Name" input name="key" value=(fields.text("key")) required autofocus; }
             label { "Note" (text_area("value", 10, fields.text("value"))) }

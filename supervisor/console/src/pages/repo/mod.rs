@@ -9,21 +9,21 @@ use maud::{Markup, html};
 use search::{AttemptFilter, Index};
 use store::Repo;
 
-use super::attempt::Story;
+use super::attempt::LogSummary;
 use super::repos::known;
+use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::layout::{Page, Section};
 use crate::params::{link, repo_url};
 use crate::parts::*;
-use crate::visit::Visit;
 
-pub(crate) async fn show(visit: Visit, Path(id): Path<String>) -> Response {
-    visit.answer(move |visit| page(visit, &id)).await
+pub(crate) async fn show(context: Context, Path(id): Path<String>) -> Response {
+    context.answer(move |context| page(context, &id)).await
 }
 
-fn page(visit: &Visit, id: &str) -> Result<Page> {
-    let index = visit.index()?;
-    let repo = find(visit, &index, id)?;
+fn page(context: &Context, id: &str) -> Result<Page> {
+    let index = context.index()?;
+    let repo = find(context, &index, id)?;
     let links = html! {
         a.button href=(link("/console", &[("repo", id)])) { "Attempts" }
         a.button href=(link("/console/egress", &[("repo", id)])) { "Egress" }
@@ -32,15 +32,15 @@ fn page(visit: &Visit, id: &str) -> Result<Page> {
         nav.crumbs { a href="/console/repos" { "Repositories" } }
         (heading(&repo.name, "What agents may do here, and what they are told.", links))
         .columns.even {
-            div { (claims::section(visit, &repo)?) }
-            div { (policy(&index, &repo)?) (memory::section(visit, &repo)?) }
+            div { (claims::section(context, &repo)?) }
+            div { (policy(&index, &repo)?) (memory::section(context, &repo)?) }
         }
     };
     Ok(Page::new(Section::Repos, &repo.name, body))
 }
 
-fn find(visit: &Visit, index: &Index, id: &str) -> Result<Repo> {
-    let found = known(visit, index)?.into_iter().map(|(repo, _)| repo).find(|repo| repo.id == id);
+fn find(context: &Context, index: &Index, id: &str) -> Result<Repo> {
+    let found = known(context, index)?.into_iter().map(|(repo, _)| repo).find(|repo| repo.id == id);
     found.ok_or_else(|| Failure::not_found("No attempt, memory or claim names this repository."))
 }
 
@@ -54,7 +54,12 @@ fn policy(index: &Index, repo: &Repo) -> Result<Markup> {
         return Ok(panel("policy", "Policy in force", html! {}, body));
     };
     let aside = html! { span.muted { "as of " } (attempt_link(dir.attempt())) };
-    Ok(panel("policy", "Policy in force", aside, super::attempt::rules(&Story::opening(&dir)?)))
+    Ok(panel(
+        "policy",
+        "Policy in force",
+        aside,
+        super::attempt::rules(&LogSummary::opening(&dir)?),
+    ))
 }
 
 /// A page with one form. A refused entry comes back in it, with the reason.

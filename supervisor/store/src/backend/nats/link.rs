@@ -12,7 +12,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use super::Place;
+use super::Stream;
 use crate::{Error, Result};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -27,21 +27,21 @@ pub(super) struct Link {
     pub(super) runtime: Option<Runtime>,
 }
 
-pub(super) type Answer<T> = Result<T, Trouble>;
+pub(super) type Answer<T> = Result<T, RequestError>;
 
-pub(super) struct Trouble {
+pub(super) struct RequestError {
     pub(super) code: Option<ErrorCode>,
     pub(super) cause: String,
-    pub(super) may_pass: bool,
+    pub(super) is_transient: bool,
 }
 
-impl Trouble {
-    pub(super) fn passing(cause: impl ToString) -> Self {
-        Self { code: None, cause: cause.to_string(), may_pass: true }
+impl RequestError {
+    pub(super) fn transient(cause: impl ToString) -> Self {
+        Self { code: None, cause: cause.to_string(), is_transient: true }
     }
 
-    pub(super) fn lasting(cause: impl ToString) -> Self {
-        Self { may_pass: false, ..Self::passing(cause) }
+    pub(super) fn permanent(cause: impl ToString) -> Self {
+        Self { is_transient: false, ..Self::transient(cause) }
     }
 }
 
@@ -58,14 +58,14 @@ impl Link {
             // Without a connection the client would hold the request, and send it much later.
             let answer = match self.client.connection_state() {
                 State::Connected => runtime.block_on(work(self)),
-                _ => Err(Trouble::passing("no server of fleet.servers is connected")),
+                _ => Err(RequestError::transient("no server of fleet.servers is connected")),
             };
             match answer {
                 Ok(value) => return Ok(value),
-                Err(trouble) if trouble.may_pass && Instant::now() < deadline => {
+                Err(error) if error.is_transient && Instant::now() < deadline => {
                     std::thread::sleep(PAUSE)
                 }
-                Err(Trouble { cause, .. }) => {
+                Err(RequestError { cause, .. }) => {
                     return Err(Error::Unavailable { action: action.into(), cause });
                 }
             }
@@ -73,24 +73,33 @@ impl Link {
     }
 
     pub(super) async fn api(&self, route: &str, ask: Value) -> Answer<Value> {
-        match self.jetstream.request(route.to_owned(), &ask).await.map_err(Trouble::passing)? {
+        match self
+            .jetstream
+            .request(route.to_owned(), &ask)
+            .await
+            .map_err(RequestError::transient)?
+        {
             Response::Ok(answer) => Ok(answer),
             Response::Err { error } => {
-                let may_pass = error.code() == 503;
-                Err(Trouble { code: Some(error.error_code()), cause: error.to_string(), may_pass })
+                let is_transient = error.code() == 503;
+                Err(RequestError {
+                    code: Some(error.error_code()),
+                    cause: error.to_string(),
+                    is_transient,
+                })
             }
         }
     }
 
     /// A key's latest message and its sequence number.
-    pub(super) async fn last(&self, place: &Place, key: &str) -> Answer<Option<(Vec<u8>, u64)>> {
+    pub(super) async fn last(&self, place: &Stream, key: &str) -> Answer<Option<(Vec<u8>, u64)>> {
         self.message(place, json!({ "last_by_subj": format!("{}.{key}", place.subject) })).await
     }
 
     /// The first message after a sequence number whose key matches `filter`.
     pub(super) async fn next(
         &self,
-        place: &Place,
+        place: &Stream,
         filter: &str,
         after: u64,
     ) -> Answer<Option<(Vec<u8>, u64)>> {
@@ -101,22 +110,23 @@ impl Link {
         .await
     }
 
-    async fn message(&self, place: &Place, ask: Value) -> Answer<Option<(Vec<u8>, u64)>> {
+    async fn message(&self, place: &Stream, ask: Value) -> Answer<Option<(Vec<u8>, u64)>> {
         let answer = match self.api(&format!("STREAM.MSG.GET.{}", place.stream), ask).await {
-            Err(Trouble { code: Some(ErrorCode::NO_MESSAGE_FOUND), .. }) => return Ok(None),
+            Err(RequestError { code: Some(ErrorCode::NO_MESSAGE_FOUND), .. }) => return Ok(None),
             answer => answer?,
         };
         let message = &answer["message"];
         let bytes = BASE64_STANDARD.decode(message["data"].as_str().unwrap_or_default());
-        let sequence =
-            message["seq"].as_u64().ok_or_else(|| Trouble::lasting("a message has no number"))?;
-        Ok(Some((bytes.map_err(Trouble::lasting)?, sequence)))
+        let sequence = message["seq"]
+            .as_u64()
+            .ok_or_else(|| RequestError::permanent("a message has no number"))?;
+        Ok(Some((bytes.map_err(RequestError::permanent)?, sequence)))
     }
 
     /// Whether the key was at `expected`, or had no message for `None`.
     pub(super) async fn write(
         &self,
-        place: &Place,
+        place: &Stream,
         key: &str,
         value: &[u8],
         expected: Option<u64>,
@@ -132,26 +142,27 @@ impl Link {
         match async { sent?.await }.await {
             Ok(ack) => Ok(!ack.duplicate),
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
-            Err(error) => Err(Trouble::passing(error)),
+            Err(error) => Err(RequestError::transient(error)),
         }
     }
 
     /// A message that is gone already is no error.
-    pub(super) async fn delete(&self, place: &Place, sequence: u64) -> Answer<()> {
+    pub(super) async fn delete(&self, place: &Stream, sequence: u64) -> Answer<()> {
         let route = format!("STREAM.MSG.DELETE.{}", place.stream);
         match self.api(&route, json!({ "seq": sequence, "no_erase": true })).await {
-            Err(Trouble { code: Some(ErrorCode::SEQUENCE_NOT_FOUND), .. }) => Ok(()),
+            Err(RequestError { code: Some(ErrorCode::SEQUENCE_NOT_FOUND), .. }) => Ok(()),
             // The code is the same for a missing message and for a failed disk.
-            Err(trouble @ Trouble { code: Some(ErrorCode::STREAM_MESSAGE_DELETE_FAILED), .. }) => {
-                self.message(place, json!({ "seq": sequence }))
-                    .await?
-                    .map_or(Ok(()), |_| Err(trouble))
-            }
+            Err(
+                error @ RequestError { code: Some(ErrorCode::STREAM_MESSAGE_DELETE_FAILED), .. },
+            ) => self
+                .message(place, json!({ "seq": sequence }))
+                .await?
+                .map_or(Ok(()), |_| Err(error)),
             answer => answer.map(drop),
         }
     }
 
-    pub(super) async fn delete_last(&self, place: &Place, key: &str) -> Answer<()> {
+    pub(super) async fn delete_last(&self, place: &Stream, key: &str) -> Answer<()> {
         match self.last(place, key).await? {
             Some((_, sequence)) => self.delete(place, sequence).await,
             None => Ok(()),
@@ -159,10 +170,13 @@ impl Link {
     }
 
     /// Answers a delivery. If the answer is lost, the ticket is delivered again, which is harmless.
-    pub(super) async fn tell(&self, handle: &str, answer: String) -> Answer<()> {
-        self.client.publish(handle.to_owned(), answer.into()).await.map_err(Trouble::passing)?;
+    pub(super) async fn acknowledge(&self, handle: &str, answer: String) -> Answer<()> {
+        self.client
+            .publish(handle.to_owned(), answer.into())
+            .await
+            .map_err(RequestError::transient)?;
         let flushed = tokio::time::timeout(REQUEST_TIMEOUT, self.client.flush()).await;
-        flushed.map_err(Trouble::passing)?.map_err(Trouble::passing)
+        flushed.map_err(RequestError::transient)?.map_err(RequestError::transient)
     }
 }
 

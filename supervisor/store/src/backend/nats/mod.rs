@@ -4,7 +4,7 @@
 //! a sequence number: that is a compare-and-swap, it leaves no marker behind, and unlike a filtered
 //! purge it is safe for a restarted server to replay.
 
-mod lanes;
+mod consumers;
 mod link;
 mod setup;
 
@@ -16,7 +16,7 @@ use base64::prelude::BASE64_URL_SAFE;
 use evidence::DataKey;
 use serde_json::{Value, json};
 
-use self::link::{Answer, Link, Trouble};
+use self::link::{Answer, Link, RequestError};
 use super::{Backend, Delivery, Revision, Table, Ticket};
 use crate::{FleetConfig, Labels, Result};
 
@@ -25,18 +25,18 @@ pub(crate) struct Nats {
     key: DataKey,
     /// Made on first use: many commands never need the servers.
     link: Mutex<Option<Arc<Link>>>,
-    lanes: lanes::Lanes,
+    consumers: consumers::Consumers,
 }
 
 /// A stream, and the start of its subjects.
-struct Place {
+struct Stream {
     stream: String,
     subject: String,
 }
 
 impl Nats {
     pub(crate) fn new(config: FleetConfig, key: DataKey) -> Self {
-        Self { config, key, link: Mutex::default(), lanes: lanes::Lanes::default() }
+        Self { config, key, link: Mutex::default(), consumers: consumers::Consumers::default() }
     }
 
     fn link(&self) -> Result<Arc<Link>> {
@@ -51,19 +51,19 @@ impl Nats {
         self.link()?.persist(action, work)
     }
 
-    fn bucket(&self, table: Table) -> Place {
+    fn bucket(&self, table: Table) -> Stream {
         let bucket = format!("{}_{table}", self.config.name);
-        Place { stream: format!("KV_{bucket}"), subject: format!("$KV.{bucket}") }
+        Stream { stream: format!("KV_{bucket}"), subject: format!("$KV.{bucket}") }
     }
 
-    fn queue(&self) -> Place {
+    fn queue(&self) -> Stream {
         let name = &self.config.name;
-        Place { stream: format!("{name}_queue"), subject: format!("{name}.queue") }
+        Stream { stream: format!("{name}_queue"), subject: format!("{name}.queue") }
     }
 
-    fn objects(&self) -> Place {
+    fn objects(&self) -> Stream {
         let bucket = self.object_bucket();
-        Place { stream: format!("OBJ_{bucket}"), subject: format!("$O.{bucket}") }
+        Stream { stream: format!("OBJ_{bucket}"), subject: format!("$O.{bucket}") }
     }
 
     fn object_bucket(&self) -> String {
@@ -76,13 +76,13 @@ impl Nats {
         let key = format!("M.{}", BASE64_URL_SAFE.encode(name));
         self.call("find an object", async |link| {
             let Some((info, sequence)) = link.last(&objects, &key).await? else { return Ok(None) };
-            let info: Value = serde_json::from_slice(&info).map_err(Trouble::lasting)?;
+            let info: Value = serde_json::from_slice(&info).map_err(RequestError::permanent)?;
             let chunks = format!("C.{}", info["nuid"].as_str().unwrap_or_default());
             Ok(Some((chunks, info["chunks"].as_u64().unwrap_or(0), sequence)))
         })
     }
 
-    fn delete_all(&self, place: &Place, filter: &str) -> Result<()> {
+    fn delete_all(&self, place: &Stream, filter: &str) -> Result<()> {
         let mut after = 0;
         while let Some((_, next)) =
             self.call("find a message", async |link| link.next(place, filter, after).await)?
@@ -94,8 +94,8 @@ impl Nats {
     }
 
     /// In no order.
-    fn keys_of(&self, place: &Place) -> Result<Vec<String>> {
-        let Place { stream, subject } = place;
+    fn keys_of(&self, place: &Stream) -> Result<Vec<String>> {
+        let Stream { stream, subject } = place;
         let (route, prefix) = (format!("STREAM.INFO.{stream}"), format!("{subject}."));
         let mut keys = Vec::new();
         loop {
@@ -115,7 +115,7 @@ impl Nats {
         Ok(keys)
     }
 
-    fn messages(&self, place: &Place) -> Result<u64> {
+    fn messages(&self, place: &Stream) -> Result<u64> {
         let route = format!("STREAM.INFO.{}", place.stream);
         let info = self.call("measure a stream", async |link| link.api(&route, json!({})).await)?;
         Ok(info["state"]["messages"].as_u64().unwrap_or(0))
@@ -170,44 +170,44 @@ impl Backend for Nats {
     }
 
     fn push(&self, ticket: Ticket<'_>, body: &[u8]) -> Result<()> {
-        self.open_lane(ticket.labels)?;
-        let (queue, key) = (self.queue(), lanes::key(ticket));
+        self.ensure_consumer(ticket.labels)?;
+        let (queue, key) = (self.queue(), consumers::key(ticket));
         self.call("queue an attempt", async |link| link.write(&queue, &key, body, None).await)
             .map(drop)
     }
 
     fn pull(&self, offered: &Labels, wait: Duration) -> Result<Option<Delivery>> {
-        self.pull_from_lanes(offered, wait)
+        self.pull_from_consumers(offered, wait)
     }
 
     fn extend(&self, handle: &str) -> Result<()> {
-        self.call("extend a lease", async |link| link.tell(handle, "+WPI".into()).await)
+        self.call("extend a lease", async |link| link.acknowledge(handle, "+WPI".into()).await)
     }
 
     fn defer(&self, handle: &str, delay: Duration) -> Result<()> {
         let nak = format!(r#"-NAK {{"delay":{}}}"#, delay.as_nanos());
-        self.call("give an attempt back", async |link| link.tell(handle, nak.clone()).await)
+        self.call("give an attempt back", async |link| link.acknowledge(handle, nak.clone()).await)
     }
 
     fn peek(&self, ticket: Ticket<'_>) -> Result<Option<Vec<u8>>> {
         let found = self.call("read the queue", async |link| {
-            link.last(&self.queue(), &lanes::key(ticket)).await
+            link.last(&self.queue(), &consumers::key(ticket)).await
         })?;
         Ok(found.map(|(body, _)| body))
     }
 
     fn remove(&self, ticket: Ticket<'_>, handle: Option<&str>) -> Result<()> {
         self.call("remove an attempt from the queue", async |link| {
-            link.delete_last(&self.queue(), &lanes::key(ticket)).await?;
+            link.delete_last(&self.queue(), &consumers::key(ticket)).await?;
             match handle {
-                Some(handle) => link.tell(handle, "+ACK".into()).await,
+                Some(handle) => link.acknowledge(handle, "+ACK".into()).await,
                 None => Ok(()),
             }
         })
     }
 
     fn requeue(&self, is_stranded: &dyn Fn(&str) -> Result<bool>) -> Result<Vec<String>> {
-        self.requeue_in_lanes(is_stranded)
+        self.requeue_in_consumers(is_stranded)
     }
 
     fn tickets(&self) -> Result<u64> {
@@ -218,14 +218,14 @@ impl Backend for Nats {
         let bucket = self.object_bucket();
         self.call("store an object", async |link| {
             let objects =
-                link.jetstream.get_object_store(&bucket).await.map_err(Trouble::passing)?;
+                link.jetstream.get_object_store(&bucket).await.map_err(RequestError::transient)?;
             // Writing over an earlier try that did arrive would purge its chunks.
             if link
                 .last(&self.objects(), &format!("M.{}", BASE64_URL_SAFE.encode(name)))
                 .await?
                 .is_none()
             {
-                objects.put(name, &mut &*bytes).await.map_err(Trouble::passing)?;
+                objects.put(name, &mut &*bytes).await.map_err(RequestError::transient)?;
             }
             Ok(())
         })

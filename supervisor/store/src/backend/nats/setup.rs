@@ -5,8 +5,8 @@ use std::time::Duration;
 use async_nats::{ConnectOptions, ServerAddr, jetstream};
 use serde_json::{Value, json};
 
-use super::link::{Answer, Link, REQUEST_TIMEOUT, Trouble};
-use super::{Nats, Place};
+use super::link::{Answer, Link, REQUEST_TIMEOUT, RequestError};
+use super::{Nats, Stream};
 use crate::backend::Table;
 use crate::config::read_text;
 use crate::error::{Error, Result, invalid, storage};
@@ -83,7 +83,7 @@ impl Nats {
 
     /// Buckets are laid out as NATS's own clients do, except that messages may be deleted.
     fn streams(&self) -> Vec<Value> {
-        let stream = |Place { stream, subject }, retention: &str, per_subject: i64| {
+        let stream = |Stream { stream, subject }, retention: &str, per_subject: i64| {
             json!({
                 "name": stream,
                 "subjects": [format!("{subject}.>")],
@@ -110,7 +110,9 @@ impl Nats {
                 return Ok(first);
             }
             let written = link.write(&settings, KEY_CHECK, &ours, None).await?;
-            written.then(|| ours.clone()).ok_or_else(|| Trouble::passing("another host came first"))
+            written
+                .then(|| ours.clone())
+                .ok_or_else(|| RequestError::transient("another host came first"))
         })?;
         match self.key.open(KEY_CHECK, &first) {
             Ok(_) => Ok(()),
@@ -125,12 +127,12 @@ impl Nats {
 async fn ensure(link: &Link, stream: &Value) -> Answer<()> {
     let name = stream["name"].as_str().unwrap_or_default();
     match link.api(&format!("STREAM.INFO.{name}"), json!({})).await {
-        Err(Trouble { code: Some(jetstream::ErrorCode::STREAM_NOT_FOUND), .. }) => {
+        Err(RequestError { code: Some(jetstream::ErrorCode::STREAM_NOT_FOUND), .. }) => {
             let made = link.api(&format!("STREAM.CREATE.{name}"), stream.clone()).await;
             // A cluster that is still starting has too few peers, and two hosts may race.
             let no_cluster = Some(jetstream::ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED);
             made.map(drop)
-                .map_err(|trouble| Trouble { may_pass: trouble.code != no_cluster, ..trouble })
+                .map_err(|error| RequestError { is_transient: error.code != no_cluster, ..error })
         }
         found => found.map(drop),
     }

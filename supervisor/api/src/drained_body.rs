@@ -14,15 +14,15 @@ const MAX_BYTES: usize = 2 << 20;
 const MAX_TIME: Duration = Duration::from_secs(5);
 
 /// `None` only while dropping.
-pub(crate) struct Drained(Option<Incoming>);
+pub(crate) struct DrainedBody(Option<Incoming>);
 
-impl Drained {
+impl DrainedBody {
     pub(crate) fn new(body: Incoming) -> Self {
         Self(Some(body))
     }
 }
 
-impl Body for Drained {
+impl Body for DrainedBody {
     type Data = Bytes;
     type Error = hyper::Error;
 
@@ -34,7 +34,7 @@ impl Body for Drained {
     }
 }
 
-impl Drop for Drained {
+impl Drop for DrainedBody {
     fn drop(&mut self) {
         if let Some(body) = self.0.take().filter(|body| !body.is_end_stream()) {
             let mut rest = Limited::new(body, MAX_BYTES);

@@ -14,9 +14,9 @@ use nix::sys::socket::SockaddrStorage;
 const FRESH_FOR: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(crate) struct OwnAddresses(Mutex<Option<(Instant, Arc<[IpNet]>)>>);
+pub(crate) struct HostAddresses(Mutex<Option<(Instant, Arc<[IpNet]>)>>);
 
-impl OwnAddresses {
+impl HostAddresses {
     pub(crate) fn get(&self) -> io::Result<Arc<[IpNet]>> {
         let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, ranges)) = known.as_ref().filter(|(read, _)| read.elapsed() < FRESH_FOR) {
@@ -47,9 +47,11 @@ mod tests {
     #[test]
     fn the_whole_prefix_of_a_loopback_device_is_the_hosts_own() {
         sealed::enter();
-        let own = super::OwnAddresses::default().get().unwrap();
+        let host_addresses = super::HostAddresses::default().get().unwrap();
         let is_own = |address: &str| {
-            own.iter().any(|range| range.contains(&address.parse::<std::net::IpAddr>().unwrap()))
+            host_addresses
+                .iter()
+                .any(|range| range.contains(&address.parse::<std::net::IpAddr>().unwrap()))
         };
         assert!(is_own("203.0.113.77"));
         assert!(!is_own("198.51.100.77"));

@@ -21,7 +21,7 @@ pub(crate) fn collect(host: &Host) {
         if let Err(error) = collect_once(host) {
             tracing::warn!(%error, "cannot collect garbage");
         }
-        if !host.rest(pause) {
+        if !host.sleep(pause) {
             return;
         }
     }
@@ -46,9 +46,9 @@ fn collect_once(host: &Host) -> Result<()> {
 }
 
 /// Looks for attempts that the fleet's queue has stopped delivering.
-pub(crate) fn patrol(host: &Host) {
+pub(crate) fn requeue_stranded(host: &Host) {
     let Some(fleet) = host.store.fleet() else { return };
-    while host.rest(fleet.lease) {
+    while host.sleep(fleet.lease) {
         match host.store.requeue_stranded() {
             Ok(attempts) => attempts
                 .iter()
@@ -63,7 +63,7 @@ pub(crate) fn keep_reporting(host: &Host) {
     let Some(fleet) = host.store.fleet() else { return };
     let mut reported = (0, HostState::Active);
     while reported.1 != HostState::Stopped {
-        host.rest(REPORT_PAUSE.min(fleet.lease / 6));
+        host.sleep(REPORT_PAUSE.min(fleet.lease / 6));
         let now = host.wait(fleet.lease / 3, |state| state.condition() != reported).condition();
         if let Err(error) = report(&host.runner, now.0, now.1) {
             tracing::warn!(%error, "cannot report to the fleet");
@@ -76,12 +76,12 @@ pub(crate) fn keep_reporting(host: &Host) {
 pub(crate) fn report(runner: &Runner, running: u32, state: HostState) -> Result<()> {
     let store = runner.store()?;
     match store.fleet() {
-        Some(_) => Ok(store.report_host(&host_id(runner)?, &own_report(runner, running, state)?)?),
+        Some(_) => Ok(store.report_host(&host_id(runner)?, &host_report(runner, running, state)?)?),
         None => Ok(()),
     }
 }
 
-pub(crate) fn own_report(runner: &Runner, running: u32, state: HostState) -> Result<HostReport> {
+pub(crate) fn host_report(runner: &Runner, running: u32, state: HostState) -> Result<HostReport> {
     let store = runner.store()?;
     Ok(HostReport {
         name: store.host().into(),

@@ -20,7 +20,7 @@ const PIECE_BYTES: usize = 256 << 10;
 const PIECES_A_TICK: usize = 8;
 
 /// The threads end when it is dropped.
-pub(super) struct Keeper(Arc<Shared>);
+pub(super) struct Heartbeat(Arc<Shared>);
 
 struct Shared {
     host: Arc<Host>,
@@ -50,7 +50,7 @@ struct Progress {
     receipt: Receipt,
 }
 
-impl Keeper {
+impl Heartbeat {
     /// `None` on a single host, where a lease lasts as long as the daemon.
     pub(super) fn new(host: &Arc<Host>, taken: &Taken, cancel: &Cancel) -> Option<Self> {
         let period = host.store.fleet()?.lease;
@@ -70,8 +70,12 @@ impl Keeper {
             changed: Condvar::new(),
         });
         for task in [Shared::watch_clock, Shared::keep] {
-            let own = shared.clone();
-            if thread::Builder::new().name("lease".into()).spawn(move || task(&own)).is_err() {
+            let thread_shared = shared.clone();
+            if thread::Builder::new()
+                .name("lease".into())
+                .spawn(move || task(&thread_shared))
+                .is_err()
+            {
                 shared.lose("it has no thread to renew it");
             }
         }
@@ -95,10 +99,10 @@ impl Keeper {
             // A host that takes over continues the log from here, with events of its own.
             shared.state().sharing = false;
             let Shared { host, attempt, lease, .. } = &*shared;
-            let intent = shared.insist(|| {
+            let intent = shared.retry(|| {
                 host.runner.share_intent(&attempt.id, intent).map_err(|error| error.to_string())
             })?;
-            let may_push = shared.insist(|| {
+            let may_push = shared.retry(|| {
                 let taken = host.store.intend(lease, &intent);
                 if let Err(lost @ Error::LeaseLost(_)) = &taken {
                     shared.lose(&lost.to_string());
@@ -116,7 +120,7 @@ impl Keeper {
     }
 }
 
-impl Drop for Keeper {
+impl Drop for Heartbeat {
     fn drop(&mut self) {
         self.0.state().done = true;
         self.0.changed.notify_all();
@@ -129,7 +133,7 @@ impl Shared {
     }
 
     /// Sleeps, and says whether the attempt is still being worked on.
-    fn rest(&self, period: Duration) -> bool {
+    fn sleep(&self, period: Duration) -> bool {
         let waited = self.changed.wait_timeout_while(self.state(), period, |state| !state.done);
         !waited.unwrap_or_else(PoisonError::into_inner).0.done
     }
@@ -146,7 +150,7 @@ impl Shared {
     }
 
     /// Tries for a lease. After that the step may have happened or not, so the try is given up.
-    fn insist<T>(&self, step: impl Fn() -> Result<T, String>) -> Result<T, String> {
+    fn retry<T>(&self, step: impl Fn() -> Result<T, String>) -> Result<T, String> {
         let since = Instant::now();
         loop {
             match step() {
@@ -164,11 +168,11 @@ impl Shared {
 
     fn watch_clock(&self) {
         loop {
-            let left = self.period.saturating_sub(self.state().renewed.elapsed());
-            if left.is_zero() {
+            let remaining = self.period.saturating_sub(self.state().renewed.elapsed());
+            if remaining.is_zero() {
                 return self.lose("it could not be renewed in time");
             }
-            if !self.rest(left) {
+            if !self.sleep(remaining) {
                 return;
             }
         }
@@ -177,7 +181,7 @@ impl Shared {
     /// It renews even after the clock has run out, so that a try which had finished can still say so.
     fn keep(&self) {
         let (store, mut progress) = (&self.host.store, Progress::default());
-        while self.rest(TICK.min(self.period / 4)) {
+        while self.sleep(TICK.min(self.period / 4)) {
             let (asked, model) = (Instant::now(), &progress.receipt.model);
             let is_due = self.state().renewed.elapsed() >= self.period / 4;
             let spent = Tokens { input: model.input_tokens, output: model.output_tokens };

@@ -19,7 +19,7 @@ use crate::params::{Params, link};
 use crate::sessions::{Session, same_secret};
 use crate::{Console, Viewer};
 
-pub(crate) struct Visit {
+pub(crate) struct Context {
     console: Arc<Console>,
     session: Session,
     pub(crate) viewer: Viewer,
@@ -28,7 +28,7 @@ pub(crate) struct Visit {
 }
 
 /// A form that came from one of the console's own pages.
-pub(crate) struct Submission(Visit);
+pub(crate) struct Submission(Context);
 
 pub(crate) enum Reply {
     Page(Page),
@@ -47,7 +47,7 @@ impl Console {
     }
 }
 
-impl FromRequestParts<Arc<Console>> for Visit {
+impl FromRequestParts<Arc<Console>> for Context {
     type Rejection = Response;
 
     async fn from_request_parts(
@@ -75,16 +75,16 @@ impl FromRequest<Arc<Console>> for Submission {
 
     async fn from_request(request: Request, console: &Arc<Console>) -> Result<Self, Response> {
         let (mut parts, body) = request.into_parts();
-        let mut visit = Visit::from_request_parts(&mut parts, console).await?;
-        let own = is_from_own_page(&parts.headers);
+        let mut context = Context::from_request_parts(&mut parts, console).await?;
+        let same_origin = is_from_own_page(&parts.headers);
         let body = Bytes::from_request(Request::from_parts(parts, body), &()).await;
-        visit.params = Params::parse(&body.map_err(IntoResponse::into_response)?);
-        if !own || !same_secret(visit.params.text("csrf"), &visit.session.csrf) {
+        context.params = Params::parse(&body.map_err(IntoResponse::into_response)?);
+        if !same_origin || !same_secret(context.params.text("csrf"), &context.session.csrf) {
             let message = "This form is not from your present session, so nothing was changed. \
                 Go back, load the page again and repeat it.";
-            return Err(layout::render(&visit, layout::failure(Failure::forbidden(message))));
+            return Err(layout::render(&context, layout::failure(Failure::forbidden(message))));
         }
-        Ok(Self(visit))
+        Ok(Self(context))
     }
 }
 
@@ -93,7 +93,7 @@ pub(crate) fn is_from_own_page(headers: &HeaderMap) -> bool {
     headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin")
 }
 
-impl Visit {
+impl Context {
     /// Runs `handler` where it may block.
     pub(crate) async fn answer<R: Into<Reply>>(
         self,
@@ -134,12 +134,12 @@ impl Visit {
 }
 
 impl Submission {
-    /// [`Visit::answer`], for an admin alone.
+    /// [`Context::answer`], for an admin alone.
     pub(crate) async fn change(
         self,
-        handler: impl FnOnce(&Visit) -> Result<Reply> + Send + 'static,
+        handler: impl FnOnce(&Context) -> Result<Reply> + Send + 'static,
     ) -> Response {
-        self.0.answer(|visit| visit.require_admin().and_then(|()| handler(visit))).await
+        self.0.answer(|context| context.require_admin().and_then(|()| handler(context))).await
     }
 
     pub(crate) fn end_session(self) {
@@ -148,7 +148,7 @@ impl Submission {
 }
 
 impl Reply {
-    pub(crate) fn see(url: &str) -> Self {
+    pub(crate) fn redirect(url: &str) -> Self {
         Self::Other(Redirect::to(url).into_response())
     }
 }

@@ -12,17 +12,17 @@ use async_nats::jetstream::ErrorCode;
 use serde_json::json;
 
 use super::Nats;
-use super::link::{REQUEST_TIMEOUT, Trouble};
+use super::link::{REQUEST_TIMEOUT, RequestError};
 use crate::backend::{Delivery, Ticket};
 use crate::{Labels, Result};
 
 const PLAIN: &str = "any";
 const LISTED_FOR: Duration = Duration::from_secs(3);
-/// With several lanes, how long a host waits on one before it looks at the others again.
+/// With several consumers, how long a host waits on one before it looks at the others again.
 const TURN: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
-pub(super) struct Lanes {
+pub(super) struct Consumers {
     known: Mutex<Known>,
     turn: AtomicUsize,
 }
@@ -34,29 +34,29 @@ struct Known {
 }
 
 /// `any`, or such as `any+arm64+gpu`.
-fn lane(labels: &Labels) -> String {
+fn consumer_name(labels: &Labels) -> String {
     [PLAIN].into_iter().chain(labels.iter()).collect::<Vec<_>>().join("+")
 }
 
 pub(super) fn key(ticket: Ticket<'_>) -> String {
-    format!("{}.{}", lane(ticket.labels), ticket.attempt)
+    format!("{}.{}", consumer_name(ticket.labels), ticket.attempt)
 }
 
 impl Nats {
-    fn known_lanes(&self) -> MutexGuard<'_, Known> {
-        self.lanes.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn known_consumers(&self) -> MutexGuard<'_, Known> {
+        self.consumers.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn open_lane(&self, labels: &Labels) -> Result<()> {
-        let (lane, queue) = (lane(labels), self.queue());
-        if self.known_lanes().names.contains(&lane) {
+    pub(super) fn ensure_consumer(&self, labels: &Labels) -> Result<()> {
+        let (consumer, queue) = (consumer_name(labels), self.queue());
+        if self.known_consumers().names.contains(&consumer) {
             return Ok(());
         }
-        let consumer = json!({
+        let definition = json!({
             "stream_name": queue.stream,
             "config": {
-                "durable_name": lane,
-                "filter_subject": format!("{}.{lane}.*", queue.subject),
+                "durable_name": consumer,
+                "filter_subject": format!("{}.{consumer}.*", queue.subject),
                 "deliver_policy": "all",
                 "ack_policy": "explicit",
                 "ack_wait": self.config.lease.as_nanos() as u64,
@@ -64,40 +64,40 @@ impl Nats {
                 "max_waiting": 100_000,
             },
         });
-        let name = format!("{}.{lane}", queue.stream);
+        let name = format!("{}.{consumer}", queue.stream);
         self.call("open a consumer of the queue", async |link| {
             match link.api(&format!("CONSUMER.INFO.{name}"), json!({})).await {
-                Err(Trouble { code: Some(ErrorCode::CONSUMER_NOT_FOUND), .. }) => {
+                Err(RequestError { code: Some(ErrorCode::CONSUMER_NOT_FOUND), .. }) => {
                     let made = link
-                        .api(&format!("CONSUMER.DURABLE.CREATE.{name}"), consumer.clone())
+                        .api(&format!("CONSUMER.DURABLE.CREATE.{name}"), definition.clone())
                         .await;
-                    made.map_err(|trouble| Trouble { may_pass: true, ..trouble })
+                    made.map_err(|error| RequestError { is_transient: true, ..error })
                 }
                 found => found,
             }
         })?;
-        self.known_lanes().names.insert(lane);
+        self.known_consumers().names.insert(consumer);
         Ok(())
     }
 
-    pub(super) fn pull_from_lanes(
+    pub(super) fn pull_from_consumers(
         &self,
         offered: &Labels,
         wait: Duration,
     ) -> Result<Option<Delivery>> {
         let deadline = Instant::now() + wait;
         loop {
-            let mut lanes = self.lanes_for(offered)?;
-            let first = self.lanes.turn.fetch_add(1, Ordering::Relaxed) % lanes.len();
-            lanes.rotate_left(first);
-            for (index, lane) in lanes.iter().enumerate() {
-                let left = deadline.saturating_duration_since(Instant::now());
-                let wait = match lanes.len() {
-                    1 => left.min(LISTED_FOR),
-                    all if index + 1 == all => left.min(TURN),
+            let mut consumers = self.consumers_for(offered)?;
+            let first = self.consumers.turn.fetch_add(1, Ordering::Relaxed) % consumers.len();
+            consumers.rotate_left(first);
+            for (index, consumer) in consumers.iter().enumerate() {
+                let remaining = deadline.saturating_duration_since(Instant::now());
+                let wait = match consumers.len() {
+                    1 => remaining.min(LISTED_FOR),
+                    all if index + 1 == all => remaining.min(TURN),
                     _ => Duration::ZERO,
                 };
-                if let Some(delivery) = self.pull_from(lane, wait)? {
+                if let Some(delivery) = self.pull_from(consumer, wait)? {
                     return Ok(Some(delivery));
                 }
             }
@@ -107,24 +107,24 @@ impl Nats {
         }
     }
 
-    fn lanes_for(&self, offered: &Labels) -> Result<Vec<String>> {
-        self.open_lane(&Labels::default())?;
-        let is_stale = self.known_lanes().listed.is_none_or(|time| time.elapsed() > LISTED_FOR);
+    fn consumers_for(&self, offered: &Labels) -> Result<Vec<String>> {
+        self.ensure_consumer(&Labels::default())?;
+        let is_stale = self.known_consumers().listed.is_none_or(|time| time.elapsed() > LISTED_FOR);
         if is_stale && offered.iter().next().is_some() {
-            let names = self.list_lanes()?;
-            let mut known = self.known_lanes();
+            let names = self.list_consumers()?;
+            let mut known = self.known_consumers();
             known.names.extend(names);
             known.listed = Some(Instant::now());
         }
-        let fits = |lane: &&String| {
-            let mut parts = lane.split('+');
+        let fits = |consumer: &&String| {
+            let mut parts = consumer.split('+');
             parts.next() == Some(PLAIN)
                 && parts.all(|label| offered.iter().any(|ours| ours == label))
         };
-        Ok(self.known_lanes().names.iter().filter(fits).cloned().collect())
+        Ok(self.known_consumers().names.iter().filter(fits).cloned().collect())
     }
 
-    fn list_lanes(&self) -> Result<Vec<String>> {
+    fn list_consumers(&self) -> Result<Vec<String>> {
         let (route, mut names) = (format!("CONSUMER.NAMES.{}", self.queue().stream), Vec::new());
         loop {
             let ask = json!({ "offset": names.len() });
@@ -140,19 +140,20 @@ impl Nats {
     }
 
     /// A copy at the end of the stream is new to the consumer, whatever became of its old delivery.
-    pub(super) fn requeue_in_lanes(
+    pub(super) fn requeue_in_consumers(
         &self,
         is_stranded: &dyn Fn(&str) -> Result<bool>,
     ) -> Result<Vec<String>> {
         let (queue, mut requeued) = (self.queue(), Vec::new());
         let keys = self.keys_of(&queue)?;
-        for lane in self.list_lanes()? {
-            let route = format!("CONSUMER.INFO.{}.{lane}", queue.stream);
+        for consumer in self.list_consumers()? {
+            let route = format!("CONSUMER.INFO.{}.{consumer}", queue.stream);
             let info =
                 self.call("read a consumer", async |link| link.api(&route, json!({})).await)?;
             let delivered = info["delivered"]["stream_seq"].as_u64().unwrap_or(0);
             for key in &keys {
-                let Some((_, attempt)) = key.split_once('.').filter(|(of, _)| *of == lane) else {
+                let Some((_, attempt)) = key.split_once('.').filter(|(of, _)| *of == consumer)
+                else {
                     continue;
                 };
                 let ticket =
@@ -177,8 +178,8 @@ impl Nats {
     }
 
     /// A ticket that is sent as this gives up is delivered again after a lease.
-    fn pull_from(&self, lane: &str, wait: Duration) -> Result<Option<Delivery>> {
-        let route = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{lane}", self.queue().stream);
+    fn pull_from(&self, consumer: &str, wait: Duration) -> Result<Option<Delivery>> {
+        let route = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", self.queue().stream);
         let ask = match wait.as_nanos() as u64 {
             0 => json!({ "batch": 1, "no_wait": true }),
             expires => json!({ "batch": 1, "expires": expires }),
@@ -190,7 +191,7 @@ impl Nats {
             link.client
                 .send_request(route.clone(), request.payload(ask.to_string().into()))
                 .await
-                .map_err(Trouble::passing)
+                .map_err(RequestError::transient)
         })?;
         Ok(message.reply.filter(|_| message.status.is_none()).map(|handle| Delivery {
             attempt: message.subject.rsplit('.').next().unwrap_or_default().to_owned(),

@@ -13,12 +13,12 @@ use crate::pages::events::is_denial;
 
 /// For each of ordinary traffic, denials and other events, so that none can crowd out another.
 const MAX_LISTED: usize = 150;
-/// The most marks in one lane. Past this, neighbours are drawn as one.
+/// The most marks in one swimlane. Past this, neighbours are drawn as one.
 const MAX_MARKS: usize = 400;
 
 /// The receipt here is derived from the events, so it shows what a damaged log still says.
 #[derive(Default)]
-pub(in crate::pages) struct Story {
+pub(in crate::pages) struct LogSummary {
     pub(super) receipt: Receipt,
     pub(super) started: Started,
     pub(super) policy: Option<PolicyInForce>,
@@ -29,7 +29,7 @@ pub(in crate::pages) struct Story {
     pub(super) setup_ended: Option<Timestamp>,
     pub(super) listed: Vec<Record>,
     /// When each host was connected to, or with `true`, denied.
-    pub(super) lanes: BTreeMap<(String, bool), Vec<(Timestamp, Timestamp)>>,
+    pub(super) swimlanes: BTreeMap<(String, bool), Vec<(Timestamp, Timestamp)>>,
     /// Connections that are still open, or were when the log was cut short.
     pub(super) unended: u64,
     pub(super) models: BTreeSet<String>,
@@ -39,32 +39,32 @@ pub(in crate::pages) struct Story {
     counts: [usize; 3],
 }
 
-impl Story {
+impl LogSummary {
     pub(super) fn read(dir: &AttemptDir) -> Result<Self> {
         Self::read_until(dir, |_| false)
     }
 
     /// As far as the policy's rules.
     pub(in crate::pages) fn opening(dir: &AttemptDir) -> Result<Self> {
-        Self::read_until(dir, |story| !story.rules.rules.is_empty())
+        Self::read_until(dir, |summary| !summary.rules.rules.is_empty())
     }
 
     fn read_until(dir: &AttemptDir, enough: impl Fn(&Self) -> bool) -> Result<Self> {
-        let mut story = Self { receipt: Receipt::new(dir.attempt()), ..Self::default() };
+        let mut summary = Self { receipt: Receipt::new(dir.attempt()), ..Self::default() };
         for record in dir.events()? {
             match record {
-                Ok(record) => story.add(record),
-                Err(error) => story.fault = Some(error.to_string()),
+                Ok(record) => summary.add(record),
+                Err(error) => summary.fault = Some(error.to_string()),
             }
-            if enough(&story) {
+            if enough(&summary) {
                 break;
             }
         }
-        story.unended = story.open.len() as u64;
-        for (host, start) in std::mem::take(&mut story.open).into_values() {
-            story.mark(&host, false, start, story.last_time);
+        summary.unended = summary.open.len() as u64;
+        for (host, start) in std::mem::take(&mut summary.open).into_values() {
+            summary.mark(&host, false, start, summary.last_time);
         }
-        Ok(story)
+        Ok(summary)
     }
 
     fn add(&mut self, record: Record) {
@@ -115,7 +115,7 @@ impl Story {
     }
 
     fn mark(&mut self, host: &str, denied: bool, start: Timestamp, end: Timestamp) {
-        let marks = self.lanes.entry((host.to_owned(), denied)).or_default();
+        let marks = self.swimlanes.entry((host.to_owned(), denied)).or_default();
         marks.push((start, end));
         if marks.len() > MAX_MARKS {
             join_closest(marks);

@@ -22,7 +22,7 @@ use crate::cli::{Context, DONE, bad_input};
 const TOOL_PREFIX: &str = "mcp__jern__";
 const MAX_ROWS: usize = 100;
 
-struct Past {
+struct PastAttempt {
     receipt: Receipt,
     policy: PolicyInForce,
     rules: Rules,
@@ -38,7 +38,7 @@ struct Finding {
     detail: String,
 }
 
-impl Past {
+impl PastAttempt {
     fn read(runner: &Runner, attempt: &str) -> Result<Self> {
         let mut receipt = Receipt::new(attempt);
         let (mut policy, mut rules, mut reached) = (None, None, BTreeMap::new());
@@ -74,8 +74,8 @@ impl Past {
 
 pub(in crate::cli) fn suggest(context: &Context, attempt: &str) -> Result<ExitCode> {
     let runner = super::open(context)?;
-    let Past { receipt, policy: PolicyInForce { source, .. }, rules, .. } =
-        Past::read(&runner, attempt)?;
+    let PastAttempt { receipt, policy: PolicyInForce { source, .. }, rules, .. } =
+        PastAttempt::read(&runner, attempt)?;
     let base = rules.document(source);
     let policy = Policy::load(Inputs {
         baseline: (source == Source::Baseline).then_some(&base),
@@ -107,7 +107,7 @@ pub(in crate::cli) fn against(
     json: bool,
 ) -> Result<ExitCode> {
     let runner = super::open(context)?;
-    let past = Past::read(&runner, attempt)?;
+    let past = PastAttempt::read(&runner, attempt)?;
     let jern_json = Some(past.rules.document(Source::JernJson));
     let policy =
         Documents { baseline: Some(Documents::read(file)?), jern_json }.load(runner.config())?;
@@ -133,7 +133,7 @@ pub(in crate::cli) fn against(
     DONE
 }
 
-fn would_deny(past: &Past, policy: &Policy) -> Vec<Finding> {
+fn would_deny(past: &PastAttempt, policy: &Policy) -> Vec<Finding> {
     let (receipt, mut found) = (&past.receipt, Vec::new());
     for (host, &times) in past.reached.iter().filter(|(host, _)| !lists(policy, host)) {
         let detail = format!("not in network_allow; reached {}", wording::count(times, "time"));

@@ -16,22 +16,22 @@ use crate::{Proxy, Refusal};
 
 impl Proxy {
     /// Lends `talk` a recorded connection to `host`, for `fetch_page`. It must name `host` in TLS.
-    pub async fn visit<F: Future>(
+    pub async fn with_connection<F: Future>(
         &self,
         host: &str,
         port: u16,
         talk: impl FnOnce(Metered) -> F,
     ) -> Result<F::Output, Refusal> {
-        let visit = |phase| async move {
-            let mut passage =
+        let work = |phase| async move {
+            let mut connection =
                 self.admit(phase, Via::FetchPage, Target::new(host, Some(port))).await?;
-            let server = passage.dial().await?;
-            passage.record().await?;
-            let output = talk(Metered { server, traffic: passage.traffic.clone() }).await;
-            passage.end(Ending::Closed);
+            let server = connection.dial().await?;
+            connection.record().await?;
+            let output = talk(Metered { server, traffic: connection.traffic.clone() }).await;
+            connection.end(Ending::Closed);
             Ok(output)
         };
-        self.in_phase(visit).await.ok_or(Refusal::Stopped)?
+        self.in_phase(work).await.ok_or(Refusal::Stopped)?
     }
 }
 

@@ -15,12 +15,12 @@ pub(crate) const BASELINE: &str = r#"{
 /// `get NAME [FLAG]...` tries a host, and goes on if it is denied.
 const GET: &str = r#"get() { host=$1; shift; curl -s -o /dev/null --cacert "$CA" "$@" "https://$host/" || true; }"#;
 
-pub(crate) struct Scene {
+pub(crate) struct Fixture {
     pub(crate) host: Host,
     pub(crate) repo: Repo,
 }
 
-impl Scene {
+impl Fixture {
     pub(crate) fn new() -> Self {
         let host = Host::new();
         host.configure(&format!("egress.setup_allow = ['{PACKAGES}']"));

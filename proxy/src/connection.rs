@@ -28,8 +28,8 @@ pub enum Refusal {
     Stopped,
 }
 
-/// How much of a passage the journal has been told.
-enum Told {
+/// How much of a connection is in the journal.
+enum Logged {
     Nothing,
     Allowed(u64),
     Everything,
@@ -37,7 +37,7 @@ enum Told {
 
 /// A request that passed the allowlist. Dropping it tells the journal whatever is still untold,
 /// so that a connection which is cancelled at any point is recorded too.
-pub(crate) struct Passage<'a> {
+pub(crate) struct Connection<'a> {
     proxy: &'a Proxy,
     phase: Phase,
     via: Via,
@@ -45,7 +45,7 @@ pub(crate) struct Passage<'a> {
     pub(crate) traffic: Arc<Traffic>,
     address: Option<IpAddr>,
     ending: Ending,
-    told: Told,
+    logged: Logged,
     _slot: SemaphorePermit<'a>,
 }
 
@@ -56,13 +56,13 @@ impl Proxy {
         phase: Phase,
         via: Via,
         target: Target,
-    ) -> Result<Passage<'_>, Refusal> {
+    ) -> Result<Connection<'_>, Refusal> {
         let admitted = self
             .hosts
             .target(phase, &target)
             .and_then(|host| Ok((host, self.tunnels.try_acquire().map_err(|_| Reason::Limit)?)));
         match admitted {
-            Ok((host, slot)) => Ok(Passage {
+            Ok((host, slot)) => Ok(Connection {
                 proxy: self,
                 phase,
                 via,
@@ -70,7 +70,7 @@ impl Proxy {
                 traffic: Arc::default(),
                 address: None,
                 ending: Ending::Cut,
-                told: Told::Nothing,
+                logged: Logged::Nothing,
                 _slot: slot,
             }),
             Err(reason) => Err(self.deny(phase, via, target, reason).await),
@@ -90,13 +90,13 @@ impl Proxy {
     }
 }
 
-impl Passage<'_> {
+impl Connection<'_> {
     /// Resolves the host once, and connects to an address from that answer which passes the rules.
     pub(crate) async fn dial(&mut self) -> Result<TcpStream, Refusal> {
         let addresses = match self.checked_addresses().await {
             Ok(addresses) => addresses,
             Err(cause) => {
-                self.led_nowhere(Ending::LookupFailed).await;
+                self.record_failure(Ending::LookupFailed).await;
                 return Err(Refusal::Lookup { host: self.host.clone(), cause });
             }
         };
@@ -110,7 +110,7 @@ impl Passage<'_> {
                 Ok(server)
             }
             Err(cause) => {
-                self.led_nowhere(Ending::DialFailed).await;
+                self.record_failure(Ending::DialFailed).await;
                 Err(Refusal::Dial { host: self.host.clone(), cause })
             }
         }
@@ -118,7 +118,7 @@ impl Passage<'_> {
 
     /// Waits until the log holds this connection. No byte may go upstream before that.
     pub(crate) async fn record(&mut self) -> Result<(), Refusal> {
-        self.tell_allowed().await.map_err(|_| Refusal::Stopped)
+        self.log_allowed().await.map_err(|_| Refusal::Stopped)
     }
 
     /// Records the connection, then carries it to its end, starting with the client's `hello`.
@@ -134,28 +134,28 @@ impl Passage<'_> {
     }
 
     pub(crate) async fn deny(&mut self, reason: Reason) -> Refusal {
-        self.told = Told::Everything;
+        self.logged = Logged::Everything;
         let target = Target { host: self.host.to_string(), port: Some(HTTPS_PORT) };
         self.proxy.deny(self.phase, self.via, target, reason).await
     }
 
     async fn checked_addresses(&self) -> io::Result<Vec<CheckedAddr>> {
         let answer = self.proxy.dialler.lookup(&self.host).await?;
-        let own = self.proxy.own.get().map_err(|error| {
+        let host_addresses = self.proxy.host_addresses.get().map_err(|error| {
             io::Error::other(format!("list the runner's own addresses: {error}"))
         })?;
-        let check = |address| CheckedAddr::new(address, &self.proxy.allow_ranges, &own);
+        let check = |address| CheckedAddr::new(address, &self.proxy.allow_ranges, &host_addresses);
         Ok(answer.into_iter().filter_map(check).collect())
     }
 
-    async fn led_nowhere(&mut self, ending: Ending) {
+    async fn record_failure(&mut self, ending: Ending) {
         self.ending = ending;
         let _ = self.record().await;
     }
 
-    fn tell_allowed(&mut self) -> oneshot::Receiver<()> {
-        let connection = self.proxy.connections_so_far.fetch_add(1, Relaxed) + 1;
-        self.told = Told::Allowed(connection);
+    fn log_allowed(&mut self) -> oneshot::Receiver<()> {
+        let connection = self.proxy.connection_count.fetch_add(1, Relaxed) + 1;
+        self.logged = Logged::Allowed(connection);
         (self.proxy.journal)(Record::Egress(Egress {
             connection: Some(connection),
             phase: self.phase,
@@ -167,12 +167,12 @@ impl Passage<'_> {
     }
 }
 
-impl Drop for Passage<'_> {
+impl Drop for Connection<'_> {
     fn drop(&mut self) {
-        if let Told::Nothing = self.told {
-            drop(self.tell_allowed());
+        if let Logged::Nothing = self.logged {
+            drop(self.log_allowed());
         }
-        if let Told::Allowed(connection) = self.told {
+        if let Logged::Allowed(connection) = self.logged {
             drop((self.proxy.journal)(Record::Ended(ConnectionEnded {
                 connection,
                 host: self.host.to_string(),
