@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::Read;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -10,10 +11,9 @@ use serde_json::Value;
 use ureq::http::Method;
 use url::Url;
 
-use crate::forges::Forge;
-use crate::http::{Response, header, is_web, number, unix_time};
-use crate::pages::Pages;
-use crate::{Error, Kind, Result, Token, text};
+use crate::http::{Client, Response, header, is_web, number, unix_time};
+use crate::kinds::{Forge, Paging};
+use crate::{Error, Result, Token, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
 const MAX_ERROR_BYTES: u64 = 16 << 10;
@@ -23,8 +23,16 @@ const MAX_REDIRECTS: usize = 3;
 const RATE_LIMIT_RETRIES: usize = 2;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
+/// Where a forge is, and how it is spoken to.
+pub(crate) struct Server {
+    pub(crate) host: String,
+    pub(crate) forge: &'static dyn Forge,
+    pub(crate) api: Url,
+    pub(crate) client: Arc<Client>,
+}
+
 pub(crate) struct Api<'a> {
-    pub(crate) forge: &'a Forge,
+    pub(crate) server: &'a Server,
     /// `owner/name`.
     pub(crate) repository: &'a str,
     pub(crate) token: Option<&'a Token>,
@@ -48,7 +56,7 @@ impl<T> Listing<T> {
 impl Api<'_> {
     /// A URL from the API's root. Each segment is escaped, so no input can lead elsewhere.
     pub(crate) fn root_url(&self, path: &str) -> Url {
-        let mut url = self.forge.api.clone();
+        let mut url = self.server.api.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(path.split('/').filter(|name| !name.is_empty()));
         }
@@ -90,15 +98,16 @@ impl Api<'_> {
         limit: usize,
         pick: impl Fn(P) -> Vec<T>,
     ) -> Result<Listing<T>> {
-        let mut pages = Pages::start(self.forge.kind, url);
+        let mut paging = Paging { list: url, pages: 0, items: 0 };
+        let mut url = self.server.forge.first_page(&paging);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
-            let url = pages.url();
             let mut response = self.call(&Method::GET, &url, None)?;
             let body = read_body(&Method::GET, &url, &mut response)?;
             items.extend(pick(parse(&Method::GET, &url, &body)?));
-            if !pages.advance(&response, &body) {
-                return Ok(Listing::first(limit, items));
+            match self.server.forge.next_page(&mut paging, &response, &body) {
+                Some(next) => url = next,
+                None => return Ok(Listing::first(limit, items)),
             }
             if items.len() >= limit {
                 break;
@@ -121,7 +130,7 @@ impl Api<'_> {
                 .and_then(|location| url.join(location).ok())
                 .filter(|next| is_web(next) && ["https", start.scheme()].contains(&next.scheme()))
                 .ok_or_else(|| fail(&"the redirect does not lead to an HTTPS address"))?;
-            let sent = self.forge.client.send(Method::GET, &url, &[], (), self.deadline);
+            let sent = self.server.client.send(Method::GET, &url, &[], (), self.deadline);
             response = sent.map_err(|error| fail(&error))?;
         }
         match response.status() {
@@ -156,16 +165,10 @@ impl Api<'_> {
 
     fn send(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
         let authorization = self.token.map(|token| format!("Bearer {}", token.expose()));
-        let mut headers = match self.forge.kind {
-            Kind::Github => vec![
-                ("accept", "application/vnd.github+json"),
-                ("x-github-api-version", "2022-11-28"),
-            ],
-            Kind::Gitea => vec![("accept", "application/json")],
-        };
+        let mut headers = self.server.forge.headers().to_vec();
         headers.extend(authorization.as_deref().map(|value| ("authorization", value)));
         headers.extend(body.map(|_| ("content-type", "application/json")));
-        let client = &self.forge.client;
+        let client = &self.server.client;
         let sent = match body {
             Some(body) => client.send(method.clone(), url, &headers, body, self.deadline),
             None => client.send(method.clone(), url, &headers, (), self.deadline),

@@ -5,15 +5,9 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use url::Url;
 
+use crate::Kind;
 use crate::http::is_web;
-use crate::token::Mint;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Github,
-    Gitea,
-}
+use crate::mint::{AppConfig, Mint};
 
 /// One forge, as the operator describes it. [`crate::Forges::new`] checks it.
 #[derive(Clone, Debug, Deserialize)]
@@ -29,14 +23,6 @@ pub struct ForgeConfig {
     pub app: Option<AppConfig>,
     #[serde(skip)]
     folder: Option<PathBuf>,
-}
-
-/// A GitHub App.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct AppConfig {
-    pub id: u64,
-    pub key_file: PathBuf,
 }
 
 impl ForgeConfig {
@@ -62,11 +48,7 @@ impl ForgeConfig {
 
     /// `site` is the root of the host that the table is named for.
     pub(crate) fn api(&self, site: &Url) -> Result<Url, String> {
-        let default = match (self.kind, site.host_str()) {
-            (Kind::Github, Some("github.com")) => "https://api.github.com",
-            (Kind::Github, _) => "/api/v3",
-            (Kind::Gitea, _) => "/api/v1",
-        };
+        let default = self.kind.forge().default_api(site.host_str().unwrap_or_default());
         let api = self.api_url.clone().or_else(|| site.join(default).ok());
         api.filter(|api| is_web(api) && api.query().is_none()).ok_or_else(|| {
             "api_url must be like https://git.example.com/api/v1, with no user or query".into()
@@ -87,7 +69,7 @@ impl ForgeConfig {
         command: Option<&[String]>,
         file: Option<&Path>,
     ) -> Result<Option<Mint>, String> {
-        if self.app.is_some() && self.kind != Kind::Github {
+        if self.app.is_some() && !self.kind.forge().has_apps() {
             return Err("`app` needs kind = \"github\"; use token commands or files".into());
         }
         match (command, file) {

@@ -5,34 +5,28 @@ use std::sync::Arc;
 
 use url::Url;
 
+use crate::api::Server;
 use crate::http::{Client, is_web};
-use crate::token::Mint;
-use crate::{Error, ForgeConfig, Kind, Network, Repository, Result};
+use crate::repository::Configured;
+use crate::{Error, ForgeConfig, Network, Repository, Result};
 
 /// Every forge of the configuration.
 #[derive(Clone, Default)]
-pub struct Forges(Vec<Arc<Forge>>);
-
-pub(crate) struct Forge {
-    pub(crate) host: String,
-    /// The port in the table's name.
-    port: Option<u16>,
-    pub(crate) kind: Kind,
-    pub(crate) api: Url,
-    pub(crate) read: Option<Mint>,
-    pub(crate) write: Option<Mint>,
-    pub(crate) client: Arc<Client>,
-}
+pub struct Forges(Vec<Arc<Configured>>);
 
 impl Forges {
     /// Checks the tables, each named `HOST` or `HOST:PORT`. It reads no token and opens no socket.
     pub fn new(tables: &BTreeMap<String, ForgeConfig>, network: &Network) -> Result<Self> {
         let client = Arc::new(Client::new(network)?);
-        let mut forges: Vec<Arc<Forge>> = Vec::new();
+        let mut forges: Vec<Arc<Configured>> = Vec::new();
         for (name, config) in tables {
             let invalid = |problem: &str| Error::Invalid(format!("forges.{name:?}: {problem}"));
-            let forge = Forge::new(name, config, &client).map_err(|problem| invalid(&problem))?;
-            if forges.iter().any(|other| (&other.host, other.port) == (&forge.host, forge.port)) {
+            let forge =
+                Configured::new(name, config, &client).map_err(|problem| invalid(&problem))?;
+            if forges
+                .iter()
+                .any(|other| (&other.server.host, other.port) == (&forge.server.host, forge.port))
+            {
                 return Err(invalid("another table names the same host; keep one"));
             }
             forges.push(Arc::new(forge));
@@ -48,12 +42,13 @@ impl Forges {
             return Ok(None);
         };
         // The address is not quoted: it may hold a password.
-        let invalid = |problem| Error::Invalid(format!("bad URL for {}: {problem}", forge.host));
+        let invalid =
+            |problem| Error::Invalid(format!("bad URL for {}: {problem}", forge.server.host));
         // URL parsers disagree about these, so git might take the token to another host.
         if !address.bytes().all(|byte| byte.is_ascii_graphic() && !b"\\?#".contains(&byte)) {
             return Err(invalid("write it in plain ASCII, with no space, `\\`, `?` or `#`"));
         }
-        if url.scheme() == "http" && forge.api.scheme() != "http" {
+        if url.scheme() == "http" && forge.server.api.scheme() != "http" {
             return Err(invalid("its tokens are not sent over plain HTTP; write https://"));
         }
         let name = full_name(path).ok_or_else(|| invalid("its path must be OWNER/NAME"))?;
@@ -61,7 +56,7 @@ impl Forges {
     }
 }
 
-impl Forge {
+impl Configured {
     fn new(name: &str, config: &ForgeConfig, client: &Arc<Client>) -> Result<Self, String> {
         let site = Url::parse(&format!("https://{name}"))
             .ok()
@@ -70,28 +65,31 @@ impl Forge {
                 "name the table for one host, like \"git.example.com\", with a port if needed",
             )?;
         Ok(Self {
-            host: host_of(&site),
+            server: Server {
+                host: host_of(&site),
+                forge: config.kind.forge(),
+                api: config.api(&site)?,
+                client: client.clone(),
+            },
             port: site.port(),
-            kind: config.kind,
-            api: config.api(&site)?,
             read: config.read_mint()?,
             write: config.write_mint()?,
-            client: client.clone(),
         })
     }
 
     /// The URL's path from this forge's root, if it is on this forge. Another port or folder of the
     /// same host may be another service, which gets no token.
     fn path_of<'a>(&self, url: &'a Url) -> Option<&'a str> {
-        if host_of(url) != self.host {
+        let Server { host, api, .. } = &self.server;
+        if host_of(url) != *host {
             return None;
         }
         if url.scheme() == "ssh" {
             return Some(url.path());
         }
-        let api_is_here = host_of(&self.api) == self.host;
-        let port = self.port.or(self.api.port().filter(|_| api_is_here));
-        let folder = self.api.path().rsplit_once("/api/v").filter(|_| api_is_here);
+        let api_is_here = host_of(api) == *host;
+        let port = self.port.or(api.port().filter(|_| api_is_here));
+        let folder = api.path().rsplit_once("/api/v").filter(|_| api_is_here);
         let path = url.path().strip_prefix(folder.map_or("", |(folder, _)| folder))?;
         let on_port = url.port() == port || url.port_or_known_default() == port;
         (on_port && path.starts_with('/')).then_some(path)

@@ -6,7 +6,7 @@ use ureq::http::Method;
 
 use crate::api::Api;
 use crate::model::Pull;
-use crate::{Kind, Repository, Result, WriteToken, text};
+use crate::{Repository, Result, WriteToken, text};
 
 /// GitHub takes 256 and 65,536 characters, and Gitea a title of 255.
 const MAX_TITLE_BYTES: usize = 255;
@@ -62,16 +62,12 @@ impl Repository {
 
 pub(crate) fn find_open(api: &Api<'_>, branch: &str) -> Result<Option<Pull>> {
     let owner = api.repository.split('/').next().unwrap_or_default();
-    let head = format!("{owner}:{branch}");
-    let filter = match api.forge.kind {
-        Kind::Github => ("head", head.as_str()),
-        Kind::Gitea => ("sort", "recentupdate"),
-    };
+    let (key, value) = api.server.forge.pulls_filter(owner, branch);
     // Anyone can open a pull request from a branch of the same name in a fork.
     let is_ours = |pull: &Pull| {
         pull.head.branch == branch && pull.head.repo.is_some() && pull.head.repo == pull.base.repo
     };
-    let url = api.url("pulls", &[("state", "open"), filter]);
+    let url = api.url("pulls", &[("state", "open"), (key, &value)]);
     let found =
         api.list_with(url, 1, |page: Vec<Pull>| page.into_iter().filter(is_ours).collect())?;
     Ok(found.items.into_iter().next())

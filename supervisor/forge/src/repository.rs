@@ -4,17 +4,25 @@ use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::api::Api;
-use crate::forges::Forge;
-use crate::token::{Access, Mint};
+use crate::api::{Api, Server};
+use crate::mint::{Access, Mint};
 use crate::{Error, Result, Token, WriteToken};
 
 /// How long a read token is used before a new one is fetched.
 const READ_TOKEN_REUSE: Duration = Duration::from_secs(300);
 
+/// One checked table of the configuration.
+pub(crate) struct Configured {
+    pub(crate) server: Server,
+    /// The port in the table's name.
+    pub(crate) port: Option<u16>,
+    pub(crate) read: Option<Mint>,
+    pub(crate) write: Option<Mint>,
+}
+
 /// A repository on a configured forge. Keep one for an attempt; threads may share it.
 pub struct Repository {
-    pub(crate) forge: Arc<Forge>,
+    forge: Arc<Configured>,
     full_name: String,
     reading: Mutex<Reading>,
 }
@@ -27,13 +35,13 @@ struct Reading {
 }
 
 impl Repository {
-    pub(crate) fn new(forge: Arc<Forge>, full_name: String) -> Self {
+    pub(crate) fn new(forge: Arc<Configured>, full_name: String) -> Self {
         Self { forge, full_name, reading: Mutex::default() }
     }
 
     /// The host that git may send this repository's tokens to, without its port.
     pub fn host(&self) -> &str {
-        &self.forge.host
+        &self.forge.server.host
     }
 
     /// `owner/name`.
@@ -56,11 +64,11 @@ impl Repository {
     }
 
     pub(crate) fn deadline(&self) -> Instant {
-        Instant::now() + self.forge.client.timeout
+        Instant::now() + self.forge.server.client.timeout
     }
 
     pub(crate) fn api<'a>(&'a self, token: Option<&'a Token>, deadline: Instant) -> Api<'a> {
-        Api { forge: &self.forge, repository: &self.full_name, token, deadline }
+        Api { server: &self.forge.server, repository: &self.full_name, token, deadline }
     }
 
     /// Runs `read` under the read token, and once more under a new one if that has expired.
@@ -95,7 +103,8 @@ impl Repository {
     }
 
     fn fetch(&self, mint: &Mint, access: Access, deadline: Instant) -> Result<Token> {
-        mint.fetch(self, access, deadline).map_err(|cause| self.token_error(access, cause))
+        mint.fetch(self.api(None, deadline), access)
+            .map_err(|cause| self.token_error(access, cause))
     }
 
     fn token_error(&self, access: Access, cause: String) -> Error {

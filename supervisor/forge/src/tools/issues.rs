@@ -2,7 +2,7 @@
 
 use super::{BUDGET, described, headline, section};
 use crate::model::{Comment, Issue, login};
-use crate::{Kind, Repository, Result, text};
+use crate::{Repository, Result, text};
 
 const MAX_COMMENTS: usize = 50;
 const MAX_ISSUES: usize = 100;
@@ -21,16 +21,17 @@ impl Repository {
 
     /// The 100 newest open issues, one a line.
     pub fn list_issues(&self) -> Result<String> {
-        let query: &[_] = match self.forge.kind {
-            Kind::Github => &[("state", "open")],
-            Kind::Gitea => &[("state", "open"), ("type", "issues")],
-        };
         // GitHub lists pull requests among the issues.
         let only_issues = |page: Vec<Issue>| {
             page.into_iter().filter(|issue| issue.pull_request.is_none()).collect()
         };
-        let issues =
-            self.read(|api| api.list_with(api.url("issues", query), MAX_ISSUES, only_issues))?;
+        let issues = self.read(|api| {
+            api.list_with(
+                api.url("issues", api.server.forge.open_issues_query()),
+                MAX_ISSUES,
+                only_issues,
+            )
+        })?;
         Ok(section("Open issues", &issues, BUDGET, |issue| text::one_line(&headline(issue))))
     }
 }

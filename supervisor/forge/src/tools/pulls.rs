@@ -2,8 +2,9 @@
 
 use super::{BUDGET, described, headline, section};
 use crate::api::{Api, Listing};
+use crate::kinds::{DiffComments, Forge};
 use crate::model::{ChangedFile, DiffComment, Pull, Review, Run, Runs, Status, Statuses, login};
-use crate::{Kind, Repository, Result, text};
+use crate::{Repository, Result, text};
 
 const MAX_FILES: usize = 100;
 const MAX_CHECKS: usize = 100;
@@ -31,20 +32,20 @@ impl Repository {
                 section("Reviews", &reviews, PART, review),
             ];
             let head = parts.join("\n");
-            let show = |comment: &_| diff_comment(api.forge.kind, comment);
+            let show = |comment: &_| diff_comment(api.server.forge, comment);
             let rest = section("Comments on the diff", &comments, BUDGET - head.len(), show);
             Ok(format!("{head}\n{rest}"))
         })
     }
 }
 
-/// The commit's statuses and, on GitHub, its check runs.
+/// The commit's statuses and, where the forge has them, its check runs.
 pub(super) fn checks(api: &Api<'_>, commit: &str) -> Result<String> {
     let url = |what| api.url(&format!("commits/{commit}/{what}"), &[]);
     let pick = |page: Statuses| page.statuses.unwrap_or_default();
     let statuses = api.list_with(url("status"), MAX_CHECKS, pick);
     let mut text = if_permitted("Statuses", statuses, status)?;
-    if api.forge.kind == Kind::Github {
+    if api.server.forge.has_check_runs() {
         let runs = api.list_with(url("check-runs"), MAX_CHECKS, Runs::into_items);
         text += &format!("\n{}", if_permitted("Checks", runs, check_run)?);
     }
@@ -70,13 +71,14 @@ fn diff_comments(
     path: &str,
     reviews: &Listing<Review>,
 ) -> Result<Listing<DiffComment>> {
-    if api.forge.kind == Kind::Github {
-        return api.list(&format!("{path}/comments"), MAX_DIFF_COMMENTS);
-    }
+    let lists = match api.server.forge.diff_comments(path, &reviews.items) {
+        DiffComments::Paged(list) => return api.list(&list, MAX_DIFF_COMMENTS),
+        DiffComments::ByReview(lists) => lists,
+    };
     let mut comments = Vec::new();
-    for review in reviews.items.iter().filter(|review| review.comments_count != Some(0)) {
+    for list in lists {
         if comments.len() <= MAX_DIFF_COMMENTS {
-            comments.extend(api.get::<Vec<_>>(&format!("{path}/reviews/{}/comments", review.id))?);
+            comments.extend(api.get::<Vec<_>>(&list)?);
         }
     }
     let mut comments = Listing::first(MAX_DIFF_COMMENTS, comments);
@@ -111,12 +113,8 @@ fn review(review: &Review) -> String {
     text::entry(&heading, review.body.as_deref().unwrap_or_default())
 }
 
-fn diff_comment(kind: Kind, comment: &DiffComment) -> String {
-    let lines = match kind {
-        Kind::Github => [comment.line, comment.original_line],
-        Kind::Gitea => [comment.position, comment.original_position],
-    };
-    let place = match lines {
+fn diff_comment(forge: &dyn Forge, comment: &DiffComment) -> String {
+    let place = match forge.comment_lines(comment) {
         [Some(line @ 1..), _] => format!(", line {line}"),
         [_, Some(line @ 1..)] => format!(", line {line} of an earlier version"),
         _ => String::new(),

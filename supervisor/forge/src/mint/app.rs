@@ -1,8 +1,7 @@
 //! Installation tokens of a GitHub App, narrowed to one repository.
 
 use std::collections::BTreeMap;
-use std::path::Path;
-use std::time::Instant;
+use std::path::{Path, PathBuf};
 
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
@@ -14,13 +13,22 @@ use serde::Deserialize;
 use serde_json::json;
 use ureq::http::Method;
 
-use super::{Access, Token, read_secret};
+use super::Access;
+use crate::api::Api;
 use crate::http::unix_time;
 use crate::text::without_bom;
-use crate::{AppConfig, Repository};
+use crate::token::{Token, read_secret};
 
 /// What the read-only tools need beside `contents`.
 const TOOL_PERMISSIONS: [&str; 5] = ["actions", "checks", "issues", "pull_requests", "statuses"];
+
+/// A GitHub App.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct AppConfig {
+    pub id: u64,
+    pub key_file: PathBuf,
+}
 
 #[derive(Deserialize)]
 struct Installation {
@@ -35,16 +43,15 @@ struct Issued {
 
 pub(super) fn installation_token(
     app: &AppConfig,
-    repository: &Repository,
+    api: Api<'_>,
     access: Access,
-    deadline: Instant,
 ) -> Result<Token, String> {
     let jwt = jwt(app.id, &read_key(&app.key_file)?)?;
-    let api = repository.api(Some(&jwt), deadline);
+    let api = Api { token: Some(&jwt), ..api };
     let installation: Installation = api
         .get("installation")
         .map_err(|error| format!("{error} (is app {} installed on the repository?)", app.id))?;
-    let name = repository.full_name().rsplit('/').next();
+    let name = api.repository.rsplit('/').next();
     let url = api.root_url(&format!("app/installations/{}/access_tokens", installation.id));
     let body = json!({ "repositories": [name], "permissions": installation.narrowed(access) });
     let issued: Issued = api.submit(Method::POST, &url, &body).map_err(|e| e.to_string())?;

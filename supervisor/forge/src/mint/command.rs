@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rustix::io::ioctl_fionbio;
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::read_bounded;
+use crate::token::read_bounded;
 
 const POLL: Duration = Duration::from_millis(5);
 
