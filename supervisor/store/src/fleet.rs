@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::Table;
 use crate::error::{Result, storage};
-use crate::records::{decode, encode, hashed, random_word};
+use crate::names::{hashed, random_word};
+use crate::records::{decode, encode};
 use crate::{Attempt, Depth, Labels, State, Store};
 
 /// How long a host that is gone stays in the status. Its keys stay for ever.
@@ -49,7 +50,7 @@ pub struct FleetStatus {
 impl Store {
     /// `id` tells hosts apart, since their names need not.
     pub fn report_host(&self, id: &str, report: &HostReport) -> Result<()> {
-        self.update(Table::Hosts, &hashed(id), |stored| {
+        self.records.update(Table::Hosts, &hashed(id), |stored| {
             *stored = Some(report.clone());
             Ok(())
         })
@@ -73,8 +74,8 @@ impl Store {
 
     fn hosts(&self) -> Result<Vec<HostReport>> {
         let mut hosts = Vec::new();
-        for key in self.all_keys(Table::Hosts)? {
-            hosts.extend(self.get::<HostReport>(Table::Hosts, &key)?);
+        for key in self.records.all_keys(Table::Hosts)? {
+            hosts.extend(self.records.get::<HostReport>(Table::Hosts, &key)?);
         }
         hosts.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(hosts)
@@ -82,11 +83,11 @@ impl Store {
 
     /// Shares the next lines of a running try's log, counted from 0, until the attempt finishes.
     pub fn share_events(&self, attempt: &Attempt, piece: u64, lines: &str) -> Result<()> {
-        self.put(Table::Events, &piece_key(attempt, piece), &lines, None).map(drop)
+        self.records.put(Table::Events, &piece_key(attempt, piece), &lines, None).map(drop)
     }
 
     pub fn shared_events(&self, attempt: &Attempt, piece: u64) -> Result<Option<String>> {
-        self.get(Table::Events, &piece_key(attempt, piece))
+        self.records.get(Table::Events, &piece_key(attempt, piece))
     }
 
     /// Encrypts files into a new blob, and returns its name.
@@ -96,15 +97,16 @@ impl Store {
         let mut packed = encode(&sizes)?;
         packed.push(b'\n');
         files.values().for_each(|bytes| packed.extend(bytes));
-        self.backend.put_blob(&name, &self.key.seal(&name, &packed)?)?;
+        self.records.backend.put_blob(&name, &self.records.key.seal(&name, &packed)?)?;
         Ok(name)
     }
 
     pub fn files(&self, name: &str) -> Result<Files> {
         let unreadable = |cause| storage(format!("read the object {name}"), cause);
-        let packed = self
-            .key
-            .open(name, &self.backend.blob(name)?.ok_or_else(|| unreadable("it is gone"))?)?;
+        let packed = self.records.key.open(
+            name,
+            &self.records.backend.blob(name)?.ok_or_else(|| unreadable("it is gone"))?,
+        )?;
         let mut parts = packed.splitn(2, |&byte| byte == b'\n');
         let sizes: Vec<(String, usize)> = decode(name, parts.next().unwrap_or_default())?;
         let mut rest = parts.next().unwrap_or_default();
@@ -119,13 +121,13 @@ impl Store {
 
     /// For a blob that no record came to name.
     pub fn delete_files(&self, name: &str) -> Result<()> {
-        self.backend.delete_blob(name)
+        self.records.backend.delete_blob(name)
     }
 
     /// True for one caller in each `period`, among all hosts.
     pub(crate) fn take_turn(&self, task: &str, period: Duration) -> Result<bool> {
         let now = Timestamp::now();
-        self.update(Table::Settings, task, |last: &mut Option<Timestamp>| {
+        self.records.update(Table::Settings, task, |last: &mut Option<Timestamp>| {
             let is_due = last.is_none_or(|last| last + period < now);
             if is_due {
                 *last = Some(now);
@@ -145,10 +147,10 @@ impl Store {
 
     /// Deletes the keys of attempts that have finished or are forgotten.
     pub(crate) fn sweep_table(&self, table: Table) -> Result<()> {
-        for keys in self.all_keys(table)?.chunk_by(|a, b| attempt_of(a) == attempt_of(b)) {
-            let attempt = self.get::<Attempt>(Table::Attempts, attempt_of(&keys[0]))?;
+        for keys in self.records.all_keys(table)?.chunk_by(|a, b| attempt_of(a) == attempt_of(b)) {
+            let attempt = self.records.get::<Attempt>(Table::Attempts, attempt_of(&keys[0]))?;
             if attempt.is_none_or(|attempt| attempt.state == State::Finished) {
-                keys.iter().try_for_each(|key| self.backend.delete(table, key, None))?;
+                keys.iter().try_for_each(|key| self.records.backend.delete(table, key, None))?;
             }
         }
         Ok(())

@@ -15,6 +15,7 @@ mod error;
 mod fleet;
 mod memory;
 mod moving;
+mod names;
 mod queue;
 mod records;
 mod repos;
@@ -32,10 +33,10 @@ pub use memory::{Memory, MemoryInfo};
 pub use moving::Moved;
 pub use queue::{
     Accepted, Attempt, AttemptResult, Cancelled, Depth, Idempotency, Intent, Lease, NewAttempt,
-    State, Taken, Tokens,
+    NewSession, Pin, State, Taken, Tokens,
 };
 pub use repos::Repo;
-pub use sessions::{NewSession, Pin, Session};
+pub use sessions::Session;
 pub use store::Store;
 pub use tokens::{Role, Token};
 pub use webhooks::Webhook;

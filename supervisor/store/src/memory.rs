@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::backend::Table;
 use crate::error::{Error, Result, invalid, storage};
-use crate::records::hashed;
+use crate::names::hashed;
 use crate::{Repo, Store};
 
 /// A document that passed every check. The default is the empty one.
@@ -87,11 +87,11 @@ struct Stored {
 impl Store {
     /// The repository's memory, or the empty document.
     pub fn memory(&self, repo_id: &str) -> Result<Memory> {
-        self.open_memory(repo_id, self.get(Table::Memory, &hashed(repo_id))?.as_ref())
+        self.open_memory(repo_id, self.records.get(Table::Memory, &hashed(repo_id))?.as_ref())
     }
 
     pub fn memory_info(&self, repo_id: &str) -> Result<Option<MemoryInfo>> {
-        Ok(self.get::<Stored>(Table::Memory, &hashed(repo_id))?.map(|stored| stored.info))
+        Ok(self.records.get::<Stored>(Table::Memory, &hashed(repo_id))?.map(|stored| stored.info))
     }
 
     /// Stores what an attempt changed between `given` and `returned`. `None` if nothing.
@@ -130,8 +130,10 @@ impl Store {
     /// Whether there was any. Memory that no longer opens can be deleted too.
     pub fn delete_memory(&self, repo_id: &str, author: &str) -> Result<bool> {
         let key = hashed(repo_id);
-        let Some((_, revision)) = self.backend.get(Table::Memory, &key)? else { return Ok(false) };
-        self.backend.delete(Table::Memory, &key, Some(revision))?;
+        let Some((_, revision)) = self.records.backend.get(Table::Memory, &key)? else {
+            return Ok(false);
+        };
+        self.records.backend.delete(Table::Memory, &key, Some(revision))?;
         self.audit(author, None, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
         Ok(true)
     }
@@ -142,7 +144,7 @@ impl Store {
         given: &Memory,
         returned: &Memory,
     ) -> Result<Option<MemoryInfo>> {
-        self.update(Table::Memory, &hashed(&repo.id), |record| {
+        self.records.update(Table::Memory, &hashed(&repo.id), |record| {
             let stored = self.open_memory(&repo.id, record.as_ref())?;
             let merged = stored.merged(given, returned);
             if merged == stored {
@@ -159,8 +161,8 @@ impl Store {
                 size: document.len() as u32,
                 digest: format!("sha256:{}", hashed(&document)),
             };
-            let sealed =
-                BASE64_STANDARD.encode(self.key.seal(&context(&repo.id), document.as_bytes())?);
+            let sealed = BASE64_STANDARD
+                .encode(self.records.key.seal(&context(&repo.id), document.as_bytes())?);
             self.remember(repo)?;
             *record = Some(Stored { info: info.clone(), sealed });
             Ok(Some(info))
@@ -172,7 +174,7 @@ impl Store {
         let sealed = BASE64_STANDARD
             .decode(&stored.sealed)
             .map_err(|cause| storage("read the memory", cause))?;
-        Memory::parse(&self.key.open(&context(repo_id), &sealed)?, |_| false)
+        Memory::parse(&self.records.key.open(&context(repo_id), &sealed)?, |_| false)
     }
 }
 

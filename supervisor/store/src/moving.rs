@@ -36,28 +36,29 @@ impl Store {
             fleet.edit_memory(repo, &theirs, &self.memory(&repo.id)?.beneath(&theirs), author)?;
             fleet.adopt_claims(repo, &self.claims(&repo.id, None)?, author)?;
         }
-        let attempts = self.all_keys(Table::Attempts)?;
+        let attempts = self.records.all_keys(Table::Attempts)?;
         for id in &attempts {
             let mut attempt = self.attempt(id)?;
-            if fleet.get::<Attempt>(Table::Attempts, id)?.is_none() {
+            if fleet.records.get::<Attempt>(Table::Attempts, id)?.is_none() {
                 attempt.evidence =
                     if attempt.state == State::Finished { evidence(id)? } else { None };
-                fleet.put(Table::Attempts, id, &attempt, None)?;
+                fleet.records.put(Table::Attempts, id, &attempt, None)?;
             }
         }
         let sessions = self.copy(Table::Sessions, fleet)?;
         self.copy(Table::Idempotency, fleet)?;
         self.copy(Table::Webhooks, fleet)?;
-        self.all_keys(Table::Webhooks)?
+        self.records
+            .all_keys(Table::Webhooks)?
             .iter()
-            .try_for_each(|key| self.backend.delete(Table::Webhooks, key, None))?;
+            .try_for_each(|key| self.records.backend.delete(Table::Webhooks, key, None))?;
 
         // Last, since the fleet starts on them at once.
         let mut queued = 0;
-        while let Some(delivery) = self.backend.pull(&Labels::default(), Duration::ZERO)? {
-            let order = self.open_ticket(&delivery.attempt, &delivery.body)?;
-            fleet.push(&order)?;
-            self.backend.remove(order.attempt.ticket(), Some(&delivery.handle))?;
+        while let Some(delivery) = self.records.backend.pull(&Labels::default(), Duration::ZERO)? {
+            let ticket = self.open_ticket(&delivery.attempt, &delivery.body)?;
+            fleet.push(&ticket)?;
+            self.records.backend.remove(ticket.attempt.ticket(), Some(&delivery.handle))?;
             queued += 1;
         }
         Ok(Moved {
@@ -81,10 +82,10 @@ impl Store {
     }
 
     fn copy(&self, table: Table, fleet: &Self) -> Result<usize> {
-        let keys = self.all_keys(table)?;
+        let keys = self.records.all_keys(table)?;
         for key in &keys {
-            if let Some(record) = self.get::<Value>(table, key)? {
-                fleet.put(table, key, &record, None)?;
+            if let Some(record) = self.records.get::<Value>(table, key)? {
+                fleet.records.put(table, key, &record, None)?;
             }
         }
         Ok(keys.len())

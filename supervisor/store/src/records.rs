@@ -1,12 +1,15 @@
 //! Typed, versioned records over a backend's bytes.
 
+use std::sync::Arc;
+
+use evidence::DataKey;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::backend::{Revision, Table};
+use crate::Page;
+use crate::backend::{Backend, Revision, Table};
 use crate::error::{Error, Result, storage};
-use crate::{Page, Store};
+use crate::names::is_word;
 
 const VERSION: u32 = 1;
 const MAX_PAGE: usize = 500;
@@ -27,7 +30,13 @@ impl Table {
     }
 }
 
-impl Store {
+#[derive(Clone)]
+pub(crate) struct Records {
+    pub(crate) backend: Arc<dyn Backend>,
+    pub(crate) key: DataKey,
+}
+
+impl Records {
     pub(crate) fn get<T: DeserializeOwned>(&self, table: Table, key: &str) -> Result<Option<T>> {
         Ok(self.get_revision(table, key)?.map(|(value, _)| value))
     }
@@ -128,21 +137,4 @@ pub(crate) fn decode<T: DeserializeOwned>(place: &str, bytes: &[u8]) -> Result<T
         return Err(Error::NewerVersion { what, found: record.version, known: VERSION });
     }
     serde_json::from_value(record.value).map_err(damaged)
-}
-
-pub(crate) fn is_word(text: &str) -> bool {
-    !text.is_empty() && text.bytes().all(|c| c.is_ascii_alphanumeric() || b"-_".contains(&c))
-}
-
-/// A word that stands for any text.
-pub(crate) fn hashed(text: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(text))
-}
-
-/// 128 random bits.
-pub(crate) fn random_word() -> String {
-    let mut bytes = [0; 16];
-    let filled = rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty());
-    assert_eq!(filled, Ok(bytes.len()), "getrandom(2) fills any buffer of up to 256 bytes");
-    hex::encode(bytes)
 }

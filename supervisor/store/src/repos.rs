@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Table;
-use crate::records::hashed;
+use crate::names::hashed;
 use crate::{Result, Store};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
@@ -18,8 +18,8 @@ impl Store {
     /// Those with memory or claims, by name.
     pub fn repos(&self) -> Result<Vec<Repo>> {
         let mut repos = Vec::new();
-        for key in self.all_keys(Table::Repos)? {
-            let Some(repo) = self.get::<Repo>(Table::Repos, &key)? else { continue };
+        for key in self.records.all_keys(Table::Repos)? {
+            let Some(repo) = self.records.get::<Repo>(Table::Repos, &key)? else { continue };
             if self.has_claims(&repo.id)? || self.memory_info(&repo.id)?.is_some() {
                 repos.push(repo);
             }
@@ -29,7 +29,7 @@ impl Store {
     }
 
     pub(crate) fn remember(&self, repo: &Repo) -> Result<()> {
-        self.update(Table::Repos, &hashed(&repo.id), |stored| {
+        self.records.update(Table::Repos, &hashed(&repo.id), |stored| {
             *stored = Some(repo.clone());
             Ok(())
         })

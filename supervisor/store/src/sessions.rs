@@ -2,7 +2,7 @@
 //!
 //! What changes from attempt to attempt is derived from their results, so nothing is counted twice.
 
-use evidence::{Outcome, PolicyInForce, PullRequest, SessionTotals};
+use evidence::{Outcome, PullRequest, SessionTotals};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,27 +10,9 @@ use serde_json::Value;
 use crate::backend::Table;
 use crate::error::{Error, Result, conflict};
 use crate::queue::{Route, TicketBody};
-use crate::{Accepted, Attempt, NewAttempt, Page, State, Store, Tokens};
+use crate::{Accepted, Attempt, NewAttempt, NewSession, Page, Pin, State, Store, Tokens};
 
 const MAX_ATTEMPTS: usize = 1000;
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NewSession {
-    /// Sorts by time.
-    pub id: String,
-    /// The default is `runnerd/` and the session's id.
-    pub branch: Option<String>,
-    pub token_cap: Option<u64>,
-}
-
-/// What the first attempt found, which holds for the session's life.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Pin {
-    pub first_commit: String,
-    /// The commit that the policy was read from.
-    pub policy_commit: String,
-    pub policy: PolicyInForce,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Session {
@@ -84,11 +66,11 @@ impl Store {
     }
 
     pub fn sessions(&self, after: Option<&str>, size: usize) -> Result<Page<Session>> {
-        self.page(Table::Sessions, after, size, |id| self.find_session(id))
+        self.records.page(Table::Sessions, after, size, |id| self.find_session(id))
     }
 
     pub(crate) fn check_session_room(&self, id: &str) -> Result<()> {
-        let record: Record = self.get(Table::Sessions, id)?.ok_or_else(|| missing(id))?;
+        let record: Record = self.records.get(Table::Sessions, id)?.ok_or_else(|| missing(id))?;
         if record.attempts.len() >= MAX_ATTEMPTS {
             return conflict(format!(
                 "session {id} has had {MAX_ATTEMPTS} attempts; start a new one"
@@ -97,10 +79,10 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) fn join_session(&self, order: &TicketBody) -> Result<()> {
-        let TicketBody { attempt, request, starts } = order;
+    pub(crate) fn join_session(&self, ticket: &TicketBody) -> Result<()> {
+        let TicketBody { attempt, request, starts } = ticket;
         let Some(id) = &attempt.session else { return Ok(()) };
-        self.update(Table::Sessions, id, |record| {
+        self.records.update(Table::Sessions, id, |record| {
             if let Some(new) = starts {
                 record.get_or_insert_with(|| Record {
                     repo: attempt.repo.clone(),
@@ -124,7 +106,7 @@ impl Store {
     /// How many earlier attempts of its session have yet to finish.
     pub(crate) fn ahead_of(&self, attempt: &Attempt) -> Result<u32> {
         let Some(id) = &attempt.session else { return Ok(0) };
-        let Some(record) = self.get::<Record>(Table::Sessions, id)? else { return Ok(0) };
+        let Some(record) = self.records.get::<Record>(Table::Sessions, id)? else { return Ok(0) };
         let mut ahead = 0;
         for earlier in record.attempts.iter().rev().skip_while(|id| **id != attempt.id).skip(1) {
             match self.attempt(earlier)? {
@@ -143,20 +125,24 @@ impl Store {
         id: &str,
         is_old: impl Fn(&Attempt) -> bool,
     ) -> Result<bool> {
-        let Some((record, revision)) = self.get_revision::<Record>(Table::Sessions, id)? else {
+        let Some((record, revision)) = self.records.get_revision::<Record>(Table::Sessions, id)?
+        else {
             return Ok(true);
         };
         for attempt in record.attempts.iter().rev() {
-            if self.get(Table::Attempts, attempt)?.is_some_and(|attempt| !is_old(&attempt)) {
+            if self.records.get(Table::Attempts, attempt)?.is_some_and(|attempt| !is_old(&attempt))
+            {
                 return Ok(false);
             }
         }
-        self.backend.delete(Table::Sessions, id, Some(revision))?;
-        Ok(self.backend.get(Table::Sessions, id)?.is_none())
+        self.records.backend.delete(Table::Sessions, id, Some(revision))?;
+        Ok(self.records.backend.get(Table::Sessions, id)?.is_none())
     }
 
     fn find_session(&self, id: &str) -> Result<Option<Session>> {
-        let Some(record) = self.get::<Record>(Table::Sessions, id)? else { return Ok(None) };
+        let Some(record) = self.records.get::<Record>(Table::Sessions, id)? else {
+            return Ok(None);
+        };
         let Record { repo, caller, branch, created, token_cap, request, attempts } = record;
         let mut session = Session {
             id: id.to_owned(),

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex};
 use evidence::{Action, AuditLog, DataKey};
 
 use crate::backend::{Backend, Nats, Sqlite};
-use crate::records::random_word;
+use crate::names::random_word;
+use crate::records::Records;
 use crate::{FleetConfig, Result};
 
 const FILE: &str = "runnerd.db";
@@ -14,8 +15,7 @@ const FILE: &str = "runnerd.db";
 /// Clones are cheap and share one connection.
 #[derive(Clone)]
 pub struct Store {
-    pub(crate) backend: Arc<dyn Backend>,
-    pub(crate) key: DataKey,
+    pub(crate) records: Records,
     pub(crate) fleet: Option<Arc<FleetConfig>>,
     pub(crate) host: Arc<str>,
     /// Tells this opening of the store from any other on the host.
@@ -61,8 +61,7 @@ impl Store {
             name.as_deref().unwrap_or("localhost").trim().to_owned()
         };
         Self {
-            backend,
-            key,
+            records: Records { backend, key },
             fleet: fleet.map(Arc::new),
             host: named.unwrap_or_else(system).into(),
             process: random_word().into(),
@@ -77,7 +76,7 @@ impl Store {
     }
 
     pub fn key(&self) -> &DataKey {
-        &self.key
+        &self.records.key
     }
 
     /// This host's name.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::Store;
 use crate::backend::Table;
 use crate::error::{Error, Result, conflict, invalid};
-use crate::records::{hashed, random_word};
+use crate::names::{hashed, random_word};
 use crate::string_enum::string_enum;
 
 /// Lets a secret scanner recognise a token.
@@ -65,7 +65,7 @@ impl Store {
     }
 
     pub fn revoke_token(&self, name: &str, author: &str) -> Result<()> {
-        self.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
+        self.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
             let mut revoked =
                 tokens.get_or_insert_default().extract_if(.., |_, token| token.name == name);
             revoked.next().ok_or_else(|| Error::NotFound(format!("token named {name:?}")))
@@ -79,11 +79,11 @@ impl Store {
     }
 
     pub(crate) fn tokens_by_hash(&self) -> Result<ByHash> {
-        Ok(self.get(Table::Settings, KEY)?.unwrap_or_default())
+        Ok(self.records.get(Table::Settings, KEY)?.unwrap_or_default())
     }
 
     pub(crate) fn add_token(&self, hash: &str, token: &Token) -> Result<()> {
-        self.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
+        self.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
             let tokens = tokens.get_or_insert_default();
             if tokens.iter().any(|(other, known)| known.name == token.name && other != hash) {
                 let fix = "revoke it or pick another name";

@@ -23,15 +23,15 @@ pub struct Webhook {
 impl Store {
     /// Reserves the oldest message that is due at `now`. The caller removes or postpones it.
     pub fn next_webhook(&self, now: Timestamp) -> Result<Option<Webhook>> {
-        for key in self.all_keys(Table::Webhooks)?.iter().rev() {
+        for key in self.records.all_keys(Table::Webhooks)?.iter().rev() {
             let Some((mut webhook, revision)) =
-                self.get_revision::<Webhook>(Table::Webhooks, key)?
+                self.records.get_revision::<Webhook>(Table::Webhooks, key)?
             else {
                 continue;
             };
             if webhook.due <= now {
                 webhook.due = now + RESERVED_FOR;
-                if self.put(Table::Webhooks, key, &webhook, Some(revision))? {
+                if self.records.put(Table::Webhooks, key, &webhook, Some(revision))? {
                     return Ok(Some(webhook));
                 }
             }
@@ -40,12 +40,12 @@ impl Store {
     }
 
     pub fn remove_webhook(&self, webhook: &Webhook) -> Result<()> {
-        self.backend.delete(Table::Webhooks, &webhook.attempt.id, None)
+        self.records.backend.delete(Table::Webhooks, &webhook.attempt.id, None)
     }
 
     /// Counts a failure.
     pub fn postpone_webhook(&self, webhook: &Webhook, due: Timestamp) -> Result<()> {
-        self.update(Table::Webhooks, &webhook.attempt.id, |stored: &mut Option<Webhook>| {
+        self.records.update(Table::Webhooks, &webhook.attempt.id, |stored: &mut Option<Webhook>| {
             if let Some(stored) = stored {
                 (stored.failures, stored.due) = (webhook.failures + 1, due);
             }
@@ -54,11 +54,11 @@ impl Store {
     }
 
     pub fn webhooks_pending(&self) -> Result<u64> {
-        self.backend.count(Table::Webhooks)
+        self.records.backend.count(Table::Webhooks)
     }
 
     pub(crate) fn queue_webhook(&self, attempt: &Attempt) -> Result<()> {
         let webhook = Webhook { attempt: attempt.clone(), failures: 0, due: Timestamp::now() };
-        self.put(Table::Webhooks, &attempt.id, &webhook, None).map(drop)
+        self.records.put(Table::Webhooks, &attempt.id, &webhook, None).map(drop)
     }
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::error::{Result, invalid};
-use crate::records::hashed;
+use crate::names::hashed;
 use crate::string_enum::string_enum;
 
 const MAX_STATEMENT: usize = 2000;

@@ -11,7 +11,7 @@ use super::{Claim, Draft, Status};
 use crate::Store;
 use crate::backend::Table;
 use crate::error::{Error, Result, storage};
-use crate::records::{hashed, random_word};
+use crate::names::{hashed, random_word};
 
 const REMEMBERED_OFFERS: usize = 2000;
 
@@ -47,30 +47,31 @@ impl Store {
     ) -> Result<T> {
         let key = &hashed(repo_id);
         loop {
-            let (index, revision) = self.get_revision::<Index>(Table::Claims, key)?.unzip();
+            let (index, revision) = self.records.get_revision::<Index>(Table::Claims, key)?.unzip();
             let before = index.unwrap_or_default();
             let (replaced, written) = Default::default();
             let mut ledger = Ledger { store: self, key, index: before.clone(), replaced, written };
             let answer = match work(&mut ledger) {
                 // A writer removed a record that this index names.
                 Err(Error::Storage { .. })
-                    if self.backend.get(Table::Claims, key)?.map(|(_, now)| now) != revision =>
+                    if self.records.backend.get(Table::Claims, key)?.map(|(_, now)| now)
+                        != revision =>
                 {
                     continue;
                 }
                 answer => answer?,
             };
-            let stands =
-                ledger.index == before || self.put(Table::Claims, key, &ledger.index, revision)?;
+            let stands = ledger.index == before
+                || self.records.put(Table::Claims, key, &ledger.index, revision)?;
             let mut unused = if stands { ledger.replaced } else { ledger.written };
             if !stands {
                 // A write whose answer was lost can have happened, and been built upon.
-                let now: Index = self.get(Table::Claims, key)?.unwrap_or_default();
+                let now: Index = self.records.get(Table::Claims, key)?.unwrap_or_default();
                 unused.retain(|record| now.claims.values().all(|line| line.record != *record));
             }
             unused
                 .iter()
-                .try_for_each(|record| self.backend.delete(Table::Claims, record, None))?;
+                .try_for_each(|record| self.records.backend.delete(Table::Claims, record, None))?;
             if stands {
                 return Ok(answer);
             }
@@ -90,7 +91,7 @@ impl Ledger<'_> {
 
     pub(super) fn read(&self, id: i64) -> Result<Claim> {
         let line = self.index.claims.get(&id).ok_or_else(|| missing(id))?;
-        let claim = self.store.get(Table::Claims, &line.record)?;
+        let claim = self.store.records.get(Table::Claims, &line.record)?;
         claim.ok_or_else(|| {
             storage(format!("read claim {id}"), "its record is gone; delete the claim")
         })
@@ -125,7 +126,7 @@ impl Ledger<'_> {
 
     pub(super) fn write(&mut self, claim: &Claim) -> Result<()> {
         let record = format!("{}.{}", self.key, random_word());
-        self.store.put(Table::Claims, &record, claim, None)?;
+        self.store.records.put(Table::Claims, &record, claim, None)?;
         self.written.push(record.clone());
         let line = Line { status: claim.status, fingerprint: claim.content.fingerprint(), record };
         self.replaced.extend(self.index.claims.insert(claim.id, line).map(|old| old.record));

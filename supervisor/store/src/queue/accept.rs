@@ -10,8 +10,9 @@ use serde_json::Value;
 use super::{Attempt, State, Tokens};
 use crate::backend::Table;
 use crate::error::{Error, Result, conflict, invalid};
-use crate::records::{decode, encode, hashed, is_word};
-use crate::{Labels, NewSession, Store};
+use crate::names::{hashed, is_word};
+use crate::records::{decode, encode};
+use crate::{Labels, Store};
 
 const MAX_IDEMPOTENCY_KEY: usize = 255;
 /// Each set of labels has a consumer, whose name holds them all.
@@ -36,6 +37,15 @@ pub struct Idempotency<'a> {
     pub key: &'a str,
     /// What the caller sent, without anything generated for this request, such as an id.
     pub body: &'a [u8],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NewSession {
+    /// Sorts by time.
+    pub id: String,
+    /// The default is `runnerd/` and the session's id.
+    pub branch: Option<String>,
+    pub token_cap: Option<u64>,
 }
 
 /// The ids to answer with: those of the first request, if this one repeats it.
@@ -78,68 +88,69 @@ impl Store {
             Route::Message { session } => (Some((*session).to_owned()), *session),
         };
         let mut accepted = Accepted { attempt: new.id.to_owned(), session };
-        let promised = check(new, &accepted)?.map(|Idempotency { key, body }| {
+        let keyed = check(new, &accepted)?.map(|Idempotency { key, body }| {
             (
                 hashed(format!("{}\n{key}", new.caller)),
                 hashed([purpose.as_bytes(), body].join(&b'\n')),
             )
         });
         let admission = self.admission.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((key, fingerprint)) = &promised {
-            accepted =
-                self.update(Table::Idempotency, key, |promise: &mut Option<IdempotencyRecord>| {
-                    match promise {
-                        Some(earlier) if earlier.fingerprint == *fingerprint => {
-                            Ok(earlier.accepted.clone())
-                        }
-                        Some(earlier) => conflict(format!(
-                            "the idempotency key was used for another request ({}); use a new key",
-                            earlier.accepted.attempt
-                        )),
-                        None => {
-                            self.check_room(new, route)?;
-                            *promise = Some(IdempotencyRecord {
-                                fingerprint: fingerprint.clone(),
-                                accepted: accepted.clone(),
-                            });
-                            Ok(accepted.clone())
-                        }
+        if let Some((key, fingerprint)) = &keyed {
+            accepted = self.records.update(
+                Table::Idempotency,
+                key,
+                |record: &mut Option<IdempotencyRecord>| match record {
+                    Some(earlier) if earlier.fingerprint == *fingerprint => {
+                        Ok(earlier.accepted.clone())
                     }
-                })?;
+                    Some(earlier) => conflict(format!(
+                        "the idempotency key was used for another request ({}); use a new key",
+                        earlier.accepted.attempt
+                    )),
+                    None => {
+                        self.check_room(new, route)?;
+                        *record = Some(IdempotencyRecord {
+                            fingerprint: fingerprint.clone(),
+                            accepted: accepted.clone(),
+                        });
+                        Ok(accepted.clone())
+                    }
+                },
+            )?;
         } else {
             self.check_room(new, route)?;
         }
-        let order = order(new, route, &accepted, promised.map(|(key, _)| key));
+        let ticket = ticket_body(new, route, &accepted, keyed.map(|(key, _)| key));
         // The first request with this key may have died at any step, so a repeat takes them again.
         let is_new = accepted.attempt == new.id
-            || self.backend.get(Table::Attempts, &accepted.attempt)?.is_none();
+            || self.records.backend.get(Table::Attempts, &accepted.attempt)?.is_none();
         if is_new {
             // First, so that nothing runs which the audit log lacks.
             let action =
                 Action::Dispatched { repo: new.repo.to_owned(), session: accepted.session.clone() };
             self.audit(new.caller, Some(&accepted.attempt), action)?;
-            self.push(&order)?;
+            self.push(&ticket)?;
         }
         drop(admission);
-        self.write_records(&order)?;
+        self.write_records(&ticket)?;
         Ok(accepted)
     }
 
-    pub(crate) fn push(&self, order: &TicketBody) -> Result<()> {
-        let sealed = self.key.seal(&context(&order.attempt.id), &encode(order)?)?;
-        self.backend.push(order.attempt.ticket(), &sealed)
+    pub(crate) fn push(&self, ticket: &TicketBody) -> Result<()> {
+        let sealed = self.records.key.seal(&context(&ticket.attempt.id), &encode(ticket)?)?;
+        self.records.backend.push(ticket.attempt.ticket(), &sealed)
     }
 
     pub(crate) fn open_ticket(&self, attempt: &str, sealed: &[u8]) -> Result<TicketBody> {
-        decode(&context(attempt), &self.key.open(&context(attempt), sealed)?)
+        decode(&context(attempt), &self.records.key.open(&context(attempt), sealed)?)
     }
 
     /// Both the acceptor and the taker call it, and the second changes nothing.
-    pub(super) fn write_records(&self, order: &TicketBody) -> Result<Attempt> {
-        let attempt = self.update(Table::Attempts, &order.attempt.id, |record| {
-            Ok(record.get_or_insert_with(|| order.attempt.clone()).clone())
+    pub(super) fn write_records(&self, ticket: &TicketBody) -> Result<Attempt> {
+        let attempt = self.records.update(Table::Attempts, &ticket.attempt.id, |record| {
+            Ok(record.get_or_insert_with(|| ticket.attempt.clone()).clone())
         })?;
-        self.join_session(order)?;
+        self.join_session(ticket)?;
         Ok(attempt)
     }
 
@@ -147,7 +158,7 @@ impl Store {
         if let Route::Message { session } = route {
             self.check_session_room(session)?;
         }
-        if self.backend.tickets()? < new.max_queued {
+        if self.records.backend.tickets()? < new.max_queued {
             return Ok(());
         }
         match self.depth()?.queued {
@@ -170,7 +181,7 @@ fn check<'a>(new: &NewAttempt<'a>, ids: &Accepted) -> Result<Option<Idempotency<
     Ok(new.idempotency)
 }
 
-fn order(
+fn ticket_body(
     new: &NewAttempt<'_>,
     route: &Route<'_>,
     ids: &Accepted,

@@ -39,7 +39,7 @@ impl Store {
             }
             Ok(())
         })?;
-        lease.handle.as_ref().map_or(Ok(()), |handle| self.backend.extend(handle))?;
+        lease.handle.as_ref().map_or(Ok(()), |handle| self.records.backend.extend(handle))?;
         Ok(attempt)
     }
 
@@ -88,7 +88,7 @@ impl Store {
             attempt.holder.iter_mut().for_each(|holder| holder.until = Some(Timestamp::now()));
             Ok(())
         })?;
-        lease.handle.as_ref().map_or(Ok(()), |handle| self.backend.defer(handle, delay))
+        lease.handle.as_ref().map_or(Ok(()), |handle| self.records.backend.defer(handle, delay))
     }
 
     /// What follows a result, with the ticket last.
@@ -96,10 +96,13 @@ impl Store {
         if attempt.announce {
             self.queue_webhook(attempt)?;
         }
-        attempt.intent.iter().try_for_each(|intent| self.backend.delete_blob(&intent.evidence))?;
-        self.backend.delete_under(Table::Events, &attempt.id)?;
-        self.backend.delete(Table::Running, &attempt.id, None)?;
-        self.backend.remove(attempt.ticket(), handle)
+        attempt
+            .intent
+            .iter()
+            .try_for_each(|intent| self.records.backend.delete_blob(&intent.evidence))?;
+        self.records.backend.delete_under(Table::Events, &attempt.id)?;
+        self.records.backend.delete(Table::Running, &attempt.id, None)?;
+        self.records.backend.remove(attempt.ticket(), handle)
     }
 
     pub(super) fn lease_end(&self) -> Option<Timestamp> {

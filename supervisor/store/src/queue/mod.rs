@@ -8,15 +8,15 @@ mod accept;
 mod lease;
 mod take;
 
-use evidence::{Outcome, Publication, Publishing};
+use evidence::{Outcome, PolicyInForce, Publication, Publishing};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::{Table, Ticket};
 use crate::error::{Error, Result, conflict};
 use crate::string_enum::string_enum;
-use crate::{Labels, Page, Pin, Store};
-pub use accept::{Accepted, Idempotency, NewAttempt};
+use crate::{Labels, Page, Store};
+pub use accept::{Accepted, Idempotency, NewAttempt, NewSession};
 pub(crate) use accept::{Route, TicketBody};
 pub use lease::Lease;
 pub use take::{Cancelled, Taken};
@@ -103,6 +103,15 @@ pub struct AttemptResult {
     pub pin: Option<Pin>,
 }
 
+/// What a session's first attempt found, which holds for the session's life.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pin {
+    pub first_commit: String,
+    /// The commit that the policy was read from.
+    pub policy_commit: String,
+    pub policy: PolicyInForce,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Depth {
     pub queued: u64,
@@ -111,7 +120,7 @@ pub struct Depth {
 
 impl Store {
     pub fn attempt(&self, id: &str) -> Result<Attempt> {
-        self.get(Table::Attempts, id)?.ok_or_else(|| missing(id))
+        self.records.get(Table::Attempts, id)?.ok_or_else(|| missing(id))
     }
 
     /// A page can be short, or empty, and still have a next.
@@ -121,14 +130,14 @@ impl Store {
         size: usize,
         wanted: impl Fn(&Attempt) -> bool,
     ) -> Result<Page<Attempt>> {
-        self.page(Table::Attempts, after, size, |id| {
-            Ok(self.get(Table::Attempts, id)?.filter(&wanted))
+        self.records.page(Table::Attempts, after, size, |id| {
+            Ok(self.records.get(Table::Attempts, id)?.filter(&wanted))
         })
     }
 
     pub fn depth(&self) -> Result<Depth> {
-        let running = self.backend.count(Table::Running)?;
-        Ok(Depth { queued: self.backend.tickets()?.saturating_sub(running), running })
+        let running = self.records.backend.count(Table::Running)?;
+        Ok(Depth { queued: self.records.backend.tickets()?.saturating_sub(running), running })
     }
 
     /// Replaces the result of a finished attempt whose push or pull request was tried again.
@@ -141,7 +150,7 @@ impl Store {
             Ok(std::mem::replace(&mut attempt.evidence, evidence.map(str::to_owned)))
         })?;
         let unused = replaced.filter(|old| Some(old.as_str()) != evidence);
-        unused.map_or(Ok(()), |old| self.backend.delete_blob(&old))
+        unused.map_or(Ok(()), |old| self.records.backend.delete_blob(&old))
     }
 
     /// For retention: forgets attempts that finished before `cutoff`, with their idempotency keys
@@ -149,8 +158,8 @@ impl Store {
     pub fn forget_before(&self, cutoff: Timestamp) -> Result<usize> {
         let is_old = |attempt: &Attempt| attempt.finished.is_some_and(|time| time < cutoff);
         let mut forgotten = 0;
-        for id in self.all_keys(Table::Attempts)?.iter().rev() {
-            let Some(attempt) = self.get::<Attempt>(Table::Attempts, id)? else { continue };
+        for id in self.records.all_keys(Table::Attempts)?.iter().rev() {
+            let Some(attempt) = self.records.get::<Attempt>(Table::Attempts, id)? else { continue };
             if attempt.accepted >= cutoff {
                 break;
             }
@@ -165,13 +174,15 @@ impl Store {
 
     fn forget(&self, attempt: &Attempt) -> Result<()> {
         // A ticket or a key that outlived the record would bring the attempt back.
-        self.backend.remove(attempt.ticket(), None)?;
+        self.records.backend.remove(attempt.ticket(), None)?;
         if let Some(key) = &attempt.idempotency {
-            self.backend.delete(Table::Idempotency, key, None)?;
+            self.records.backend.delete(Table::Idempotency, key, None)?;
         }
         let intent = attempt.intent.iter().flat_map(|intent| [&intent.commit, &intent.evidence]);
-        intent.chain(&attempt.evidence).try_for_each(|blob| self.backend.delete_blob(blob))?;
-        self.backend.delete(Table::Attempts, &attempt.id, None)
+        intent
+            .chain(&attempt.evidence)
+            .try_for_each(|blob| self.records.backend.delete_blob(blob))?;
+        self.records.backend.delete(Table::Attempts, &attempt.id, None)
     }
 
     pub(crate) fn change_attempt<T>(
@@ -179,7 +190,7 @@ impl Store {
         id: &str,
         mut change: impl FnMut(&mut Attempt) -> Result<T>,
     ) -> Result<T> {
-        self.update(Table::Attempts, id, |attempt| {
+        self.records.update(Table::Attempts, id, |attempt| {
             change(attempt.as_mut().ok_or_else(|| missing(id))?)
         })
     }

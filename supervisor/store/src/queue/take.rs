@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::{Attempt, Holder, Lease, State, Tokens};
 use crate::backend::{Delivery, Table};
-use crate::records::random_word;
+use crate::names::random_word;
 use crate::{Labels, Result, Store};
 
 const RECHECK: Duration = Duration::from_millis(500);
@@ -48,18 +48,20 @@ impl Store {
         wanted: impl Fn() -> bool,
     ) -> Result<Option<Taken>> {
         let deadline = Instant::now() + wait;
-        while let Some(delivery) =
-            self.backend.pull(offered, deadline.saturating_duration_since(Instant::now()))?
+        while let Some(delivery) = self
+            .records
+            .backend
+            .pull(offered, deadline.saturating_duration_since(Instant::now()))?
         {
             if !wanted() {
-                return self.backend.defer(&delivery.handle, Duration::ZERO).map(|()| None);
+                return self.records.backend.defer(&delivery.handle, Duration::ZERO).map(|()| None);
             }
             match self.consider(&delivery) {
                 Ok(None) if Instant::now() < deadline + RECHECK => {}
                 Ok(taken) => return Ok(taken),
                 Err(error) => {
                     // One bad ticket must not hold up those behind it.
-                    self.backend.defer(&delivery.handle, AFTER_ERROR)?;
+                    self.records.backend.defer(&delivery.handle, AFTER_ERROR)?;
                     return Err(error);
                 }
             }
@@ -79,12 +81,14 @@ impl Store {
         // A mark can outlive its attempt across a restart, and would falsify the queue's depth.
         self.sweep_table(Table::Running)?;
         let is_stranded = |id: &str| {
-            let Some(attempt) = self.get::<Attempt>(Table::Attempts, id)? else { return Ok(true) };
+            let Some(attempt) = self.records.get::<Attempt>(Table::Attempts, id)? else {
+                return Ok(true);
+            };
             let since =
                 attempt.holder.as_ref().and_then(|holder| holder.until).unwrap_or(attempt.accepted);
             Ok(since + 2 * fleet.lease < now && self.ahead_of(&attempt)? == 0)
         };
-        self.backend.requeue(&is_stranded)
+        self.records.backend.requeue(&is_stranded)
     }
 
     /// Audits the cancel, unless the attempt had finished.
@@ -94,8 +98,8 @@ impl Store {
             return Ok(Cancelled::Finished);
         }
         // All that can fail comes first: once the attempt is held, the caller must get it.
-        let sealed = self.backend.peek(before.ticket())?;
-        let order = sealed.map(|sealed| self.open_ticket(id, &sealed)).transpose()?;
+        let sealed = self.records.backend.peek(before.ticket())?;
+        let ticket = sealed.map(|sealed| self.open_ticket(id, &sealed)).transpose()?;
         self.audit(author, Some(id), Action::Cancelled)?;
         let lease = Lease::new(id, random_word(), None);
         let attempt = self.change_attempt(id, |attempt| {
@@ -112,13 +116,13 @@ impl Store {
             return Ok(Cancelled::Running);
         }
         self.count_as_running(id);
-        let request = order.map(|order| order.request).unwrap_or_default();
+        let request = ticket.map(|ticket| ticket.request).unwrap_or_default();
         Ok(Cancelled::Queued(Taken { attempt, request, lease, abandoned: false }.into()))
     }
 
     fn consider(&self, delivery: &Delivery) -> Result<Option<Taken>> {
-        let order = self.open_ticket(&delivery.attempt, &delivery.body)?;
-        let recorded = self.write_records(&order)?;
+        let ticket = self.open_ticket(&delivery.attempt, &delivery.body)?;
+        let recorded = self.write_records(&ticket)?;
         let ahead = if recorded.state == State::Queued { self.ahead_of(&recorded)? } else { 0 };
         let lease = Lease::new(&delivery.attempt, random_word(), Some(delivery.handle.clone()));
         let step = match ahead {
@@ -128,18 +132,18 @@ impl Store {
             ahead => Step::Wait(RECHECK * ahead.min(10)),
         };
         match step {
-            Step::Wait(delay) => self.backend.defer(&delivery.handle, delay).map(|()| None),
+            Step::Wait(delay) => self.records.backend.defer(&delivery.handle, delay).map(|()| None),
             Step::Settle(attempt) => self.settle(&attempt, Some(&delivery.handle)).map(|()| None),
             Step::Take { attempt, abandoned } => {
                 self.count_as_running(&attempt.id);
-                Ok(Some(Taken { attempt: *attempt, request: order.request, lease, abandoned }))
+                Ok(Some(Taken { attempt: *attempt, request: ticket.request, lease, abandoned }))
             }
         }
     }
 
     /// The attempt is held already, and the mark serves only to count it.
     fn count_as_running(&self, attempt: &str) {
-        if let Err(error) = self.put(Table::Running, attempt, &(), None) {
+        if let Err(error) = self.records.put(Table::Running, attempt, &(), None) {
             tracing::warn!(attempt, %error, "the attempt will be counted as queued");
         }
     }
