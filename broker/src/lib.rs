@@ -7,6 +7,7 @@
 //! resolver and the roots of trust, is built on first use.
 
 mod command;
+mod error;
 mod link;
 mod models;
 pub mod protocol;
@@ -16,7 +17,8 @@ mod tls;
 mod tools;
 
 pub use command::attempt_main;
-pub use serve::{Error, serve};
+pub use error::Error;
+pub use serve::serve;
 pub use sockets::{
     DIRECT_ADDRESS, DNS_ADDRESS, GATEWAY_ADDRESS, MCP_ADDRESS, MCP_PATH, MCP_SOCKET, PROXY_ADDRESS,
     Sockets,

@@ -13,24 +13,7 @@ use crate::link::{Inbox, Link};
 use crate::models::Models;
 use crate::protocol::{Config, FromBroker, Report, ToBroker};
 use crate::tls::Roots;
-use crate::{Sockets, tools};
-
-/// Why the broker ended without being told to.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("start the broker: {0}")]
-    Start(io::Error),
-    #[error("start the model gateway: {0}")]
-    Gateway(#[from] gateway::SettingsError),
-    #[error("talk to the runner: {0}")]
-    Control(#[from] io::Error),
-    #[error("the runner must send its configuration first, and once")]
-    OutOfOrder,
-    #[error(
-        "the runner logged no event for {0:?}, so egress has stopped; check the state directory's disk"
-    )]
-    Unrecorded(Duration),
-}
+use crate::{Error, Sockets, tools};
 
 /// Serves one attempt on the calling thread, until root says stop or closes `control`.
 pub fn serve(control: UnixStream, sockets: Sockets) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::ChainError;
+use crate::{SCHEMA, terminal_line};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -45,5 +45,26 @@ pub(crate) trait During<T> {
 impl<T, E: Into<io::Error>> During<T> for Result<T, E> {
     fn during(self, action: &'static str, path: &Path) -> Result<T> {
         self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause: cause.into() })
+    }
+}
+
+/// The first thing wrong with a log. Events are numbered by their line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ChainError {
+    #[error("event {event} is malformed: {cause}")]
+    Malformed { event: u64, cause: String },
+    #[error("event {expected} is missing or out of order: event {found} is in its place")]
+    OutOfOrder { expected: u64, found: u64 },
+    #[error("event 1 was altered: its `prev` is not the start of a chain")]
+    Start,
+    #[error("event {event} was altered, or the `prev` of event {} was: they do not match", event + 1)]
+    Link { event: u64 },
+    #[error("it has schema {0} and this runnerd reads up to {SCHEMA}; upgrade runnerd to read it")]
+    NewerSchema(u32),
+}
+
+impl ChainError {
+    pub(crate) fn malformed(event: u64, cause: impl ToString) -> Self {
+        Self::Malformed { event, cause: terminal_line(&cause.to_string()) }
     }
 }

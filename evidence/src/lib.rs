@@ -13,23 +13,30 @@ mod error;
 mod event;
 mod files;
 mod flood;
+mod inert;
 mod log;
 mod receipt;
 mod render;
 mod secrets;
 
-pub use attempt::*;
+pub use attempt::{
+    AttemptDir, AttemptState, Files, GateVerdict, Predicate, Recorder, Statement, Subject,
+    SubjectDigest, Verified, VerifyError, verify,
+};
 pub use audit::{Action, AuditEvent, AuditLog, ClaimChange};
-pub use error::{Error, Result};
+pub use error::{ChainError, Error, Result};
 pub use event::*;
 pub use flood::FloodFolder;
-pub use log::{ChainError, Entry, Log, Position, Reader, Record};
-pub use receipt::*;
-pub use render::{
-    AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, csv_cell, markdown_code, terminal_json,
-    terminal_line, wording,
+pub use inert::{csv_cell, markdown_code, terminal_json, terminal_line};
+pub use log::{Entry, Log, Position, Reader, Record};
+pub use receipt::{
+    AllowedHost, Change, DeniedHost, ForgeReads, MemoryUse, ModelUse, Network, OTHERS,
+    PolicySummary, Receipt, Services, ToolUse,
 };
-pub use secrets::*;
+pub use render::{AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, wording};
+pub use secrets::{
+    CredentialError, Credentials, DataKey, Keys, MASK, Masker, PublicKeys, StreamSealer,
+};
 
 /// The version of the logs and the receipt. Additions that old readers can ignore keep it.
 pub const SCHEMA: u32 = 1;

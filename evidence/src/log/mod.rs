@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 pub use reader::Reader;
 pub use writer::Log;
 
-use crate::{Event, SCHEMA, terminal_line};
+use crate::{ChainError, Event, SCHEMA};
 
 /// The longest line that is written or read.
 const MAX_LINE_BYTES: u64 = 256 << 20;
@@ -71,27 +71,6 @@ impl Position {
             bytes: self.bytes + line.len() as u64 + 1,
             last_hash: format!("sha256:{}", hex::encode(Sha256::digest(line))),
         }
-    }
-}
-
-/// The first thing wrong with a log. Events are numbered by their line.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum ChainError {
-    #[error("event {event} is malformed: {cause}")]
-    Malformed { event: u64, cause: String },
-    #[error("event {expected} is missing or out of order: event {found} is in its place")]
-    OutOfOrder { expected: u64, found: u64 },
-    #[error("event 1 was altered: its `prev` is not the start of a chain")]
-    Start,
-    #[error("event {event} was altered, or the `prev` of event {} was: they do not match", event + 1)]
-    Link { event: u64 },
-    #[error("it has schema {0} and this runnerd reads up to {SCHEMA}; upgrade runnerd to read it")]
-    NewerSchema(u32),
-}
-
-impl ChainError {
-    fn malformed(event: u64, cause: impl ToString) -> Self {
-        Self::Malformed { event, cause: terminal_line(&cause.to_string()) }
     }
 }
 

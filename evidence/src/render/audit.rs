@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::event::field;
-use super::inert::{csv_cell, terminal_line};
 use super::wording::{abbreviate, count, size};
+use crate::inert::{csv_cell, terminal_line};
 use crate::{Action, AuditEvent, Record};
 
 /// Each column but the last is the line's key of that name.

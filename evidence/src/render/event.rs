@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::inert::{csv_cell, shorten, terminal_line};
 use super::wording::{self, abbreviate, count};
+use crate::inert::{csv_cell, shorten, terminal_line};
 use crate::{Decision, Egress, EgressFolded, Event, ModelCall, Record, Rules, Started, Verdict};
 
 /// Each column but the last is the event's key of that name.

@@ -1,6 +1,6 @@
 //! Makes a stream of untrusted bytes safe for a terminal.
 
-use super::inert::push_visible;
+use crate::inert::push_visible;
 
 const ESCAPE: char = '\x1b';
 const MAX_SEQUENCE_BYTES: usize = 64;

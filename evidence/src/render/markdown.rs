@@ -1,11 +1,11 @@
 //! The receipt as the body of a pull request.
 
-use super::inert::{
-    code_span, defuse, longest_backtick_run, markdown_code, shorten, terminal_line,
-};
 use super::sections::{Line, Span, headline, sections};
 use super::terminal::quote_lines;
 use crate::Receipt;
+use crate::inert::{
+    code_span, defuse, longest_backtick_run, markdown_code, shorten, terminal_line,
+};
 
 // Together with the length of lists, these keep a body within GitHub's 65,536 characters.
 const MAX_TEXT_CHARS: usize = 200;

@@ -1,8 +1,8 @@
 //! The receipt on a terminal.
 
 use super::TerminalFilter;
-use super::inert::{shorten, terminal_line};
 use super::sections::{Line, Section, Span, headline, sections};
+use crate::inert::{shorten, terminal_line};
 use crate::{Outcome, Reason, Receipt};
 
 const LABEL_WIDTH: usize = 10;

@@ -25,7 +25,7 @@ pub fn terminal_json(json: &str) -> String {
     safe
 }
 
-pub(super) fn push_visible(text: &mut String, character: char) {
+pub(crate) fn push_visible(text: &mut String, character: char) {
     if is_hidden(character) {
         text.extend(character.escape_default());
     } else {
@@ -58,19 +58,19 @@ pub fn markdown_code(text: &str) -> String {
     code_span(&defuse(&terminal_line(text)))
 }
 
-pub(super) fn code_span(line: &str) -> String {
+pub(crate) fn code_span(line: &str) -> String {
     let ticks = "`".repeat(longest_backtick_run(line) + 1);
     let pad = if line.is_empty() || line.contains('`') { " " } else { "" };
     format!("{ticks}{pad}{line}{pad}{ticks}")
 }
 
-pub(super) fn longest_backtick_run(text: &str) -> usize {
+pub(crate) fn longest_backtick_run(text: &str) -> usize {
     text.split(|character| character != '`').map(str::len).max().unwrap_or(0)
 }
 
 /// Breaks up mentions, issue references and URLs. Code formatting alone would not do: a squash
 /// merge can copy a pull request's body into a commit message, where it has no meaning.
-pub(super) fn defuse(line: &str) -> String {
+pub(crate) fn defuse(line: &str) -> String {
     let mut defused = String::with_capacity(line.len());
     for (index, character) in line.char_indices() {
         let before = &line.as_bytes()[..index];
@@ -89,7 +89,7 @@ pub(super) fn defuse(line: &str) -> String {
 }
 
 /// At most `width` characters, and a mark if there were more.
-pub(super) fn shorten(mut text: String, width: usize) -> String {
+pub(crate) fn shorten(mut text: String, width: usize) -> String {
     if let Some((end, _)) = text.char_indices().nth(width) {
         text.truncate(end);
         text.push('…');
