@@ -22,7 +22,7 @@ impl Site {
         hostile::plant(&host);
         let runner = Arc::new(hostile::open(&host));
         let store = runner.store().unwrap().clone();
-        let console = Console::new(runner.clone(), move |secret| {
+        let console = Console::new(api::RunnerView(runner.clone()), move |secret| {
             Ok(store
                 .authenticate(secret)?
                 .map(|token| Viewer { name: token.name, role: token.role }))

@@ -12,7 +12,7 @@ use serde_json::Value;
 use tokio::net::UnixStream;
 use tokio::runtime::Runtime;
 
-use crate::serve::cannot;
+use crate::error::cannot;
 
 /// Every call blocks. A refusal is an [`Error::Invalid`], and what may pass an [`Error::Failed`].
 pub struct Client {

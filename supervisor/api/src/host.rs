@@ -92,6 +92,11 @@ impl Host {
         Ok(())
     }
 
+    pub(crate) fn render_metrics(&self) -> String {
+        let State { busy, draining, .. } = *self.state();
+        self.metrics.render(&self.store, self.runner.config().limits.attempts, busy, draining)
+    }
+
     /// Why the disk cannot take another attempt, if it cannot.
     pub(crate) fn disk_shortage(&self) -> Option<String> {
         let floor = self.runner.config().limits.min_free_disk;

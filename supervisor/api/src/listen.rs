@@ -28,8 +28,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::api::{self, Caller, Peer};
 use crate::drained_body::DrainedBody;
+use crate::error::cannot;
 use crate::host::Host;
-use crate::serve::cannot;
 
 /// For each listener, so that a crowd on the port cannot shut an operator out of the socket.
 const MAX_CONNECTIONS: usize = 2048;

@@ -7,8 +7,8 @@ use attempt::{Result, Runner};
 use jiff::Timestamp;
 use store::{HostReport, HostState};
 
+use crate::error::cannot;
 use crate::host::Host;
-use crate::serve::cannot;
 
 const COLLECT_EVERY: Duration = Duration::from_secs(15 * 60);
 /// The cache spares a scratch folder for a minute, so a crash's last ones need a second look.

@@ -7,9 +7,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use store::Attempt;
-
-use crate::host::Host;
+use store::{Attempt, Store};
 
 type Counters<const N: usize> = Family<[(&'static str, String); N], Counter>;
 
@@ -157,17 +155,16 @@ impl Metrics {
     }
 
     /// OpenMetrics text. If the store is down, its gauges keep their last values.
-    pub(crate) fn render(&self, host: &Host) -> String {
-        let stored =
-            host.store.depth().and_then(|depth| Ok((depth.queued, host.store.webhooks_pending()?)));
+    pub(crate) fn render(&self, store: &Store, slots: u32, busy: u32, draining: bool) -> String {
+        let stored = store.depth().and_then(|depth| Ok((depth.queued, store.webhooks_pending()?)));
         self.store_up.set(stored.is_ok().into());
         if let Ok((queued, webhooks)) = stored {
             self.queue_depth.set(queued as i64);
             self.webhooks_pending.set(webhooks as i64);
         }
-        self.slots.set(host.runner.config().limits.attempts.into());
-        self.running.set(host.state().busy.into());
-        self.draining.set(host.state().draining.into());
+        self.slots.set(slots.into());
+        self.running.set(busy.into());
+        self.draining.set(draining.into());
         let mut text = String::new();
         prometheus_client::encoding::text::encode(&mut text, &self.registry)
             .expect("a String takes any text");

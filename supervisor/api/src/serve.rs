@@ -8,6 +8,7 @@ use attempt::{Error, Result, Runner};
 use store::{HostState, Moved};
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::error::cannot;
 use crate::host::Host;
 use crate::listen::Listeners;
 use crate::{maintenance, outbox, work};
@@ -104,8 +105,4 @@ fn lock(runner: &Runner) -> Result<File> {
         ))),
         Err(cause) => Err(cannot("lock daemon.lock")(cause.into())),
     }
-}
-
-pub(crate) fn cannot(action: impl std::fmt::Display) -> impl FnOnce(std::io::Error) -> Error {
-    move |cause| Error::Failed(format!("cannot {action}: {cause}"))
 }

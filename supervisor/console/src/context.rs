@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use attempt::Runner;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
@@ -17,7 +16,7 @@ use crate::failure::{Failure, Result};
 use crate::layout::{self, Page};
 use crate::params::{Params, link};
 use crate::sessions::{Session, same_secret};
-use crate::{Console, Viewer};
+use crate::{Console, ReadModel, Viewer};
 
 pub(crate) struct Context {
     console: Arc<Console>,
@@ -82,7 +81,7 @@ impl FromRequest<Arc<Console>> for Submission {
         if !same_origin || !same_secret(context.params.text("csrf"), &context.session.csrf) {
             let message = "This form is not from your present session, so nothing was changed. \
                 Go back, load the page again and repeat it.";
-            return Err(layout::render(&context, layout::failure(Failure::forbidden(message))));
+            return Err(context.render(layout::failure(Failure::forbidden(message))));
         }
         Ok(Self(context))
     }
@@ -100,20 +99,24 @@ impl Context {
         handler: impl FnOnce(&Self) -> Result<R> + Send + 'static,
     ) -> Response {
         let answer = move || match handler(&self).map(R::into) {
-            Ok(Reply::Page(page)) => layout::render(&self, page),
+            Ok(Reply::Page(page)) => self.render(page),
             Ok(Reply::Other(response)) => response,
-            Err(failure) => layout::render(&self, layout::failure(failure)),
+            Err(failure) => self.render(layout::failure(failure)),
         };
         spawn_blocking(answer).await.unwrap_or_else(|error| layout::bare_failure(error.into()))
     }
 
-    pub(crate) fn runner(&self) -> &Runner {
-        &self.console.runner
+    pub(crate) fn model(&self) -> &dyn ReadModel {
+        &*self.console.model
+    }
+
+    fn render(&self, page: Page) -> Response {
+        layout::render(&self.viewer, self.csrf_field(), page)
     }
 
     /// Up to date with the logs.
     pub(crate) fn index(&self) -> Result<Index> {
-        let mut index = Index::open(self.runner().state().path())?;
+        let mut index = Index::open(self.model().state_dir())?;
         index.refresh()?;
         Ok(index)
     }

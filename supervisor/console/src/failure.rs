@@ -62,4 +62,4 @@ macro_rules! internal_failures {
     )*};
 }
 
-internal_failures!(evidence::Error, attempt::Error, tokio::task::JoinError);
+internal_failures!(evidence::Error, crate::read_model::ReadError, tokio::task::JoinError);

@@ -4,10 +4,9 @@ use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 use maud::{DOCTYPE, Markup, html};
 
-use crate::assets;
-use crate::context::Context;
 use crate::failure::Failure;
 use crate::parts::{Icon, line};
+use crate::{Viewer, assets};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Section {
@@ -68,7 +67,7 @@ pub(crate) fn bare(status: StatusCode, title: &str, body: Markup) -> Response {
     document(status, title, html! { body.bare { main.card { (brand()) (body) } } })
 }
 
-pub(crate) fn render(context: &Context, page: Page) -> Response {
+pub(crate) fn render(viewer: &Viewer, csrf_field: Markup, page: Page) -> Response {
     let body = html! {
         body {
             a.skip href="#main" { "Skip to the content" }
@@ -84,8 +83,8 @@ pub(crate) fn render(context: &Context, page: Page) -> Response {
                 .tools {
                     button.quiet #help type="button" aria-label="Keyboard shortcuts" title="Keyboard shortcuts (?)" { (Icon::Keyboard) }
                     button.quiet #theme type="button" aria-label="Switch between light and dark" title="Light or dark (t)" { (Icon::Contrast) }
-                    span.viewer { (line(&context.viewer.name)) span.tag { (context.viewer.role.as_str()) } }
-                    form method="post" action="/console/logout" { (context.csrf_field()) button.quiet { "Sign out" } }
+                    span.viewer { (line(&viewer.name)) span.tag { (viewer.role.as_str()) } }
+                    form method="post" action="/console/logout" { (csrf_field) button.quiet { "Sign out" } }
                 }
             }
             main #main tabindex="-1" { (page.body) }

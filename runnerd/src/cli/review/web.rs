@@ -28,7 +28,8 @@ pub(in crate::cli) struct Args {
 
 pub(super) fn main(runner: Runner, args: &Args) -> Result<ExitCode> {
     let role = if args.read_only { Role::Review } else { Role::Admin };
-    let (console, link) = Console::for_one(Arc::new(runner), Viewer { name: actor(), role });
+    let (console, link) =
+        Console::for_one(api::RunnerView(Arc::new(runner)), Viewer { name: actor(), role });
     let pages = console.into_router().route("/", get(async || Redirect::to("/console")));
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener =

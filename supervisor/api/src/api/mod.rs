@@ -25,6 +25,7 @@ pub(crate) use self::attempts::AttemptView;
 pub(crate) use self::auth::{Caller, Peer};
 pub use self::operations::FleetView;
 use self::problem::Problem;
+use crate::RunnerView;
 use crate::host::Host;
 
 type Shared = axum::extract::State<Arc<Host>>;
@@ -91,7 +92,7 @@ pub(crate) fn router(host: &Arc<Host>, over_tls: bool) -> Router {
 /// The reviewers' pages, which ask for a token themselves.
 fn console(host: &Host, over_tls: bool) -> Router {
     let store = host.store.clone();
-    let console = Console::new(host.runner.clone(), move |secret| {
+    let console = Console::new(RunnerView(host.runner.clone()), move |secret| {
         Ok(store
             .authenticate(secret)?
             .map(Caller::from)

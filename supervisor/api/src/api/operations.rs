@@ -82,7 +82,7 @@ pub(super) async fn health(State(host): Shared) -> Answer<Json<Health>> {
 /// Get Prometheus metrics
 #[utoipa::path(get, path = "/metrics", responses((status = 200, description = "OpenMetrics text", content_type = "application/openmetrics-text")))]
 pub(super) async fn metrics(State(host): Shared) -> Answer<impl IntoResponse> {
-    blocking(&host, |host| Ok(([(CONTENT_TYPE, OPEN_METRICS)], host.metrics.render(host)))).await
+    blocking(&host, |host| Ok(([(CONTENT_TYPE, OPEN_METRICS)], host.render_metrics()))).await
 }
 
 /// Get the public keys that sign evidence: this host's, or the whole fleet's

@@ -24,11 +24,11 @@ fn page(context: &Context) -> Result<Page> {
     let (since, until) = (params.time("since")?, params.time("until")?);
     let words = params.text("q").to_lowercase();
     // The log must be readable when the store is not, so names are a courtesy.
-    let repos = context.runner().store().ok().and_then(|store| store.repos().ok());
+    let repos = context.model().store().ok().and_then(|store| store.repos().ok());
     let names = repos.into_iter().flatten().map(|repo| (repo.id, repo.name)).collect();
     let (mut newest, mut fault) = (VecDeque::new(), None);
     // The whole chain is read, since the page vouches for it.
-    let mut reader = context.runner().state().audit()?.read()?;
+    let mut reader = context.model().audit()?.read()?;
     for record in reader.by_ref() {
         let Ok(mut record) = record.map_err(|error| fault = Some(error)) else { break };
         record.event.action.name_repo(&names);

@@ -23,7 +23,7 @@ pub(crate) async fn dispatched(context: Context) -> Response {
 }
 
 fn hosts(context: &Context) -> Result<Page> {
-    let status = context.runner().store()?.fleet_status()?;
+    let status = context.model().store()?.fleet_status()?;
     let having = |state| status.hosts.iter().filter(move |host| host.state == state);
     let count = |state| number(having(state).count() as u64);
     let free =
@@ -51,7 +51,7 @@ fn hosts(context: &Context) -> Result<Page> {
                         tbody { @for host in &status.hosts { (host_row(host)) } }
                     } }
                 }
-                @else if context.runner().config().fleet.is_some() { (empty("No host has reported in the last day.")) }
+                @else if context.model().is_in_fleet() { (empty("No host has reported in the last day.")) }
                 @else { (empty("This host is in no fleet, so the queue is its own.")) }
             }
         }
@@ -81,7 +81,7 @@ fn host_row(host: &HostReport) -> Markup {
 
 fn attempts(context: &Context) -> Result<Page> {
     let found =
-        context.runner().store()?.attempts(context.params.get("after"), PAGE_SIZE, |_| true)?;
+        context.model().store()?.attempts(context.params.get("after"), PAGE_SIZE, |_| true)?;
     let body = html! {
         nav.crumbs { a href="/console/fleet" { "Fleet" } }
         (heading("Dispatched attempts", "What callers have sent to the API, on any host.", html! {}))

@@ -25,7 +25,7 @@ pub(crate) async fn list(context: Context) -> Response {
 pub(super) fn known(context: &Context, index: &Index) -> Result<Vec<(Repo, Option<RepoSummary>)>> {
     let mut used: BTreeMap<_, _> =
         index.repos()?.into_iter().map(|repo| (repo.id.clone(), repo)).collect();
-    let stored = context.runner().store()?.repos()?;
+    let stored = context.model().store()?.repos()?;
     let mut repos: Vec<_> = stored.into_iter().map(|repo| (used.remove(&repo.id), repo)).collect();
     repos.extend(
         used.into_iter().map(|(id, used)| (Some(used.clone()), Repo { id, name: used.name })),
@@ -35,7 +35,7 @@ pub(super) fn known(context: &Context, index: &Index) -> Result<Vec<(Repo, Optio
 }
 
 fn page(context: &Context) -> Result<Page> {
-    let (params, store) = (&context.params, context.runner().store()?);
+    let (params, store) = (&context.params, context.model().store()?);
     let mut repos = known(context, &context.index()?)?;
     let words = params.text("q").trim().to_lowercase();
     repos.retain(|(repo, _)| repo.name.to_lowercase().contains(&words));

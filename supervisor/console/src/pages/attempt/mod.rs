@@ -39,7 +39,7 @@ pub(crate) async fn download(
     Path((id, name)): Path<(String, String)>,
 ) -> Response {
     let file = move |context: &Context| {
-        let (dir, keys) = (find(context, &id)?, context.runner().state().keys()?);
+        let (dir, keys) = (find(context, &id)?, context.model().keys()?);
         let bytes = match name.as_str() {
             "change.patch" => dir.patch(keys.data_key())?,
             "output.log" => dir.output(keys.data_key())?,
@@ -58,26 +58,25 @@ pub(crate) async fn download(
 }
 
 fn find(context: &Context, id: &str) -> Result<AttemptDir> {
-    match context.runner().state().attempt(id) {
-        Ok(dir) if dir.events().is_ok() => Ok(dir),
-        Ok(_) | Err(attempt::Error::Invalid(_)) => Err(Failure::not_found(format!(
+    match context.model().attempt(id)? {
+        Some(dir) if dir.events().is_ok() => Ok(dir),
+        _ => Err(Failure::not_found(format!(
             "There is no evidence of {id} here. It may be queued, be running on another host, or \
              have been removed."
         ))),
-        Err(error) => Err(error.into()),
     }
 }
 
 fn page(context: &Context, dir: &AttemptDir) -> Result<Page> {
     let running = matches!(dir.state(), Ok(AttemptState::Live));
     let summary = LogSummary::read(dir)?;
-    let (receipt, keys) = (&summary.receipt, context.runner().state().keys()?);
+    let (receipt, keys) = (&summary.receipt, context.model().keys()?);
     let title =
         Some(summary.started.title(MAX_TITLE_CHARS)).filter(|title| !title.trim().is_empty());
     let title = title.unwrap_or_else(|| dir.attempt().to_owned());
     let mut signers = keys.public_pem()?;
-    if context.runner().config().fleet.is_some() {
-        signers += &context.runner().store()?.fleet_keys()?;
+    if context.model().is_in_fleet() {
+        signers += &context.model().store()?.fleet_keys()?;
     }
     let proof = proof(dir, &summary, keys.data_key(), &PublicKeys::from_pem(&signers)?);
     let body = html! {

@@ -25,7 +25,7 @@ pub(crate) async fn form(context: Context, Path(id): Path<String>) -> Response {
         let Some(number) = context.params.number("claim")? else {
             return Ok(editor(context, &repo, &Params::default(), None));
         };
-        let draft = context.runner().store()?.claim(&id, number)?.content;
+        let draft = context.model().store()?.claim(&id, number)?.content;
         let fields = Params::default()
             .with("claim", number)
             .with("kind", draft.kind)
@@ -42,8 +42,7 @@ pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response
 }
 
 fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
-    let (store, fields, author) =
-        (context.runner().store()?, &context.params, &context.viewer.name);
+    let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
     match (fields.text("action"), fields.number("claim")?) {
         ("hold", Some(claim)) => drop(store.hold_claim(&repo.id, claim, author)?),
         ("retire", Some(claim)) => drop(store.retire_claim(&repo.id, claim, author)?),
@@ -59,8 +58,7 @@ fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
 }
 
 fn save(context: &Context, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
-    let (store, fields, author) =
-        (context.runner().store()?, &context.params, &context.viewer.name);
+    let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
     let anchors = fields.text("anchors").lines().map(str::trim).filter(|path| !path.is_empty());
     let mut draft = Draft {
         kind: fields.word("kind", Kind::ALL)?.ok_or_else(|| Failure::invalid("choose a kind"))?,
@@ -75,7 +73,7 @@ fn save(context: &Context, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
 }
 
 pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
-    let claims = context.runner().store()?.claims(&repo.id, None)?;
+    let claims = context.model().store()?.claims(&repo.id, None)?;
     let aside = html! { @if context.is_admin() { a.button href=(url(repo)) { "Add a claim" } } };
     let body = html! {
         @if claims.is_empty() { (empty("Nobody has made a claim about this repository.")) }

@@ -21,7 +21,7 @@ pub(crate) async fn form(context: Context, Path(id): Path<String>) -> Response {
         let Some(place) = context.params.number("note")? else {
             return Ok(editor(context, &repo, &Params::default(), None));
         };
-        let memory = context.runner().store()?.memory(&id)?;
+        let memory = context.model().store()?.memory(&id)?;
         let note = memory.entries().iter().nth(place);
         let (key, value) = note.ok_or_else(|| Failure::not_found("That note is gone."))?;
         let fields = Params::default().with("key", key).with("value", value);
@@ -35,8 +35,7 @@ pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response
 }
 
 fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
-    let (store, fields, author) =
-        (context.runner().store()?, &context.params, &context.viewer.name);
+    let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
     // A person's own words hold no credential of an attempt.
     let parse = |json: &str| Memory::parse(json.as_bytes(), |_| false);
     let given = parse(fields.get("given").unwrap_or("{}"))?;
@@ -64,7 +63,7 @@ fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
 }
 
 pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
-    let store = context.runner().store()?;
+    let store = context.model().store()?;
     let (url, info) = (url(repo), store.memory_info(&repo.id)?);
     let aside = html! {
         @if let Some(info) = &info { span.muted { (wording::size(info.size.into())) } }

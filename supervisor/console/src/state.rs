@@ -1,0 +1,47 @@
+//! What all requests share.
+
+use store::Role;
+
+use crate::ReadModel;
+use crate::sessions::{Sessions, random_secret, same_secret};
+
+/// Whom a token stands for. `review` may look, `admin` may also change, and `dispatch` is refused.
+#[derive(Clone, Debug)]
+pub struct Viewer {
+    /// The author of their changes in the audit log.
+    pub name: String,
+    pub role: Role,
+}
+
+type Authenticate = dyn Fn(&str) -> store::Result<Option<Viewer>> + Send + Sync;
+
+pub struct Console {
+    pub(crate) model: Box<dyn ReadModel>,
+    pub(crate) authenticate: Box<Authenticate>,
+    pub(crate) sessions: Sessions,
+    pub(crate) tls: bool,
+}
+
+impl Console {
+    /// `authenticate` may block. It is asked at every request, so a revoked token stops at once.
+    pub fn new(
+        model: impl ReadModel,
+        authenticate: impl Fn(&str) -> store::Result<Option<Viewer>> + Send + Sync + 'static,
+    ) -> Self {
+        let authenticate = Box::new(authenticate);
+        Self { model: Box::new(model), authenticate, sessions: Sessions::default(), tls: false }
+    }
+
+    /// A console for one person, and the path of their login link. Its token is stored nowhere.
+    pub fn for_one(model: impl ReadModel, viewer: Viewer) -> (Self, String) {
+        let token = random_secret();
+        let link = format!("/console/login?token={token}");
+        let check = move |given: &str| Ok(same_secret(given, &token).then(|| viewer.clone()));
+        (Self::new(model, check), link)
+    }
+
+    /// Says that browsers reach it over TLS, so that its cookie never travels without.
+    pub fn over_tls(self) -> Self {
+        Self { tls: true, ..self }
+    }
+}
