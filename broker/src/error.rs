@@ -18,4 +18,6 @@ pub enum Error {
         "the runner logged no event for {0:?}, so egress has stopped; check the state directory's disk"
     )]
     Unrecorded(Duration),
+    #[error("it panicked: {0}")]
+    Panic(String),
 }

@@ -9,6 +9,7 @@
 mod command;
 mod error;
 mod link;
+mod logging;
 mod models;
 pub mod protocol;
 mod serve;

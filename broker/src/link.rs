@@ -6,12 +6,15 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::io::AsyncReadExt;
+use tokio::net::unix::{ReadHalf, WriteHalf};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use crate::protocol::{Answer, Call, Frames, FromBroker, Report, ToBroker, encode};
+use crate::Error;
+use crate::protocol::{
+    Answer, Call, Frames, FromBroker, MAX_LOG_LINES, Report, Text, ToBroker, encode,
+};
 
 /// Tool calls that root may have in hand at once. Further ones wait.
 const MAX_CALLS: usize = 8;
@@ -32,16 +35,24 @@ pub(crate) struct Link {
 
 #[derive(Default)]
 struct State {
-    /// Whole frames. All that gather during one turn of the runtime leave in one write.
+    /// Unwritten bytes. All that gather during one turn of the runtime leave in one write.
     outbox: Vec<u8>,
-    /// Bytes in the outbox, and in the write that is under way.
-    unwritten: usize,
+    log_lines: usize,
     /// A message could not be encoded, so the log would have a gap.
     broken: Option<io::Error>,
     unrecorded: VecDeque<(Instant, oneshot::Sender<()>)>,
     /// The permit is kept here, so that a caller who hangs up frees no place early.
     unanswered: HashMap<u64, (oneshot::Sender<Answer>, OwnedSemaphorePermit)>,
     last_call: u64,
+}
+
+impl State {
+    fn queue(&mut self, message: &FromBroker) {
+        match encode(message) {
+            Ok(frame) => self.outbox.extend(frame),
+            Err(error) => self.broken = Some(error),
+        }
+    }
 }
 
 impl Link {
@@ -56,19 +67,26 @@ impl Link {
     }
 
     pub(crate) fn send(&self, message: &FromBroker) {
-        self.queue(message);
+        self.state().queue(message);
         self.queued.notify_one();
     }
 
-    fn queue(&self, message: &FromBroker) {
-        let mut state = self.state();
-        match encode(message) {
-            Ok(frame) => {
-                state.unwritten += frame.len();
-                state.outbox.extend(frame);
-            }
-            Err(error) => state.broken = Some(error),
+    /// A line is dropped if the state is locked, which on one thread means a panic under the lock.
+    pub(crate) fn log(&self, warning: bool, text: Text<2000>) {
+        if let Some(mut state) =
+            self.state.try_lock().ok().filter(|it| it.log_lines < MAX_LOG_LINES)
+        {
+            state.log_lines += 1;
+            state.queue(&FromBroker::Log { warning, text });
+            self.deferred.notify_one();
         }
+    }
+
+    /// All that is unwritten, which may start inside a frame, and then why the broker ends.
+    pub(crate) fn last_frames(&self, cause: &Error) -> Vec<u8> {
+        let mut state = self.state();
+        state.queue(&FromBroker::Fatal(Text::cut(&cause.to_string())));
+        std::mem::take(&mut state.outbox)
     }
 
     /// Queues a report at once. The receiver fires when root has logged it.
@@ -77,7 +95,7 @@ impl Link {
         self.state().unrecorded.push_back((Instant::now(), recorded));
         // Waking root for each ending too would double its turns in a burst of connections.
         let can_wait = matches!(report, Report::ConnectionEnded(_));
-        self.queue(&FromBroker::Report(report));
+        self.state().queue(&FromBroker::Report(report));
         if can_wait { &self.deferred } else { &self.queued }.notify_one();
         receiver
     }
@@ -118,7 +136,7 @@ impl Link {
     }
 
     pub(crate) async fn until_all_written(&self) {
-        while self.state().unwritten > 0 {
+        while !self.state().outbox.is_empty() {
             self.progress.notified().await;
         }
     }
@@ -135,7 +153,7 @@ impl Link {
     }
 
     /// Writes what is queued, as it comes. It ends only by failing.
-    pub(crate) async fn write_to(&self, mut socket: OwnedWriteHalf) -> io::Result<Infallible> {
+    pub(crate) async fn write_to(&self, socket: WriteHalf<'_>) -> io::Result<Infallible> {
         loop {
             let waited = async {
                 self.deferred.notified().await;
@@ -149,9 +167,14 @@ impl Link {
             if let Some(error) = self.state().broken.take() {
                 return Err(error);
             }
-            let frames = std::mem::take(&mut self.state().outbox);
-            socket.write_all(&frames).await?;
-            self.state().unwritten -= frames.len();
+            while !self.state().outbox.is_empty() {
+                socket.writable().await?;
+                let outbox = &mut self.state().outbox;
+                match socket.try_write(outbox) {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                    written => drop(outbox.drain(..written?)),
+                }
+            }
             self.progress.notify_one();
         }
     }
@@ -162,13 +185,13 @@ impl Link {
 }
 
 /// What comes from root.
-pub(crate) struct Inbox {
-    socket: OwnedReadHalf,
+pub(crate) struct Inbox<'a> {
+    socket: ReadHalf<'a>,
     frames: Frames,
 }
 
-impl Inbox {
-    pub(crate) fn new(socket: OwnedReadHalf) -> Self {
+impl<'a> Inbox<'a> {
+    pub(crate) fn new(socket: ReadHalf<'a>) -> Self {
         Self { socket, frames: Frames::default() }
     }
 

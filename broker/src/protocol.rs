@@ -19,6 +19,9 @@ pub(crate) use frame::{Frames, encode};
 pub use root::{RootReader, RootWriter, root_end};
 pub use text::{List, Text};
 
+/// For one attempt, so that an agent cannot flood the operator's log.
+pub const MAX_LOG_LINES: usize = 100;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToBroker {
     /// The first message, sent once. Clients that connect before it wait.
@@ -47,6 +50,13 @@ pub enum FromBroker {
     AgentPhaseBegun,
     /// The last message: every report was recorded. Without it, the log may lack some endings.
     Stopped,
+    /// For the operator's log, not the attempt's. It may quote the agent.
+    Log {
+        warning: bool,
+        text: Text<2000>,
+    },
+    /// The last message of a broker that failed or panicked.
+    Fatal(Text<2000>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -1,6 +1,6 @@
 //! The broker's life, from root's first message to its last.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,41 +13,53 @@ use crate::link::{Inbox, Link};
 use crate::models::Models;
 use crate::protocol::{Config, FromBroker, Report, ToBroker};
 use crate::tls::Roots;
-use crate::{Error, Sockets, tools};
+use crate::{Error, Sockets, logging, tools};
+
+/// How long a broker that has failed tries to tell root why.
+const LAST_WRITE: Duration = Duration::from_secs(2);
 
 /// Serves one attempt on the calling thread, until root says stop or closes `control`.
 pub fn serve(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    match runtime.map_err(Error::Start)?.block_on(run(control, sockets)) {
+    let link = Link::new();
+    // The runtime is gone, and with it every tunnel, before the last write can wait for root.
+    let end = logging::capture(&link, || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.map_err(Error::Start)?.block_on(run(control.try_clone()?, sockets, &link))
+    });
+    match end {
         // These are end-of-file too, met with a message still unread or unsent.
         Err(Error::Control(error))
             if matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe) =>
         {
             Ok(())
         }
-        end => end,
+        end => end.inspect_err(|cause| {
+            let _ = control.set_nonblocking(false).and(control.set_write_timeout(Some(LAST_WRITE)));
+            let _ = (&control).write_all(&link.last_frames(cause));
+        }),
     }
 }
 
-async fn run(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
+async fn run(control: UnixStream, sockets: Sockets, link: &Arc<Link>) -> Result<(), Error> {
     control.set_nonblocking(true)?;
-    let (reading, writing) = tokio::net::UnixStream::from_std(control)?.into_split();
+    let mut control = tokio::net::UnixStream::from_std(control)?;
+    let (reading, writing) = control.split();
     let mut inbox = Inbox::new(reading);
     let config = match inbox.next().await? {
         Some(ToBroker::Configure(config)) => *config,
         Some(_) => return Err(Error::OutOfOrder),
         None => return Ok(()),
     };
-    let (link, patience) = (Link::new(), config.record_timeout);
-    let components = Components::start(config, sockets, &link)?;
+    let patience = config.record_timeout;
+    let components = Components::start(config, sockets, link)?;
     let (orders, queue) = mpsc::unbounded_channel();
     // Orders are obeyed beside the reading, because obeying waits for root's replies.
     tokio::select! {
         biased;
         Err(error) = link.write_to(writing) => Err(error.into()),
-        end = read_from_root(inbox, &link, orders) => end,
+        end = read_from_root(inbox, link, orders) => end,
         () = link.until_overdue(patience) => Err(Error::Unrecorded(patience)),
-        () = components.obey(queue, &link) => Ok(()),
+        () = components.obey(queue, link) => Ok(()),
     }
 }
 
@@ -57,7 +69,7 @@ enum Order {
 }
 
 async fn read_from_root(
-    mut inbox: Inbox,
+    mut inbox: Inbox<'_>,
     link: &Link,
     orders: mpsc::UnboundedSender<Order>,
 ) -> Result<(), Error> {

@@ -42,7 +42,10 @@ impl Dispatcher {
             (Answer::GoAhead, Call::Tool(Tool::FetchPage { url })) => {
                 match Box::pin(fetch::fetch_page(&self.proxy, &self.roots, &url)).await {
                     Ok(text) => Answer::Text(text),
-                    Err(error) => Answer::Refused(error.to_string()),
+                    Err(error) => {
+                        tracing::info!(%error, "cannot fetch a page");
+                        Answer::Refused(error.to_string())
+                    }
                 }
             }
             (answer, _) => answer,

@@ -96,7 +96,7 @@ impl Connection<'_> {
         let addresses = match self.checked_addresses().await {
             Ok(addresses) => addresses,
             Err(cause) => {
-                self.record_failure(Ending::LookupFailed).await;
+                self.record_failure(Ending::LookupFailed, &cause).await;
                 return Err(Refusal::Lookup { host: self.host.clone(), cause });
             }
         };
@@ -110,7 +110,7 @@ impl Connection<'_> {
                 Ok(server)
             }
             Err(cause) => {
-                self.record_failure(Ending::DialFailed).await;
+                self.record_failure(Ending::DialFailed, &cause).await;
                 Err(Refusal::Dial { host: self.host.clone(), cause })
             }
         }
@@ -148,7 +148,8 @@ impl Connection<'_> {
         Ok(answer.into_iter().filter_map(check).collect())
     }
 
-    async fn record_failure(&mut self, ending: Ending) {
+    async fn record_failure(&mut self, ending: Ending, cause: &io::Error) {
+        tracing::info!(host = %self.host, %ending, %cause, "cannot reach an allowed host");
         self.ending = ending;
         let _ = self.record().await;
     }

@@ -253,3 +253,30 @@ fn a_reply_without_usage_is_charged_an_estimate_that_counts_against_the_cap() {
     assert_eq!(receipt["ended"], "token_cap");
     assert_eq!(receipt["model"]["estimated_calls"], 1);
 }
+
+#[test]
+fn the_daemons_log_has_the_brokers_lines_masked_escaped_and_bounded() {
+    let host = Host::new();
+    let _model = Model::start(&host, &["anthropic"], &[Step::Fail(400, "a\n\u{1b}[2Jb")]);
+    let repo =
+        host.project(r#"{"policy": {}, "environment": {"network_allow": ["gone.example.test"]}}"#);
+    let script = client(&format!(
+        r#"status; curl -s https://gone.example.test || true
+        curl -s "$ANTHROPIC_BASE_URL/{KEY}"
+        curl -s -o /dev/null "$ANTHROPIC_BASE_URL/flood[1-300]" >/dev/null"#
+    ));
+    let daemon = host.serve();
+    let attempt = daemon.api.submit(&harness::daemon::script(&repo, &script));
+    daemon.api.receipt(&attempt, "no_change");
+    let log = daemon.process.so_far().stderr;
+    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let lines: Vec<_> = lines.filter(|line| line["span"]["attempt"] == *attempt).collect();
+    let messages = lines.iter().map(|line| line["message"].as_str().unwrap());
+    let said: Vec<_> = messages.filter(|message| message.starts_with("runnerd_")).collect();
+    assert_has(said[0], "a call failed provider=anthropic status=400 error=a");
+    assert_has(said[1], "cannot reach an allowed host host=gone.example.test");
+    assert_has(said[2], "refused a call status=404");
+    assert_has(said[2], "[masked]");
+    assert!(!log.contains(KEY) && !said.concat().contains(char::is_control), "{log}");
+    assert_eq!(said.len(), broker::protocol::MAX_LOG_LINES);
+}

@@ -126,15 +126,38 @@ fn when_the_runner_is_killed_its_sandboxes_die_and_the_attempt_shows_interrupted
 fn a_killed_broker_or_init_fails_the_attempt_and_publishes_nothing() {
     let host = Host::new();
     let repo = host.project(OPEN);
-    for (role, cause) in [("__broker", "the broker died"), ("__init", "init died")] {
+    for (role, cause) in [
+        ("__broker", "the broker died, so the attempt was stopped: it was killed"),
+        ("__init", "init died"),
+    ] {
         let mut running = host.start(&repo, &[], "echo work >new; echo waiting; sleep 170");
         let held = Held::by(&mut running);
         kill(playing(running.pid(), role)[0]);
         let receipt = running.wait().says(cause).receipt("failed");
+        assert!(receipt["error"].as_str().unwrap().ends_with(cause), "{receipt}");
         held.is_given_back(&host);
         assert_eq!((&receipt["ended"], repo.new_branches().len()), (&"interrupted".into(), 0));
         host.runnerd(&["diff", id(&receipt)]).exits(0).says("+work");
     }
+}
+
+/// The broker gives up on a runner that logs nothing for a minute, so this takes that long.
+#[test]
+fn a_brokers_fatal_error_is_on_the_receipt() {
+    let host = Host::new();
+    let script = "echo waiting; until [ -e $SHARE/go ]; do sleep 0.02; done
+        curl -s https://other.example.test || true; sleep 170";
+    let mut running = host.start(&host.project(OPEN), &[], script);
+    running.wait_until_it_says("waiting");
+    let broker = playing(running.pid(), "__broker")[0];
+    running.signal("STOP");
+    host.write("share/go", "");
+    wait_for("the broker to give up", || (!is_alive(broker)).then_some(()));
+    running.signal("CONT");
+    let receipt = running.wait().receipt("failed");
+    let cause = "the broker died, so the attempt was stopped: the runner logged no event for 60s";
+    assert!(receipt["error"].as_str().unwrap().starts_with(cause), "{receipt}");
+    assert_eq!(crate::denied(&receipt), ["other.example.test not_allowed 1"]);
 }
 
 #[test]

@@ -180,6 +180,9 @@ impl Call<'_> {
             let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
             self.set_error(&format!("the call to {} failed: {causes}", self.upstream.authority()));
         }
+        if let ModelCall { provider, status, error: Some(error), .. } = &self.record {
+            tracing::info!(%provider, status, %error, "a call failed");
+        }
         if let Some(ticket) = self.ticket {
             self.ledger.update(ticket, &self.record);
             self.ledger.close(ticket).await;

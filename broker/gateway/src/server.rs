@@ -79,7 +79,10 @@ impl Gateway {
                 accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => match accepted {
                     Ok((stream, _)) => drop(connections.spawn(self.clone().connection(stream))),
                     // Out of descriptors, or the client has gone already. Both pass.
-                    Err(_) => tokio::time::sleep(ACCEPT_PAUSE).await,
+                    Err(cause) => {
+                        tracing::info!(%cause, "cannot accept a connection");
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                    }
                 },
             }
         }
@@ -198,6 +201,7 @@ async fn read_body(headers: &HeaderMap, body: Incoming) -> Result<Bytes, Refusal
 }
 
 fn refuse(refusal: Refusal) -> Response<Either<Streamed, Full<Bytes>>> {
+    tracing::info!(status = refusal.status.as_u16(), cause = %refusal.message, "refused a call");
     let mut response = Response::new(Either::Right(Full::from(refusal.body())));
     *response.status_mut() = refusal.status;
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));

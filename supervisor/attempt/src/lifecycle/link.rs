@@ -1,5 +1,6 @@
 //! Root's side of the broker: starting it, logging its reports, and doubting them.
 
+use std::io::ErrorKind;
 use std::net::SocketAddrV4;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use broker::Sockets;
 use broker::protocol::{
-    Answer, Config, FromBroker, Report, RootReader, RootWriter, ToBroker, root_end,
+    Answer, Config, FromBroker, MAX_LOG_LINES, Report, RootReader, RootWriter, ToBroker, root_end,
 };
 use evidence::{Decision, Event, Phase};
 use sandbox::{Confinement, Jail, Mount, Network, Redirect};
@@ -19,7 +20,7 @@ use sandbox::{Confinement, Jail, Mount, Network, Redirect};
 use super::Attempt;
 use super::live::Signal;
 use super::plan::Plan;
-use crate::error::{Context, Result, failed, invalid};
+use crate::error::{Context, Error, Result, failed, invalid};
 use crate::journal::Journal;
 use crate::{Runner, roles, rootfs};
 
@@ -102,10 +103,15 @@ impl Broker {
             writer: writer.clone(),
             egress: egress.clone(),
             pending: pending.clone(),
+            log_lines: 0,
             signals,
         };
-        let thread =
-            std::thread::Builder::new().spawn(|| listener.run(reader)).context("start a thread")?;
+        let (logs, span) =
+            (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
+        let listen = move || {
+            tracing::dispatcher::with_default(&logs, || span.in_scope(|| listener.run(reader)))
+        };
+        let thread = std::thread::Builder::new().spawn(listen).context("start a thread")?;
         let link = Link {
             jail: self.jail,
             writer,
@@ -158,6 +164,7 @@ struct Listener {
     writer: RootWriter,
     egress: proxy::Settings,
     pending: Arc<AtomicUsize>,
+    log_lines: usize,
     signals: Sender<Signal>,
 }
 
@@ -171,7 +178,7 @@ impl Listener {
 
     fn listen(&mut self, mut reader: RootReader) -> Result<()> {
         while let Some(batch) = reader.receive().context("hear from the broker")? {
-            let (mut events, mut signals, mut stopped) = (Vec::new(), Vec::new(), false);
+            let (mut events, mut signals, mut end) = (Vec::new(), Vec::new(), None);
             for message in batch {
                 match message {
                     FromBroker::Report(report) => events.push(self.check(report)?),
@@ -186,19 +193,39 @@ impl Listener {
                         self.egress.phase = Phase::Agent;
                         signals.push(Signal::AgentPhaseBegun);
                     }
-                    FromBroker::Stopped => stopped = true,
+                    FromBroker::Stopped => end = Some(Ok(())),
+                    FromBroker::Log { warning, text } => self.log(warning, &text),
+                    FromBroker::Fatal(cause) => end = Some(Err(died(&self.printable(&cause)))),
                 }
             }
             if let count @ 1.. = events.len() {
                 self.journal.recorder().append_all(events)?;
-                self.writer.send(&ToBroker::Recorded(count)).context("reach the broker")?;
+                match self.writer.send(&ToBroker::Recorded(count)) {
+                    // The broker has gone, and what is still unread says why.
+                    Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+                    sent => sent.context("reach the broker")?,
+                }
             }
             signals.into_iter().for_each(|signal| drop(self.signals.send(signal)));
-            if stopped {
-                return Ok(());
+            if let Some(end) = end {
+                return end;
             }
         }
-        Err(failed("the broker died, so the attempt was stopped"))
+        Err(died("it was killed"))
+    }
+
+    fn log(&mut self, warning: bool, text: &str) {
+        self.log_lines += 1;
+        match (self.log_lines, warning) {
+            (..=MAX_LOG_LINES, true) => tracing::warn!("{}", self.printable(text)),
+            (..=MAX_LOG_LINES, false) => tracing::info!("{}", self.printable(text)),
+            _ => {}
+        }
+    }
+
+    /// One line with no live credential and no control character.
+    fn printable(&self, text: &str) -> String {
+        evidence::terminal_line(&self.journal.credentials().mask_text(text))
     }
 
     fn check(&self, report: Report) -> Result<Event> {
@@ -216,4 +243,8 @@ impl Listener {
             _ => Ok(report.into()),
         }
     }
+}
+
+fn died(cause: &str) -> Error {
+    failed(format!("the broker died, so the attempt was stopped: {cause}"))
 }
