@@ -141,6 +141,26 @@ fn a_killed_broker_or_init_fails_the_attempt_and_publishes_nothing() {
     }
 }
 
+#[test]
+fn a_broker_killed_at_the_memory_limit_says_so_on_the_receipt() {
+    let host = Host::new();
+    host.configure("limits.memory = '64MiB'");
+    // Shared memory counts against no process, so the broker is the largest.
+    let script = "echo waiting; until [ -e $SHARE/go ]; do sleep 0.02; done
+        head -c 100M /dev/zero >/dev/shm/fill || true; sleep 170";
+    let mut running = host.start(&host.project(OPEN), &[], script);
+    running.wait_until_it_says("waiting");
+    let broker = playing(running.pid(), "__broker")[0];
+    // As likely a victim as the agent's processes are.
+    fs::write(format!("/proc/{broker}/oom_score_adj"), "1000").unwrap();
+    host.write("share/go", "");
+    let receipt = running.wait().receipt("failed");
+    let error = receipt["error"].as_str().unwrap();
+    assert!(error.starts_with("the broker died") && error.contains("it was killed"), "{error}");
+    assert!(error.contains("had reached limits.memory"), "{error}");
+    assert_eq!(receipt["ended"], "out_of_memory");
+}
+
 /// The broker gives up on a runner that logs nothing for a minute, so this takes that long.
 #[test]
 fn a_brokers_fatal_error_is_on_the_receipt() {

@@ -136,10 +136,13 @@ impl Attempt<'_> {
             Stop::OutOfTime => (Ended::Timeout, None),
             _ if resources.cgroup.memory_kills() > 0 => {
                 let limit = self.runner.config().limits.memory;
-                (
-                    Ended::OutOfMemory,
-                    Some(failed(format!("the agent needed more than limits.memory, {limit}"))),
-                )
+                let error = match (&result.stop, &stopped) {
+                    (Stop::Fault(fault), _) | (_, Err(fault)) => {
+                        format!("{fault}; the attempt had reached limits.memory, {limit}")
+                    }
+                    _ => format!("the agent needed more than limits.memory, {limit}"),
+                };
+                (Ended::OutOfMemory, Some(failed(error)))
             }
             Stop::Fault(error) => (Ended::Interrupted, Some(error.clone())),
             Stop::Exited(_) => {

@@ -169,6 +169,9 @@ impl Live<'_> {
         Some(match stop {
             Stop::Exited(Exit::Status(0)) => return None,
             Stop::Cancelled => Error::Cancelled,
+            Stop::Fault(fault) if self.resources.cgroup.memory_kills() > 0 => {
+                failed(format!("{fault}; setup had reached limits.memory"))
+            }
             _ if self.resources.cgroup.memory_kills() > 0 => {
                 failed("setup ran out of memory; see limits.memory")
             }
