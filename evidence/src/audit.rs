@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{During, Result};
-use crate::event::string_enum;
 use crate::files::{self, Lock};
+use crate::string_enum;
 use crate::{Credentials, Entry, Log, Reader, SCHEMA};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -18,6 +18,7 @@ mod log;
 mod receipt;
 mod render;
 mod secrets;
+mod string_enum;
 
 pub use attempt::{
     AttemptDir, AttemptState, Files, GateVerdict, Predicate, Recorder, Statement, Subject,

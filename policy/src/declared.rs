@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use utoipa::ToSchema;
 
 use crate::json::is_comment;
 use crate::paths::is_plain;
@@ -138,7 +139,7 @@ pub fn check_text(text: &str) -> Result<(), String> {
 }
 
 /// Whether file ownership stops a forbidden edit at once. The gate judges the change either way.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Lock {
     /// The agent owns only the tracked files that it may edit, and not git's settings or hooks.

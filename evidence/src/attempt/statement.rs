@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::string_enum;
+use crate::string_enum;
 use crate::{Image, Outcome, Position, Publishing, Receipt};
 
 pub(super) const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";

@@ -2,8 +2,9 @@
 
 use policy::Violation;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::string_enum;
+use crate::string_enum;
 
 string_enum! {
     /// What the change does to a file.
@@ -14,7 +15,7 @@ string_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct FileChange {
     pub path: String,
     pub status: FileStatus,
@@ -33,7 +34,7 @@ pub struct Verdict {
 }
 
 /// The intent to push a verified commit, recorded before the push.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Publishing {
     pub branch: String,
     pub commit: String,
@@ -42,7 +43,7 @@ pub struct Publishing {
     pub expected: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Publication {
     pub branch: String,
     pub commit: String,
@@ -50,7 +51,7 @@ pub struct Publication {
     pub pull_request: Option<PullRequest>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PullRequest {
     pub number: u64,
     pub url: String,

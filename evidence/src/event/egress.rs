@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
-use super::string_enum;
+use crate::string_enum;
 
 string_enum! {
     /// Whose processes were running.

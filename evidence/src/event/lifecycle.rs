@@ -2,8 +2,9 @@
 
 use policy::{Lock, Source};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::string_enum;
+use crate::string_enum;
 
 /// The first event. Build it with `..Started::default()`, which fills in the versions.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,14 +64,14 @@ pub struct PolicyInForce {
     pub lock: Option<Lock>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Image {
     pub name: String,
     /// The host's own file system has none.
     pub digest: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Setup {
     pub command: String,
     /// A snapshot stood in for running the command.

@@ -1,8 +1,9 @@
 //! What the agent used: tools, the forge, the model, memory and output.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-use super::string_enum;
+use crate::string_enum;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ToolCall {
@@ -12,7 +13,7 @@ pub struct ToolCall {
     pub refusal: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct ForgeRead {
     pub tool: String,
     /// The issue or pull request, if the tool reads one.
@@ -46,14 +47,14 @@ string_enum! {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Output {
     pub bytes_kept: u64,
     pub bytes_dropped: u64,
 }
 
 /// A session so far, this attempt included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct SessionTotals {
     pub attempts: u64,
     pub files_edited: u64,

@@ -6,6 +6,7 @@ mod network;
 use jiff::Timestamp;
 use policy::{Lock, Source, Violation};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use network::{AllowedHost, DeniedHost, Network};
 
@@ -17,7 +18,8 @@ use crate::{
 /// The entry under which a list counts names beyond those that it keeps apart.
 pub const OTHERS: &str = "(others)";
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What happened. `docs/formats.md` describes each key, and it may gain more.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Receipt {
     pub schema: u32,
     pub attempt: String,
@@ -28,7 +30,9 @@ pub struct Receipt {
     pub ended: Option<Ended>,
     pub exit_code: Option<i32>,
     pub error: Option<String>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub started_at: Option<Timestamp>,
+    #[schema(value_type = Option<String>, format = DateTime)]
     pub finished_at: Option<Timestamp>,
     pub repo: Option<String>,
     pub task: Option<String>,
@@ -58,7 +62,7 @@ pub struct Receipt {
     pub notices: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct PolicySummary {
     pub source: Option<Source>,
     pub digest: Option<String>,
@@ -66,7 +70,7 @@ pub struct PolicySummary {
     pub commit: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Change {
     /// Whether the gate gave a verdict. Without one, the counts say nothing.
     pub judged: bool,
@@ -79,13 +83,13 @@ pub struct Change {
     pub hidden: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Services {
     pub declared: Vec<String>,
     pub started: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ToolUse {
     pub tool: String,
     pub calls: u64,
@@ -95,14 +99,14 @@ pub struct ToolUse {
     pub folded: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ForgeReads {
     #[serde(flatten)]
     pub read: ForgeRead,
     pub count: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ModelUse {
     pub calls: u64,
     /// Includes `cached_tokens`.
@@ -116,7 +120,7 @@ pub struct ModelUse {
     pub last_error: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct MemoryUse {
     pub restored: bool,
     pub updated: bool,

@@ -1,12 +1,13 @@
 //! Hosts reached and hosts denied.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{OTHERS, add, entry};
 use crate::flood::MAX_NAMES;
 use crate::{ConnectionEnded, Decision, Egress, EgressFolded, Reason, Via};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Network {
     /// Sorted by host.
     pub allowed: Vec<AllowedHost>,
@@ -18,7 +19,7 @@ pub struct Network {
     pub allow_ranges: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct AllowedHost {
     pub host: String,
     pub connections: u64,
@@ -29,7 +30,7 @@ pub struct AllowedHost {
     pub bytes_down: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct DeniedHost {
     /// Whatever the client sent, or [`OTHERS`].
     pub host: String,

@@ -30,7 +30,7 @@ pub struct HostReport {
     pub public_keys: String,
 }
 
-crate::string_enum::string_enum! {
+evidence::string_enum! {
     /// `silent` is a host that has not been heard for a lease, and did not say that it would stop.
     HostState {
         Active = "active",

@@ -21,7 +21,6 @@ mod records;
 mod repos;
 mod sessions;
 mod store;
-mod string_enum;
 mod tokens;
 mod webhooks;
 

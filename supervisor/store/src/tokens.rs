@@ -10,7 +10,6 @@ use crate::Store;
 use crate::backend::Table;
 use crate::error::{Error, Result, conflict, invalid};
 use crate::names::{hashed, random_word};
-use crate::string_enum::string_enum;
 
 /// Lets a secret scanner recognise a token.
 const PREFIX: &str = "runnerd_";
@@ -18,7 +17,7 @@ const MAX_NAME: usize = 64;
 const MAX_TOKENS: usize = 1000;
 pub(crate) const KEY: &str = "tokens";
 
-string_enum! {
+evidence::string_enum! {
     /// What a token's bearer may do.
     Role {
         Dispatch = "dispatch",

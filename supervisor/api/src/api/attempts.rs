@@ -14,7 +14,7 @@ use store::{Attempt, Cancelled};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Id, Paging, Query};
-use super::{Answer, Caller, Problem, Shared, blocking, receipt as schema};
+use super::{Answer, Caller, Problem, Shared, blocking};
 use crate::host::Host;
 
 const MAX_WAIT_SECONDS: u64 = 60;
@@ -41,11 +41,9 @@ pub(crate) struct AttemptView {
     started_at: Option<Timestamp>,
     #[schema(value_type = Option<String>, format = DateTime)]
     finished_at: Option<Timestamp>,
-    #[schema(value_type = Option<schema::Outcome>)]
     outcome: Option<Outcome>,
     error: Option<String>,
     pub(crate) question: Option<String>,
-    #[schema(value_type = Option<schema::Publication>)]
     publication: Option<Publication>,
 }
 
@@ -54,7 +52,6 @@ pub(super) struct AttemptWithReceipt {
     #[serde(flatten)]
     attempt: AttemptView,
     /// Null until the attempt has finished, and once retention has removed its evidence.
-    #[schema(value_type = Option<schema::Receipt>)]
     receipt: Option<Receipt>,
 }
 
@@ -271,7 +268,7 @@ pub(super) async fn publish(
 
 /// Get a finished attempt's receipt
 #[utoipa::path(get, path = "/v1/attempts/{id}/receipt", operation_id = "get_receipt", params(("id" = String, Path)),
-    responses((status = 200, description = "The receipt", body = schema::Receipt)))]
+    responses((status = 200, description = "The receipt", body = Receipt)))]
 pub(super) async fn receipt(State(host): Shared, Id(id): Id) -> Answer<Json<Receipt>> {
     blocking(&host, move |host| Ok(Json(finished(host, &id)?.receipt()?))).await
 }

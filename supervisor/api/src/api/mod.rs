@@ -9,7 +9,6 @@ mod extract;
 mod knowledge;
 mod operations;
 mod problem;
-mod receipt;
 mod sessions;
 
 use std::sync::Arc;

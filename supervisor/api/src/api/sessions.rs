@@ -9,7 +9,7 @@ use store::{Pin, Session};
 use utoipa::ToSchema;
 
 use super::extract::{Id, Paging, Query};
-use super::{Answer, AttemptView, Shared, blocking, receipt as schema};
+use super::{Answer, AttemptView, Shared, blocking};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Session)]
@@ -25,13 +25,11 @@ pub(super) struct SessionView {
     first_commit: Option<String>,
     /// The last that the session published.
     last_commit: Option<String>,
-    #[schema(value_type = Option<schema::PullRequest>)]
     pull_request: Option<PullRequest>,
     /// What the next message answers.
     question: Option<String>,
     token_cap: Option<u64>,
     tokens_spent: u64,
-    #[schema(value_type = schema::SessionTotals)]
     totals: SessionTotals,
     /// In order.
     attempts: Vec<AttemptView>,

@@ -11,14 +11,13 @@ use std::time::Duration;
 pub(crate) use nats::Nats;
 pub(crate) use sqlite::Sqlite;
 
-use crate::string_enum::string_enum;
 use crate::{Labels, Result};
 
 pub(crate) use table::Table;
 
 #[allow(unreachable_pub, dead_code)]
 mod table {
-    super::string_enum! {
+    evidence::string_enum! {
         /// A set of records; in NATS, a key-value bucket.
         Table {
             Repos = "repos",

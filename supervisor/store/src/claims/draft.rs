@@ -6,7 +6,6 @@ use utoipa::ToSchema;
 
 use crate::error::{Result, invalid};
 use crate::names::hashed;
-use crate::string_enum::string_enum;
 
 const MAX_STATEMENT: usize = 2000;
 const MAX_SCOPE: usize = 500;
@@ -15,7 +14,7 @@ const MAX_ANCHORS: usize = 32;
 const MAX_ANCHOR: usize = 500;
 const MAX_EVIDENCE: usize = 16;
 
-string_enum! {
+evidence::string_enum! {
     /// What sort of thing a claim says.
     Kind {
         Invariant = "invariant",
@@ -26,7 +25,7 @@ string_enum! {
     }
 }
 
-string_enum! {
+evidence::string_enum! {
     /// What a piece of evidence is.
     Source {
         Quote = "quote",

@@ -9,7 +9,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, conflict, invalid};
-use crate::string_enum::string_enum;
 use crate::{Repo, Store};
 pub use draft::{Draft, Evidence, Kind, Source};
 use ledger::Ledger;
@@ -18,7 +17,7 @@ pub use recall::Recall;
 const MAX_CLAIMS: usize = 500;
 const MAX_SUGGESTED: usize = 100;
 
-string_enum! {
+evidence::string_enum! {
     /// Agents are shown held claims only.
     Status {
         Suggested = "suggested",

@@ -14,14 +14,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::backend::{Table, Ticket};
 use crate::error::{Error, Result, conflict};
-use crate::string_enum::string_enum;
 use crate::{Labels, Page, Store};
 pub use accept::{Accepted, Idempotency, NewAttempt, NewSession};
 pub(crate) use accept::{Route, TicketBody};
 pub use lease::Lease;
 pub use take::{Cancelled, Taken};
 
-string_enum! {
+evidence::string_enum! {
     /// Where an attempt is in the queue.
     State {
         Queued = "queued",

@@ -1,15 +1,14 @@
 //! Closed sets of words.
 
 /// Declares a closed set of words, spelled the same in JSON and on a command line.
+#[macro_export]
 macro_rules! string_enum {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal,)* }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:tt,)* }) => {
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-        #[derive(utoipa::ToSchema)]
-        // The schema cannot see through a `$word`, so each must be its variant in snake case.
-        #[schema(rename_all = "snake_case")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(serde::Serialize, serde::Deserialize, utoipa::ToSchema)]
         pub enum $name {
-            $(#[serde(rename = $word)] $variant,)*
+            $($(#[$note])* #[serde(rename = $word)] $variant,)*
         }
 
         impl $name {
@@ -29,12 +28,12 @@ macro_rules! string_enum {
         }
 
         impl std::str::FromStr for $name {
-            type Err = crate::Error;
+            type Err = String;
 
-            fn from_str(word: &str) -> crate::Result<Self> {
+            fn from_str(word: &str) -> std::result::Result<Self, String> {
                 match word {
                     $($word => Ok(Self::$variant),)*
-                    _ => crate::error::invalid(format!(
+                    _ => Err(format!(
                         "{word:?} is not a {}; use one of: {}",
                         stringify!($name).to_lowercase(),
                         [$($word),*].join(", "),
@@ -44,4 +43,3 @@ macro_rules! string_enum {
         }
     };
 }
-pub(crate) use string_enum;
