@@ -82,7 +82,7 @@ fn object(text: &str) -> Result<Value, Failure> {
 
 fn call(tool: &str, arguments: Value) -> Result<ExitCode, Failure> {
     // Policies spell a tool with its server's prefix, and so will some callers.
-    let name = tool.strip_prefix("mcp__jern__").unwrap_or(tool);
+    let name = tool.strip_prefix(policy::TOOL_PREFIX).unwrap_or(tool);
     let result = request("tools/call", json!({ "name": name, "arguments": arguments }))?;
     let text = result["content"][0]["text"].as_str().unwrap_or_default();
     if result["isError"] == true {

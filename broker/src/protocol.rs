@@ -6,18 +6,16 @@
 
 mod frame;
 mod root;
-mod text;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
 use evidence::{ConnectionEnded, Egress, Event, ModelCall};
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frames, encode};
+pub use policy::{Text, Tool};
 pub use root::{RootReader, RootWriter, root_end};
-pub use text::{List, Text};
 
 /// For one attempt, so that an agent cannot flood the operator's log.
 pub const MAX_LOG_LINES: usize = 100;
@@ -111,91 +109,6 @@ impl Call {
             Self::Invalid { tool, .. } => tool,
         }
     }
-}
-
-// The doc comments in `Tool` are what the model reads: the tool list is derived from this type.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "name", content = "arguments", rename_all = "snake_case", deny_unknown_fields)]
-pub enum Tool {
-    /// Judge your change so far as it will be judged at the end: files and lines against the
-    /// limits, and every violation. Call it before you finish; a refused change is not published.
-    CheckChange {},
-    /// Start a service that the repository declares, and wait until it accepts logins. Its
-    /// connection variables, such as DATABASE_URL or REDIS_URL, are already set.
-    StartService {
-        /// Such as "postgres:16" or "redis:7".
-        service: Text<128>,
-    },
-    /// Ask a person one question. This ends the attempt, and your change so far is judged as it is.
-    AskHuman {
-        /// With the context that is needed to answer it.
-        question: Text<10_000>,
-    },
-    /// Read a page on an allowed host as plain text, up to 30,000 characters.
-    FetchPage {
-        /// An https:// URL.
-        url: Text<4096>,
-    },
-    /// Read an issue of this repository: its title, labels, description and first 50 comments.
-    ReadIssue { number: u64 },
-    /// List the open issues of this repository.
-    ListIssues {},
-    /// Read a pull request of this repository: its files, checks, reviews and comments on the diff.
-    ReadPullRequest { number: u64 },
-    /// Read the end of a failing check's log, on this session's own pull request.
-    ReadCheckLog {
-        /// The check's name. Without it, up to three failing checks are read.
-        check: Option<Text<256>>,
-    },
-    /// Find what people have confirmed about this repository, with the evidence for it.
-    RecallClaims {
-        /// Words to look for.
-        #[serde(default)]
-        query: Text<2000>,
-        /// Paths that you are working on.
-        #[serde(default)]
-        paths: List<Text<1024>, 128>,
-    },
-    /// Suggest something worth remembering about this repository. A person decides whether it holds.
-    RecordClaim {
-        kind: ClaimKind,
-        statement: Text<2000>,
-        /// Where or when it applies.
-        #[serde(default)]
-        scope: Text<500>,
-        /// The paths that it is about.
-        #[serde(default)]
-        anchors: List<Text<1024>, 32>,
-        /// The words that it rests on.
-        quote: Option<Text<600>>,
-    },
-}
-
-impl Tool {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::CheckChange {} => "check_change",
-            Self::StartService { .. } => "start_service",
-            Self::AskHuman { .. } => "ask_human",
-            Self::FetchPage { .. } => "fetch_page",
-            Self::ReadIssue { .. } => "read_issue",
-            Self::ListIssues {} => "list_issues",
-            Self::ReadPullRequest { .. } => "read_pull_request",
-            Self::ReadCheckLog { .. } => "read_check_log",
-            Self::RecallClaims { .. } => "recall_claims",
-            Self::RecordClaim { .. } => "record_claim",
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum ClaimKind {
-    Invariant,
-    Rejected,
-    Decision,
-    Preference,
-    Fact,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -35,7 +35,9 @@ pub use json::MAX_DOCUMENT_BYTES;
 pub use policy::{Inputs, Policy};
 pub use repo_path::RepoPath;
 pub use suggest::Denied;
-pub use tools::Refusal;
+pub use tools::{
+    ClaimKind, List, OFFERED as OFFERED_TOOLS, PREFIX as TOOL_PREFIX, Refusal, Text, Tool,
+};
 pub use violation::{Rule, Source, Violation};
 
 /// Where a repository keeps its baseline.

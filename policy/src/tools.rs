@@ -1,30 +1,22 @@
 //! Tool names, the patterns that match them, and refusals.
 
+mod list;
+mod text;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::list::CHECK_CHANGE;
+pub use self::list::{ClaimKind, OFFERED, Tool};
+pub use self::text::{List, Text};
 use crate::Source;
 use crate::error::file_name;
 
-/// Shows the gate's verdict and changes nothing, so no layer governs it.
-pub(crate) const CHECK_CHANGE: &str = "mcp__jern__check_change";
 pub(crate) const START_SERVICE: &str = "mcp__jern__start_service";
 pub(crate) const ASK_HUMAN: &str = "mcp__jern__ask_human";
-pub(crate) const PREFIX: &str = "mcp__jern__";
-
-/// The tools that runnerd offers when they are granted.
-pub(crate) const OFFERED: [&str; 9] = [
-    START_SERVICE,
-    ASK_HUMAN,
-    "mcp__jern__fetch_page",
-    "mcp__jern__read_issue",
-    "mcp__jern__list_issues",
-    "mcp__jern__read_pull_request",
-    "mcp__jern__read_check_log",
-    "mcp__jern__recall_claims",
-    "mcp__jern__record_claim",
-];
+/// A policy names a tool with this before its name.
+pub const PREFIX: &str = "mcp__jern__";
 
 /// An entry of `allow` or `deny`: a name, or the start of one and `*`.
 #[derive(Clone, Debug)]

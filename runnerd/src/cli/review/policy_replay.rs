@@ -11,7 +11,7 @@ use attempt::{Documents, Runner};
 use evidence::{
     Decision, Egress, Event, Phase, PolicyInForce, Reason, Receipt, Rules, Via, wording,
 };
-use policy::{Denied, Hostname, Inputs, Policy, RepoPath, Source, Violation};
+use policy::{Denied, Hostname, Inputs, Policy, RepoPath, Source, TOOL_PREFIX, Violation};
 use serde::Serialize;
 use serde_json::json;
 
@@ -19,7 +19,6 @@ use super::output::print_json;
 use crate::cli::terminal::{inert, print, table};
 use crate::cli::{Context, DONE, bad_input};
 
-const TOOL_PREFIX: &str = "mcp__jern__";
 const MAX_ROWS: usize = 100;
 
 struct PastAttempt {

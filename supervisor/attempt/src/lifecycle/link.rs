@@ -15,6 +15,7 @@ use broker::protocol::{
     Answer, Config, FromBroker, MAX_LOG_LINES, Report, RootReader, RootWriter, ToBroker, root_end,
 };
 use evidence::{Decision, Event, Phase};
+use policy::{OFFERED_TOOLS, TOOL_PREFIX};
 use sandbox::{Confinement, Jail, Mount, Network, Redirect};
 
 use super::Attempt;
@@ -92,9 +93,7 @@ impl Broker {
             upstream_proxy: config.egress.upstream_proxy.clone(),
             max_connections: config.limits.connections,
         };
-        let granted = super::tools::NAMES
-            .into_iter()
-            .filter(|name| super::tools::grant(policy, name).is_ok());
+        let granted = OFFERED_TOOLS.into_iter().filter(|name| policy.tool(name).is_ok());
         let (reader, writer) =
             self.jail.control().try_clone().and_then(root_end).context("reach the broker")?;
         let pending = Arc::new(AtomicUsize::new(0));
@@ -122,7 +121,7 @@ impl Broker {
         link.send(&ToBroker::Configure(Box::new(Config {
             egress,
             ca_files: self.ca_files,
-            tools: granted.map(Into::into).collect(),
+            tools: granted.map(|name| name[TOOL_PREFIX.len()..].into()).collect(),
             gateway: plan.gateway.clone(),
             record_timeout: Duration::from_secs(60),
         })))?;

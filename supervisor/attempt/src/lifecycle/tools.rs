@@ -1,28 +1,16 @@
 //! The run-scoped tools. The broker's word counts for nothing here: each call is checked again.
 
-use broker::protocol::{Answer, Call, ClaimKind, Tool};
+use broker::protocol::{Answer, Call};
 use evidence::{Event, ForgeRead, ToolCall};
-use policy::Policy;
+use policy::{ClaimKind, Policy, TOOL_PREFIX, Tool};
 use store::{Draft, Evidence, Kind, Suggested};
 
 use super::agent::Workspace;
 use super::live::{Live, Stop};
 use crate::error::{Result, invalid};
 
-pub(super) const NAMES: [&str; 9] = [
-    "start_service",
-    "ask_human",
-    "fetch_page",
-    "read_issue",
-    "list_issues",
-    "read_pull_request",
-    "read_check_log",
-    "recall_claims",
-    "record_claim",
-];
-
-pub(super) fn grant(policy: &Policy, name: &str) -> Result<()> {
-    policy.tool(&format!("mcp__jern__{name}")).map_err(invalid)
+fn grant(policy: &Policy, name: &str) -> Result<()> {
+    policy.tool(&format!("{TOOL_PREFIX}{name}")).map_err(invalid)
 }
 
 impl Live<'_> {
