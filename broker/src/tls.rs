@@ -1,11 +1,9 @@
 //! The roots of trust for the broker's own HTTPS requests.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::{self, PemObject};
 use rustls::{ClientConfig, RootCertStore};
 
 /// PEM files, which are read on first use.
@@ -40,11 +38,8 @@ impl Roots {
     fn load(&self) -> io::Result<RootCertStore> {
         let mut roots = RootCertStore::empty();
         for file in &self.files {
-            let certificates = read(file).map_err(|error| {
-                io::Error::other(format!("read the certificates in {}: {error}", file.display()))
-            })?;
             // System bundles tend to hold a few old roots that do not parse.
-            roots.add_parsable_certificates(certificates);
+            roots.add_parsable_certificates(ca_roots::read(file).map_err(io::Error::other)?);
         }
         if roots.is_empty() {
             return Err(io::Error::other(
@@ -53,11 +48,4 @@ impl Roots {
         }
         Ok(roots)
     }
-}
-
-fn read(file: &Path) -> Result<Vec<CertificateDer<'static>>, pem::Error> {
-    let bytes = std::fs::read(file).map_err(pem::Error::Io)?;
-    // A byte order mark would hide the first certificate's opening line.
-    CertificateDer::pem_slice_iter(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))
-        .collect()
 }

@@ -12,6 +12,7 @@ const CRATES: &[&str] = &[
     "broker/gateway",
     "evidence",
     "proxy",
+    "proxy/ca-roots",
     "relay",
     "runnerd",
     "supervisor/api",

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use ureq::http::header::{ACCEPT, AUTHORIZATION, LOCATION};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Proxy, http};
 use url::{Host, Url};
 
-use crate::error::{At, Error, Result, refuse};
+use crate::error::{Error, Result, refuse};
 
 const MAX_REDIRECTS: usize = 5;
 const MAX_SILENCE: Duration = Duration::from_secs(60);
@@ -145,16 +143,6 @@ fn unreachable(url: &Url, cause: ureq::Error) -> Error {
 }
 
 fn roots(ca_file: Option<&Path>) -> Result<RootCerts> {
-    let mut roots = rustls_native_certs::load_native_certs().certs;
-    if let Some(path) = ca_file {
-        let pem = std::fs::read(path).at("read", path)?;
-        // A byte order mark would hide the first certificate's opening line.
-        let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
-        match CertificateDer::pem_slice_iter(pem).collect::<std::result::Result<Vec<_>, _>>() {
-            Ok(extra) if extra.is_empty() => refuse!("{path:?} holds no certificate in PEM"),
-            Ok(extra) => roots.extend(extra),
-            Err(cause) => refuse!("cannot read certificates from {path:?}: {cause}"),
-        }
-    }
+    let roots = [ca_roots::system(), ca_roots::extra(ca_file).map_err(Error::Invalid)?].concat();
     Ok(roots.iter().map(|root| Certificate::from_der(root).to_owned()).into())
 }

@@ -1,18 +1,14 @@
 //! Single HTTP requests with a deadline. No redirect is followed here.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant, SystemTime};
 
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
 use ureq::http::{Method, Request};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, AsSendBody, Proxy};
 use url::{Host, Url};
 
-use crate::text::without_bom;
 use crate::{Error, Result};
 
 pub(crate) type Response = ureq::http::Response<ureq::Body>;
@@ -35,7 +31,7 @@ impl Default for Network {
 }
 
 pub(crate) struct Client {
-    extra_roots: Vec<CertificateDer<'static>>,
+    extra_roots: ca_roots::Certificates,
     proxy: Option<Proxy>,
     pub(crate) timeout: Duration,
     /// Made on first use: reading the system's roots would slow every attempt that needs no forge.
@@ -47,13 +43,8 @@ impl Client {
         let proxy = network.proxy.as_deref().map(Proxy::new).transpose().map_err(|_| {
             Error::Invalid("bad upstream proxy; write it like http://proxy.example.com:3128".into())
         })?;
-        let extra_roots = network.ca_file.as_deref().map(read_roots).transpose()?;
-        Ok(Self {
-            extra_roots: extra_roots.unwrap_or_default(),
-            proxy,
-            timeout: network.timeout,
-            agent: OnceLock::new(),
-        })
+        let extra_roots = ca_roots::extra(network.ca_file.as_deref()).map_err(Error::Invalid)?;
+        Ok(Self { extra_roots, proxy, timeout: network.timeout, agent: OnceLock::new() })
     }
 
     /// The deadline also covers reading the response's body.
@@ -78,7 +69,7 @@ impl Client {
     }
 
     fn agent(&self) -> Agent {
-        let system = rustls_native_certs::load_native_certs().certs;
+        let system = ca_roots::system();
         let roots = system.iter().chain(&self.extra_roots);
         let roots = roots.map(|root| Certificate::from_der(root).to_owned());
         #[allow(deprecated, reason = "ring is our one provider")]
@@ -92,16 +83,6 @@ impl Client {
             .http_status_as_error(false)
             .max_redirects(0);
         config.build().into()
-    }
-}
-
-fn read_roots(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    let invalid = |cause| Error::Invalid(format!("cannot use {}: {cause}", path.display()));
-    let pem = fs::read(path).map_err(|error| invalid(error.to_string()))?;
-    match CertificateDer::pem_slice_iter(without_bom(&pem)).collect::<Result<Vec<_>, _>>() {
-        Ok(roots) if roots.is_empty() => Err(invalid("it holds no PEM certificate".into())),
-        Ok(roots) => Ok(roots),
-        Err(error) => Err(invalid(error.to_string())),
     }
 }
 

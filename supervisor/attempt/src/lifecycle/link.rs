@@ -45,7 +45,7 @@ impl Broker {
     ) -> Result<Self> {
         let config = runner.config();
         let (mut mounts, mut ca_files) = (rootfs::host_resolver_files(), Vec::new());
-        if let Some(source) = openssl_probe::probe().cert_file {
+        if let Some(source) = ca_roots::system_file() {
             mounts.push(Mount::ReadOnly { source, at: SYSTEM_ROOTS.into() });
             ca_files.push(SYSTEM_ROOTS.into());
         }

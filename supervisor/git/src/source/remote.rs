@@ -17,12 +17,6 @@ use crate::{Branch, CommitId, Error, Mirror, Result, User, Watch};
 /// Any user can reach it, and it usually shares a file system with the cache, so packs link instead of copy.
 pub(crate) const STAGING_PARENT: &str = "/var/tmp";
 
-const SYSTEM_ROOTS: [&str; 3] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-];
-
 /// A password or token for HTTP basic authentication.
 #[derive(Clone)]
 pub struct Token {
@@ -220,7 +214,7 @@ impl<'a> Remote<'a> {
             let extra =
                 fs::read(file).context(format_args!("read the CA file {}", file.display()))?;
             let system =
-                SYSTEM_ROOTS.iter().find_map(|path| fs::read(path).ok()).unwrap_or_default();
+                ca_roots::system_file().and_then(|path| fs::read(path).ok()).unwrap_or_default();
             fs::write(scratch.path().join("roots.pem"), [system, extra].join(&b'\n'))
                 .context("copy the CA file")?;
         }
