@@ -31,92 +31,30 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub(crate) fn new() -> Self {
-        fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
-            registry.register(name, help, metric.clone());
-            metric
-        }
         let mut registry = Registry::with_prefix("runnerd");
         let all = &mut registry;
-        let seconds = || Histogram::new(exponential_buckets(0.01, 3.0, 13));
         let metrics = Self {
-            queue_depth: add(
-                all,
-                "queue_depth",
-                "Attempts waiting, in the whole fleet",
-                Gauge::default(),
-            ),
-            running: add(
-                all,
-                "attempts_running",
-                "Attempts running on this host",
-                Gauge::default(),
-            ),
-            slots: add(
-                all,
-                "attempt_slots",
-                "Attempts that this host runs at once",
-                Gauge::default(),
-            ),
-            draining: add(all, "draining", "Whether this host is draining", Gauge::default()),
-            store_up: add(
-                all,
-                "store_up",
-                "Whether the store answered this scrape",
-                Gauge::default(),
-            ),
-            webhooks_pending: add(
-                all,
-                "webhooks_pending",
-                "Webhooks not yet delivered",
-                Gauge::default(),
-            ),
-            attempts: add(all, "attempts", "Attempts finished, by outcome", Family::default()),
-            connections: add(
-                all,
-                "egress",
-                "Connections of finished attempts, by decision",
-                Family::default(),
-            ),
-            tokens: add(
-                all,
-                "model_tokens",
-                "Model tokens of finished attempts",
-                Family::default(),
-            ),
-            webhooks: add(
-                all,
-                "webhook_tries",
-                "Tries to deliver a webhook, by result",
-                Family::default(),
-            ),
-            requests: add(
-                all,
-                "http_requests",
-                "API requests, by route and status",
-                Family::default(),
-            ),
-            waited: add(
+            queue_depth: add(all, "queue_depth", "Attempts waiting, in the whole fleet"),
+            running: add(all, "attempts_running", "Attempts running on this host"),
+            slots: add(all, "attempt_slots", "Attempts that this host runs at once"),
+            draining: add(all, "draining", "Whether this host is draining"),
+            store_up: add(all, "store_up", "Whether the store answered this scrape"),
+            webhooks_pending: add(all, "webhooks_pending", "Webhooks not yet delivered"),
+            attempts: add(all, "attempts", "Attempts finished, by outcome"),
+            connections: add(all, "egress", "Connections of finished attempts, by decision"),
+            tokens: add(all, "model_tokens", "Model tokens of finished attempts"),
+            webhooks: add(all, "webhook_tries", "Tries to deliver a webhook, by result"),
+            requests: add(all, "http_requests", "API requests, by route and status"),
+            waited: seconds(
                 all,
                 "queue_wait_seconds",
                 "From acceptance to the start of the last try",
-                seconds(),
             ),
-            took: add(all, "attempt_duration_seconds", "From that start to the result", seconds()),
-            leases_lost: add(
-                all,
-                "leases_lost",
-                "Attempts that this host had to give up",
-                Counter::default(),
-            ),
+            took: seconds(all, "attempt_duration_seconds", "From that start to the result"),
+            leases_lost: add(all, "leases_lost", "Attempts that this host had to give up"),
             registry,
         };
-        for outcome in [
-            Outcome::Published,
-            Outcome::NoChange,
-            Outcome::Failed,
-            Outcome::Rejected,
-            Outcome::Refused,
-        ] {
+        for outcome in Outcome::ALL {
             count(&metrics.attempts, "outcome", outcome.as_str(), 0);
         }
         metrics
@@ -125,14 +63,12 @@ impl Metrics {
     pub(crate) fn finished(&self, attempt: &Attempt, receipt: &Receipt) {
         let (network, model) = (&receipt.network, &receipt.model);
         count(&self.attempts, "outcome", receipt.outcome.unwrap_or(Outcome::Failed).as_str(), 1);
-        network
-            .allowed
-            .iter()
-            .for_each(|host| count(&self.connections, "decision", "allow", host.connections));
-        network
-            .denied
-            .iter()
-            .for_each(|host| count(&self.connections, "decision", "deny", host.count));
+        for host in &network.allowed {
+            count(&self.connections, "decision", "allow", host.connections);
+        }
+        for host in &network.denied {
+            count(&self.connections, "decision", "deny", host.count);
+        }
         count(&self.tokens, "direction", "input", model.input_tokens);
         count(&self.tokens, "direction", "output", model.output_tokens);
         let seconds =
@@ -170,6 +106,18 @@ impl Metrics {
             .expect("a String takes any text");
         text
     }
+}
+
+fn add<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+fn seconds(registry: &mut Registry, name: &str, help: &str) -> Histogram {
+    let metric = Histogram::new(exponential_buckets(0.01, 3.0, 13));
+    registry.register(name, help, metric.clone());
+    metric
 }
 
 fn count(counters: &Counters<1>, label: &'static str, value: &str, amount: u64) {
