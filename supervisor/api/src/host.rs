@@ -4,13 +4,33 @@ use std::collections::HashMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use attempt::{Cancel, Runner};
-use store::{HostState, Store};
+use attempt::{Cancel, Result, Runner};
+use jiff::Timestamp;
+use store::{FleetStatus, HostReport, HostState, Labels, Store, Taken};
 use tokio::sync::watch;
 
 use crate::metrics::Metrics;
 
+/// All that differs between a single host and a member of a fleet. It is chosen once, at the start.
+pub(crate) trait Mode: Send + Sync {
+    /// Reaches the store before anything is promised.
+    fn check(&self, runner: &Runner) -> Result<()>;
+    /// Tells the other hosts, if there are any, how this one is.
+    fn report(&self, runner: &Runner, running: u32, state: HostState) -> Result<()>;
+    /// Runs until the daemon has stopped.
+    fn maintain(&self, _host: &Arc<Host>) {}
+    fn labels(&self) -> Labels;
+    /// Whether an attempt may run on another host than the one that is asked about it.
+    fn is_distributed(&self) -> bool;
+    /// As PEM, of every host that may sign evidence.
+    fn public_keys(&self, host: &Host) -> Result<String>;
+    fn status(&self, host: &Host) -> Result<FleetStatus>;
+    /// Runs, recovers or cancels an attempt, and stores its result.
+    fn work(&self, host: &Arc<Host>, taken: &Taken);
+}
+
 pub(crate) struct Host {
+    pub(crate) mode: Box<dyn Mode>,
     pub(crate) runner: Arc<Runner>,
     pub(crate) store: Store,
     pub(crate) metrics: Metrics,
@@ -44,10 +64,11 @@ impl State {
 }
 
 impl Host {
-    pub(crate) fn new(runner: Runner) -> attempt::Result<Self> {
+    pub(crate) fn new(runner: Runner, mode: Box<dyn Mode>) -> Result<Self> {
         let (state, changed) = Default::default();
         let (store, finished) = (runner.store()?.clone(), watch::Sender::new(0));
         Ok(Self {
+            mode,
             runner: Arc::new(runner),
             store,
             metrics: Metrics::new(),
@@ -81,7 +102,7 @@ impl Host {
         !self.wait(period, |state| state.stopped).stopped
     }
 
-    pub(crate) fn drain(&self, actor: &str) -> attempt::Result<()> {
+    pub(crate) fn drain(&self, actor: &str) -> Result<()> {
         let mut was_draining = false;
         self.change(|state| was_draining = std::mem::replace(&mut state.draining, true));
         if !was_draining {
@@ -108,4 +129,21 @@ impl Host {
             Err(cause) => Some(format!("cannot measure the state directory's disk: {cause}")),
         }
     }
+}
+
+pub(crate) fn host_report(
+    runner: &Runner,
+    labels: Labels,
+    (running, state): (u32, HostState),
+) -> Result<HostReport> {
+    Ok(HostReport {
+        name: runner.store()?.host().into(),
+        version: env!("CARGO_PKG_VERSION").into(),
+        labels,
+        slots: runner.config().limits.attempts,
+        running,
+        state,
+        seen: Timestamp::now(),
+        public_keys: runner.state().keys()?.public_pem()?,
+    })
 }

@@ -10,6 +10,7 @@ mod api;
 mod client;
 mod drained_body;
 mod error;
+mod fleet;
 mod host;
 mod listen;
 mod maintenance;
@@ -17,6 +18,7 @@ mod metrics;
 mod outbox;
 mod read_model;
 mod serve;
+mod single;
 mod submission;
 mod work;
 

@@ -9,8 +9,10 @@ use store::{HostState, Moved};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::error::cannot;
-use crate::host::Host;
+use crate::fleet::Fleet;
+use crate::host::{Host, Mode};
 use crate::listen::Listeners;
+use crate::single::Single;
 use crate::{maintenance, outbox, work};
 
 /// Serves until a signal or a drain, then finishes the attempts that are running.
@@ -23,8 +25,9 @@ pub fn serve(runner: Runner) -> Result<()> {
         .as_ref()
         .map(|table| forge::Webhook::new(table, &config.network()))
         .transpose()?;
-    check_store(&runner)?;
-    let host = Arc::new(Host::new(runner)?);
+    let mode = mode(&runner);
+    mode.check(&runner)?;
+    let host = Arc::new(Host::new(runner, mode)?);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
     let runtime = runtime.map_err(cannot("start the API"))?;
@@ -43,18 +46,16 @@ pub fn serve(runner: Runner) -> Result<()> {
     host.runner.cgroups()?.sweep();
     // Workers and the collector repeat pushes, so that a forge which hangs cannot hold up the start.
     host.runner.mark_interrupted()?;
-    maintenance::report(&host.runner, 0, HostState::Active)?;
+    host.mode.report(&host.runner, 0, HostState::Active)?;
     let server = runtime.block_on(async { listeners.start(&host) });
     let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
     tracing::info!(socket = %host.runner.config().api.socket.display(), version = env!("CARGO_PKG_VERSION"), "serving");
 
-    // These can take long, and are safe to cut short.
-    for task in [maintenance::collect, maintenance::requeue_stranded] {
-        let host = host.clone();
-        thread::spawn(move || task(&host));
-    }
+    // It can take long, and is safe to cut short.
+    let collector = host.clone();
+    thread::spawn(move || maintenance::collect(&collector));
     thread::scope(|scope| {
-        scope.spawn(|| maintenance::keep_reporting(&host));
+        scope.spawn(|| host.mode.maintain(&host));
         if let Some(webhook) = &webhook {
             scope.spawn(|| outbox::deliver(&host, webhook));
         }
@@ -71,23 +72,13 @@ pub fn serve(runner: Runner) -> Result<()> {
 pub fn move_to_fleet(runner: &Runner, actor: &str) -> Result<Moved> {
     let _alone = lock(runner)?;
     let moved = runner.move_to_fleet(actor)?;
-    maintenance::report(runner, 0, HostState::Stopped).map(|()| moved)
+    mode(runner).report(runner, 0, HostState::Stopped).map(|()| moved)
 }
 
-/// Reaches the store before anything is promised, and leaves no accepted attempt behind in another.
-fn check_store(runner: &Runner) -> Result<()> {
-    let store = runner.store()?;
-    store.depth()?;
-    let local = if store.fleet().is_some() { runner.local_store()? } else { None };
-    match local
-        .map(|store| store.depth())
-        .transpose()?
-        .map_or(0, |depth| depth.queued + depth.running)
-    {
-        0 => Ok(()),
-        waiting => Err(Error::Invalid(format!(
-            "{waiting} attempts are still in this host's own queue; run `runnerd fleet move` first"
-        ))),
+fn mode(runner: &Runner) -> Box<dyn Mode> {
+    match &runner.config().fleet {
+        Some(config) => Box::new(Fleet(config.clone())),
+        None => Box::new(Single),
     }
 }
 

@@ -235,7 +235,7 @@ pub(super) async fn cancel(
             }
         } else {
             match host.store.cancel(&id, &caller.name)? {
-                Cancelled::Queued(taken) => crate::work::work(host, &taken),
+                Cancelled::Queued(taken) => host.mode.work(host, &taken),
                 Cancelled::Running => {
                     host.state().held.get(&id).into_iter().for_each(attempt::Cancel::cancel)
                 }

@@ -127,7 +127,7 @@ fn admit(
         ));
     }
     // In a fleet, only the disk of the host that runs it matters, and a full one does not pull.
-    if host.store.fleet().is_none() {
+    if !host.mode.is_distributed() {
         if !submission.labels.is_empty() {
             return Err(Problem::unprocessable(
                 "labels choose among a fleet's hosts, and this host is in none",

@@ -71,7 +71,7 @@ pub(super) async fn follow(
         Follower { id: id.clone(), sent, source: None, position: Position::default(), piece: 0 };
     blocking(&host, move |host| locate(host, &id)).await?;
 
-    let pause = if host.store.fleet().is_some() { POLL_IN_FLEET } else { POLL };
+    let pause = if host.mode.is_distributed() { POLL_IN_FLEET } else { POLL };
     let batches = stream::unfold(Some(follower), move |follower| {
         let host = host.clone();
         async move {
@@ -111,7 +111,7 @@ impl Follower {
         }
         // In a fleet even the attempt's own host reads the pieces: its folder may be a lost try's.
         let lines = match record {
-            Some(attempt) if !is_over && host.store.fleet().is_some() => {
+            Some(attempt) if !is_over && host.mode.is_distributed() => {
                 self.shared(host, &attempt)?
             }
             record => self

@@ -88,25 +88,14 @@ pub(super) async fn metrics(State(host): Shared) -> Answer<impl IntoResponse> {
 /// Get the public keys that sign evidence: this host's, or the whole fleet's
 #[utoipa::path(get, path = "/v1/keys", responses((status = 200, description = "For `runnerd verify --key`", content_type = "application/x-pem-file")))]
 pub(super) async fn keys(State(host): Shared) -> Answer<impl IntoResponse> {
-    let pem = blocking(&host, |host| match host.store.fleet() {
-        Some(_) => Ok(host.store.fleet_keys()?),
-        None => Ok(host.runner.state().keys()?.public_pem()?),
-    });
+    let pem = blocking(&host, |host| Ok(host.mode.public_keys(host)?));
     Ok(([(CONTENT_TYPE, "application/x-pem-file")], pem.await?))
 }
 
 /// Show the hosts, their load and the queue's depth
 #[utoipa::path(get, path = "/v1/fleet", responses((status = 200, description = "The fleet", body = FleetView)))]
 pub(super) async fn fleet(State(host): Shared) -> Answer<Json<FleetView>> {
-    blocking(&host, |host| {
-        let mut status = host.store.fleet_status()?;
-        if host.store.fleet().is_none() {
-            let (busy, state) = host.state().condition();
-            status.hosts = vec![crate::maintenance::host_report(&host.runner, busy, state)?];
-        }
-        Ok(Json(status.into()))
-    })
-    .await
+    blocking(&host, |host| Ok(Json(host.mode.status(host)?.into()))).await
 }
 
 /// Drain this host

@@ -8,7 +8,12 @@ use crate::host::Host;
 use crate::submission::Queued;
 
 /// An attempt that must not run gets a receipt too. An error means that the store is out of reach.
-pub(super) fn run(host: &Host, taken: &Taken, control: &Control) -> Result<Receipt> {
+pub(crate) fn run(
+    host: &Host,
+    taken: &Taken,
+    max_tries: u32,
+    control: &Control,
+) -> Result<Receipt> {
     let attempt = &taken.attempt;
     let session = match attempt.session.as_ref().map(|id| host.store.session(id)).transpose() {
         Err(error @ store::Error::Unavailable { .. }) => return Err(error.into()),
@@ -22,18 +27,20 @@ pub(super) fn run(host: &Host, taken: &Taken, control: &Control) -> Result<Recei
         notices: (1..).zip(&attempt.lost_by).map(notice).collect(),
         ..Job::new(Request::default())
     };
-    Ok(
-        match session
-            .map_err(Error::from)
-            .and_then(|session| prepare(host, taken, session, &mut job))
-        {
-            Ok(()) => host.runner.run(&job, control),
-            Err(error) => host.runner.refuse_to_run(&job, error),
-        },
-    )
+    let session = session.map_err(Error::from);
+    Ok(match session.and_then(|session| prepare(host, taken, session, max_tries, &mut job)) {
+        Ok(()) => host.runner.run(&job, control),
+        Err(error) => host.runner.refuse_to_run(&job, error),
+    })
 }
 
-fn prepare(host: &Host, taken: &Taken, session: Option<Session>, job: &mut Job) -> Result<()> {
+fn prepare(
+    host: &Host,
+    taken: &Taken,
+    session: Option<Session>,
+    max_tries: u32,
+    job: &mut Job,
+) -> Result<()> {
     let (attempt, config) = (&taken.attempt, host.runner.config());
     let submission = match (Queued::read(&taken.request)?, &session) {
         (Queued::Message(text), Some(session)) => Queued::of_session(session, Some(text))?,
@@ -61,11 +68,11 @@ fn prepare(host: &Host, taken: &Taken, session: Option<Session>, job: &mut Job) 
     if origin.local_path().is_some() {
         job.request.repo = origin.location();
     }
-    if let Some(fleet) = host.store.fleet().filter(|fleet| attempt.tries > fleet.max_tries) {
+    if attempt.tries > max_tries {
         job.try_number = attempt.tries - 1;
         let why = format!(
             "the attempt lost its host {} times, and fleet.max_tries is {}",
-            job.try_number, fleet.max_tries
+            job.try_number, max_tries
         );
         return Err(Error::Failed(why));
     }

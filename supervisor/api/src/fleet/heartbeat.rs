@@ -51,9 +51,7 @@ struct Progress {
 }
 
 impl Heartbeat {
-    /// `None` on a single host, where a lease lasts as long as the daemon.
-    pub(super) fn new(host: &Arc<Host>, taken: &Taken, cancel: &Cancel) -> Option<Self> {
-        let period = host.store.fleet()?.lease;
+    pub(super) fn new(host: &Arc<Host>, taken: &Taken, cancel: &Cancel, period: Duration) -> Self {
         let age = taken
             .attempt
             .started
@@ -79,7 +77,7 @@ impl Heartbeat {
                 shared.lose("it has no thread to renew it");
             }
         }
-        Some(Self(shared))
+        Self(shared)
     }
 
     /// Says that the attempt's folder is this try's from now on.
