@@ -161,11 +161,6 @@ fn lease<'de, D: Deserializer<'de>>(parser: D) -> Result<Duration, D::Error> {
 pub struct Labels(BTreeSet<String>);
 
 impl Labels {
-    /// Those that `offered` lacks.
-    pub fn missing_from(&self, offered: &Self) -> Vec<&str> {
-        self.iter().filter(|label| !offered.0.contains(*label)).collect()
-    }
-
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }

@@ -12,7 +12,7 @@ use async_nats::jetstream::ErrorCode;
 use serde_json::json;
 
 use super::Nats;
-use super::link::{REQUEST_TIMEOUT, RequestError};
+use super::link::{Failure, REQUEST_TIMEOUT};
 use crate::backend::{Delivery, Ticket};
 use crate::{Labels, Result};
 
@@ -67,11 +67,11 @@ impl Nats {
         let name = format!("{}.{consumer}", queue.stream);
         self.call("open a consumer of the queue", async |link| {
             match link.api(&format!("CONSUMER.INFO.{name}"), json!({})).await {
-                Err(RequestError { code: Some(ErrorCode::CONSUMER_NOT_FOUND), .. }) => {
+                Err(Failure { code: Some(ErrorCode::CONSUMER_NOT_FOUND), .. }) => {
                     let made = link
                         .api(&format!("CONSUMER.DURABLE.CREATE.{name}"), definition.clone())
                         .await;
-                    made.map_err(|error| RequestError { is_transient: true, ..error })
+                    made.map_err(|error| Failure { is_transient: true, ..error })
                 }
                 found => found,
             }
@@ -191,7 +191,7 @@ impl Nats {
             link.client
                 .send_request(route.clone(), request.payload(ask.to_string().into()))
                 .await
-                .map_err(RequestError::transient)
+                .map_err(Failure::transient)
         })?;
         Ok(message.reply.filter(|_| message.status.is_none()).map(|handle| Delivery {
             attempt: message.subject.rsplit('.').next().unwrap_or_default().to_owned(),

@@ -27,15 +27,15 @@ pub(super) struct Link {
     pub(super) runtime: Option<Runtime>,
 }
 
-pub(super) type Answer<T> = Result<T, RequestError>;
+pub(super) type Answer<T> = Result<T, Failure>;
 
-pub(super) struct RequestError {
+pub(super) struct Failure {
     pub(super) code: Option<ErrorCode>,
     pub(super) cause: String,
     pub(super) is_transient: bool,
 }
 
-impl RequestError {
+impl Failure {
     pub(super) fn transient(cause: impl ToString) -> Self {
         Self { code: None, cause: cause.to_string(), is_transient: true }
     }
@@ -58,14 +58,14 @@ impl Link {
             // Without a connection the client would hold the request, and send it much later.
             let answer = match self.client.connection_state() {
                 State::Connected => runtime.block_on(work(self)),
-                _ => Err(RequestError::transient("no server of fleet.servers is connected")),
+                _ => Err(Failure::transient("no server of fleet.servers is connected")),
             };
             match answer {
                 Ok(value) => return Ok(value),
                 Err(error) if error.is_transient && Instant::now() < deadline => {
                     std::thread::sleep(PAUSE)
                 }
-                Err(RequestError { cause, .. }) => {
+                Err(Failure { cause, .. }) => {
                     return Err(Error::Unavailable { action: action.into(), cause });
                 }
             }
@@ -73,16 +73,11 @@ impl Link {
     }
 
     pub(super) async fn api(&self, route: &str, ask: Value) -> Answer<Value> {
-        match self
-            .jetstream
-            .request(route.to_owned(), &ask)
-            .await
-            .map_err(RequestError::transient)?
-        {
+        match self.jetstream.request(route.to_owned(), &ask).await.map_err(Failure::transient)? {
             Response::Ok(answer) => Ok(answer),
             Response::Err { error } => {
                 let is_transient = error.code() == 503;
-                Err(RequestError {
+                Err(Failure {
                     code: Some(error.error_code()),
                     cause: error.to_string(),
                     is_transient,
@@ -112,15 +107,14 @@ impl Link {
 
     async fn message(&self, place: &Stream, ask: Value) -> Answer<Option<(Vec<u8>, u64)>> {
         let answer = match self.api(&format!("STREAM.MSG.GET.{}", place.stream), ask).await {
-            Err(RequestError { code: Some(ErrorCode::NO_MESSAGE_FOUND), .. }) => return Ok(None),
+            Err(Failure { code: Some(ErrorCode::NO_MESSAGE_FOUND), .. }) => return Ok(None),
             answer => answer?,
         };
         let message = &answer["message"];
         let bytes = BASE64_STANDARD.decode(message["data"].as_str().unwrap_or_default());
-        let sequence = message["seq"]
-            .as_u64()
-            .ok_or_else(|| RequestError::permanent("a message has no number"))?;
-        Ok(Some((bytes.map_err(RequestError::permanent)?, sequence)))
+        let sequence =
+            message["seq"].as_u64().ok_or_else(|| Failure::permanent("a message has no number"))?;
+        Ok(Some((bytes.map_err(Failure::permanent)?, sequence)))
     }
 
     /// Whether the key was at `expected`, or had no message for `None`.
@@ -142,7 +136,7 @@ impl Link {
         match async { sent?.await }.await {
             Ok(ack) => Ok(!ack.duplicate),
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(false),
-            Err(error) => Err(RequestError::transient(error)),
+            Err(error) => Err(Failure::transient(error)),
         }
     }
 
@@ -150,14 +144,13 @@ impl Link {
     pub(super) async fn delete(&self, place: &Stream, sequence: u64) -> Answer<()> {
         let route = format!("STREAM.MSG.DELETE.{}", place.stream);
         match self.api(&route, json!({ "seq": sequence, "no_erase": true })).await {
-            Err(RequestError { code: Some(ErrorCode::SEQUENCE_NOT_FOUND), .. }) => Ok(()),
+            Err(Failure { code: Some(ErrorCode::SEQUENCE_NOT_FOUND), .. }) => Ok(()),
             // The code is the same for a missing message and for a failed disk.
-            Err(
-                error @ RequestError { code: Some(ErrorCode::STREAM_MESSAGE_DELETE_FAILED), .. },
-            ) => self
-                .message(place, json!({ "seq": sequence }))
-                .await?
-                .map_or(Ok(()), |_| Err(error)),
+            Err(error @ Failure { code: Some(ErrorCode::STREAM_MESSAGE_DELETE_FAILED), .. }) => {
+                self.message(place, json!({ "seq": sequence }))
+                    .await?
+                    .map_or(Ok(()), |_| Err(error))
+            }
             answer => answer.map(drop),
         }
     }
@@ -171,12 +164,9 @@ impl Link {
 
     /// Answers a delivery. If the answer is lost, the ticket is delivered again, which is harmless.
     pub(super) async fn acknowledge(&self, handle: &str, answer: String) -> Answer<()> {
-        self.client
-            .publish(handle.to_owned(), answer.into())
-            .await
-            .map_err(RequestError::transient)?;
+        self.client.publish(handle.to_owned(), answer.into()).await.map_err(Failure::transient)?;
         let flushed = tokio::time::timeout(REQUEST_TIMEOUT, self.client.flush()).await;
-        flushed.map_err(RequestError::transient)?.map_err(RequestError::transient)
+        flushed.map_err(Failure::transient)?.map_err(Failure::transient)
     }
 }
 

@@ -16,7 +16,7 @@ use base64::prelude::BASE64_URL_SAFE;
 use evidence::DataKey;
 use serde_json::{Value, json};
 
-use self::link::{Answer, Link, RequestError};
+use self::link::{Answer, Failure, Link};
 use super::{Backend, Delivery, Revision, Table, Ticket};
 use crate::{FleetConfig, Labels, Result};
 
@@ -76,7 +76,7 @@ impl Nats {
         let key = format!("M.{}", BASE64_URL_SAFE.encode(name));
         self.call("find an object", async |link| {
             let Some((info, sequence)) = link.last(&objects, &key).await? else { return Ok(None) };
-            let info: Value = serde_json::from_slice(&info).map_err(RequestError::permanent)?;
+            let info: Value = serde_json::from_slice(&info).map_err(Failure::permanent)?;
             let chunks = format!("C.{}", info["nuid"].as_str().unwrap_or_default());
             Ok(Some((chunks, info["chunks"].as_u64().unwrap_or(0), sequence)))
         })
@@ -218,14 +218,14 @@ impl Backend for Nats {
         let bucket = self.object_bucket();
         self.call("store an object", async |link| {
             let objects =
-                link.jetstream.get_object_store(&bucket).await.map_err(RequestError::transient)?;
+                link.jetstream.get_object_store(&bucket).await.map_err(Failure::transient)?;
             // Writing over an earlier try that did arrive would purge its chunks.
             if link
                 .last(&self.objects(), &format!("M.{}", BASE64_URL_SAFE.encode(name)))
                 .await?
                 .is_none()
             {
-                objects.put(name, &mut &*bytes).await.map_err(RequestError::transient)?;
+                objects.put(name, &mut &*bytes).await.map_err(Failure::transient)?;
             }
             Ok(())
         })

@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_nats::{ConnectOptions, ServerAddr, jetstream};
 use serde_json::{Value, json};
 
-use super::link::{Answer, Link, REQUEST_TIMEOUT, RequestError};
+use super::link::{Answer, Failure, Link, REQUEST_TIMEOUT};
 use super::{Nats, Stream};
 use crate::backend::Table;
 use crate::config::read_text;
@@ -112,7 +112,7 @@ impl Nats {
             let written = link.write(&settings, KEY_CHECK, &ours, None).await?;
             written
                 .then(|| ours.clone())
-                .ok_or_else(|| RequestError::transient("another host came first"))
+                .ok_or_else(|| Failure::transient("another host came first"))
         })?;
         match self.key.open(KEY_CHECK, &first) {
             Ok(_) => Ok(()),
@@ -127,12 +127,12 @@ impl Nats {
 async fn ensure(link: &Link, stream: &Value) -> Answer<()> {
     let name = stream["name"].as_str().unwrap_or_default();
     match link.api(&format!("STREAM.INFO.{name}"), json!({})).await {
-        Err(RequestError { code: Some(jetstream::ErrorCode::STREAM_NOT_FOUND), .. }) => {
+        Err(Failure { code: Some(jetstream::ErrorCode::STREAM_NOT_FOUND), .. }) => {
             let made = link.api(&format!("STREAM.CREATE.{name}"), stream.clone()).await;
             // A cluster that is still starting has too few peers, and two hosts may race.
             let no_cluster = Some(jetstream::ErrorCode::STREAM_REPLICAS_NOT_SUPPORTED);
             made.map(drop)
-                .map_err(|error| RequestError { is_transient: error.code != no_cluster, ..error })
+                .map_err(|error| Failure { is_transient: error.code != no_cluster, ..error })
         }
         found => found.map(drop),
     }
