@@ -24,6 +24,7 @@ impl Site {
         let store = runner.store().unwrap().clone();
         let console = Console::new(api::RunnerView(runner.clone()), move |secret| {
             Ok(store
+                .api_tokens()
                 .authenticate(secret)?
                 .map(|token| Viewer { name: token.name, role: token.role }))
         });
@@ -35,7 +36,7 @@ impl Site {
     }
 
     fn token(&self, role: Role) -> String {
-        self.runner.store().unwrap().create_token(role.as_str(), role, "root").unwrap()
+        self.runner.store().unwrap().api_tokens().create(role.as_str(), role, "root").unwrap()
     }
 
     /// A request with the cookies of `who`. Its output starts with the response's head.
@@ -113,7 +114,7 @@ fn no_page_shows_without_a_token_or_after_it_is_revoked() {
     let dispatch = format!("/console/login?token={}", site.token(Role::Dispatch));
     site.ask("stranger", &dispatch, &[], 403).says("may only dispatch");
     site.ask("stranger", "/console", &[], 303);
-    site.runner.store().unwrap().revoke_token("review", "root").unwrap();
+    site.runner.store().unwrap().api_tokens().revoke("review", "root").unwrap();
     site.ask("review", "/console", &[], 303);
 }
 

@@ -201,17 +201,17 @@ fn token(context: &Context, command: Token) -> Result<()> {
     let store = runner.store()?;
     match command {
         Token::Create { name, role, json } => {
-            match (store.create_token(&name, role, &actor())?, json) {
+            match (store.api_tokens().create(&name, role, &actor())?, json) {
                 (token, true) => print_json(&json!({ "name": name, "role": role, "token": token })),
                 (token, false) => Ok(print(token + "\n")?),
             }
         }
-        Token::List { json: true } => print_json(&store.tokens()?),
+        Token::List { json: true } => print_json(&store.api_tokens().list()?),
         Token::List { json: false } => {
-            let rows = store
-                .tokens()?
-                .into_iter()
-                .map(|token| [token.name, token.role.to_string(), format!("{:.0}", token.created)]);
+            let rows =
+                store.api_tokens().list()?.into_iter().map(|token| {
+                    [token.name, token.role.to_string(), format!("{:.0}", token.created)]
+                });
             Ok(print(table(
                 &[["NAME", "ROLE", "CREATED"].map(Into::into)]
                     .into_iter()
@@ -219,7 +219,7 @@ fn token(context: &Context, command: Token) -> Result<()> {
                     .collect::<Vec<_>>(),
             ))?)
         }
-        Token::Revoke { name } => Ok(store.revoke_token(&name, &actor())?),
+        Token::Revoke { name } => Ok(store.api_tokens().revoke(&name, &actor())?),
     }
 }
 

@@ -92,7 +92,7 @@ impl Metrics {
 
     /// OpenMetrics text. If the store is down, its gauges keep their last values.
     pub(crate) fn render(&self, store: &Store, slots: u32, busy: u32, draining: bool) -> String {
-        let stored = store.depth().and_then(|depth| Ok((depth.queued, store.webhooks_pending()?)));
+        let stored = store.depth().and_then(|depth| Ok((depth.queued, store.outbox().pending()?)));
         self.store_up.set(stored.is_ok().into());
         if let Ok((queued, webhooks)) = stored {
             self.queue_depth.set(queued as i64);

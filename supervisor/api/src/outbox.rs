@@ -19,7 +19,8 @@ pub(crate) fn deliver(host: &Host, sender: &forge::Webhook) {
         let (stopped, finished) = (host.state().stopped, *host.finished.borrow());
         let delivered = host
             .store
-            .next_webhook(Timestamp::now())
+            .outbox()
+            .next(Timestamp::now())
             .and_then(|next| next.map(|next| send(host, sender, &next)).transpose());
         match delivered {
             Ok(Some(delivered)) if delivered || !stopped => continue,
@@ -45,7 +46,7 @@ fn send(host: &Host, sender: &forge::Webhook, webhook: &Webhook) -> store::Resul
     let (cause, wait) = match sender.send(&format!("msg_{attempt}"), body.to_string().as_bytes()) {
         Delivery::Delivered => {
             host.metrics.webhook("delivered");
-            return host.store.remove_webhook(webhook).map(|()| true);
+            return host.store.outbox().remove(webhook).map(|()| true);
         }
         Delivery::Retry { cause, not_before } => {
             (cause, forge::retry_delay(webhook.failures + 1).map(|wait| wait.max(not_before)))
@@ -61,12 +62,12 @@ fn send(host: &Host, sender: &forge::Webhook, webhook: &Webhook) -> store::Resul
                 "a webhook will be sent again"
             );
             host.metrics.webhook("postponed");
-            host.store.postpone_webhook(webhook, Timestamp::now() + wait)?;
+            host.store.outbox().postpone(webhook, Timestamp::now() + wait)?;
         }
         None => {
             tracing::error!(attempt, cause, "a webhook was given up");
             host.metrics.webhook("dropped");
-            host.store.remove_webhook(webhook)?;
+            host.store.outbox().remove(webhook)?;
         }
     }
     Ok(false)

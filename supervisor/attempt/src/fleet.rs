@@ -43,7 +43,7 @@ impl State {
     pub fn fetch_blob(&self, dir: &AttemptDir, blob: &str) -> Result<()> {
         let is_here = || holds(dir, blob);
         let Some(fleet) = self.fleet().filter(|_| !is_here()) else { return Ok(()) };
-        let staged = self.stage(dir, &fleet.files(blob)?)?;
+        let staged = self.stage(dir, &fleet.blobs().get(blob)?)?;
         fs::write(staged.path().join(BLOB), blob).context("note where evidence came from")?;
         let _lock = self.lock_folders()?;
         if is_here() { Ok(()) } else { self.install(staged.path(), dir) }
@@ -135,7 +135,7 @@ impl Runner {
             return Ok(None);
         }
         let Some(fleet) = self.state().fleet() else { return Ok(dir.sync().map(|()| None)?) };
-        let blob = fleet.put_files(id, &dir.files(fleet.key())?)?;
+        let blob = fleet.blobs().put(id, &dir.files(fleet.key())?)?;
         dir.sync()?;
         fs::write(dir.path().join(BLOB), &blob).context("note where evidence went")?;
         Ok(Some(blob))
@@ -185,8 +185,8 @@ impl Runner {
             .insert(COMMIT.into(), intent.mirror.export_stored(intent.stored, &Watch::default())?);
         Ok(store::Intent {
             publishing: intent.publishing.clone(),
-            commit: store.put_files(id, &commit)?,
-            evidence: store.put_files(id, &self.state().attempt_dir(id)?.files(store.key())?)?,
+            commit: store.blobs().put(id, &commit)?,
+            evidence: store.blobs().put(id, &self.state().attempt_dir(id)?.files(store.key())?)?,
         })
     }
 
@@ -199,7 +199,7 @@ impl Runner {
     ) -> Result<Receipt> {
         let (state, store) = (self.state(), self.store()?);
         let dir = state.attempt_dir(&attempt.id)?;
-        let staged = state.stage(&dir, &store.files(&intent.evidence)?)?;
+        let staged = state.stage(&dir, &store.blobs().get(&intent.evidence)?)?;
         let mut recorder = {
             let _lock = state.lock_folders()?;
             state.install(staged.path(), &dir)?;
@@ -243,7 +243,7 @@ impl Runner {
     }
 
     fn import_commit(&self, receipt: &Receipt, intent: &store::Intent) -> Result<()> {
-        let mut files = self.store()?.files(&intent.commit)?;
+        let mut files = self.store()?.blobs().get(&intent.commit)?;
         let bundle = files.remove(COMMIT).unwrap_or_default();
         let export = (&bundle[..], &Uploads::from_files(files)?);
         let source =

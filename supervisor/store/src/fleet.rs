@@ -1,15 +1,13 @@
-//! What hosts tell each other: who they are, their attempts' events, and their evidence.
+//! What hosts tell each other: who they are, and their attempts' events.
 
 use std::time::Duration;
 
-use evidence::Files;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Table;
-use crate::error::{Result, storage};
-use crate::names::{hashed, random_word};
-use crate::records::{decode, encode};
+use crate::error::Result;
+use crate::names::hashed;
 use crate::{Attempt, Depth, Labels, State, Store};
 
 /// How long a host that is gone stays in the status. Its keys stay for ever.
@@ -88,40 +86,6 @@ impl Store {
 
     pub fn shared_events(&self, attempt: &Attempt, piece: u64) -> Result<Option<String>> {
         self.records.get(Table::Events, &piece_key(attempt, piece))
-    }
-
-    /// Encrypts files into a new blob, and returns its name.
-    pub fn put_files(&self, attempt: &str, files: &Files) -> Result<String> {
-        let name = format!("{attempt}-{}", random_word());
-        let sizes: Vec<_> = files.iter().map(|(name, bytes)| (name, bytes.len())).collect();
-        let mut packed = encode(&sizes)?;
-        packed.push(b'\n');
-        files.values().for_each(|bytes| packed.extend(bytes));
-        self.records.backend.put_blob(&name, &self.records.key.seal(&name, &packed)?)?;
-        Ok(name)
-    }
-
-    pub fn files(&self, name: &str) -> Result<Files> {
-        let unreadable = |cause| storage(format!("read the object {name}"), cause);
-        let packed = self.records.key.open(
-            name,
-            &self.records.backend.blob(name)?.ok_or_else(|| unreadable("it is gone"))?,
-        )?;
-        let mut parts = packed.splitn(2, |&byte| byte == b'\n');
-        let sizes: Vec<(String, usize)> = decode(name, parts.next().unwrap_or_default())?;
-        let mut rest = parts.next().unwrap_or_default();
-        let file = |(name, size)| {
-            Ok((
-                name,
-                rest.split_off(..size).ok_or_else(|| unreadable("it is cut short"))?.to_vec(),
-            ))
-        };
-        sizes.into_iter().map(file).collect()
-    }
-
-    /// For a blob that no record came to name.
-    pub fn delete_files(&self, name: &str) -> Result<()> {
-        self.records.backend.delete_blob(name)
     }
 
     /// True for one caller in each `period`, among all hosts.

@@ -9,6 +9,7 @@
 //! it is given to keep or to search for.
 
 mod backend;
+mod blobs;
 mod claims;
 mod config;
 mod error;
@@ -24,6 +25,7 @@ mod store;
 mod tokens;
 mod webhooks;
 
+pub use blobs::Blobs;
 pub use claims::{Claim, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
 pub use config::{FleetConfig, Labels};
 pub use error::{Error, Result};
@@ -37,8 +39,8 @@ pub use queue::{
 pub use repos::Repo;
 pub use sessions::Session;
 pub use store::Store;
-pub use tokens::{Role, Token};
-pub use webhooks::Webhook;
+pub use tokens::{ApiTokens, Role, Token};
+pub use webhooks::{Outbox, Webhook};
 
 /// Part of a list, newest first.
 #[derive(Clone, Debug, PartialEq)]

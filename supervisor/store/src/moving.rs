@@ -29,8 +29,8 @@ impl Store {
         evidence: impl Fn(&str) -> Result<Option<String>>,
     ) -> Result<Moved> {
         self.check_at_rest()?;
-        let (tokens, repos) = (self.tokens_by_hash()?, self.repos()?);
-        tokens.iter().try_for_each(|(hash, token)| fleet.add_token(hash, token))?;
+        let (tokens, repos) = (self.api_tokens().by_hash()?, self.repos()?);
+        tokens.iter().try_for_each(|(hash, token)| fleet.api_tokens().add(hash, token))?;
         for repo in &repos {
             let theirs = fleet.memory(&repo.id)?;
             fleet.edit_memory(repo, &theirs, &self.memory(&repo.id)?.beneath(&theirs), author)?;

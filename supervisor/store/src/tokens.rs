@@ -36,9 +36,18 @@ pub struct Token {
 /// By the secret's hash. 256 random bits need neither a salt nor a slow hash.
 pub(crate) type ByHash = BTreeMap<String, Token>;
 
+/// Creating and revoking one is audited.
+pub struct ApiTokens<'a>(&'a Store);
+
 impl Store {
+    pub fn api_tokens(&self) -> ApiTokens<'_> {
+        ApiTokens(self)
+    }
+}
+
+impl ApiTokens<'_> {
     /// Returns the secret, which is stored only as a hash and cannot be shown again.
-    pub fn create_token(&self, name: &str, role: Role, author: &str) -> Result<String> {
+    pub fn create(&self, name: &str, role: Role, author: &str) -> Result<String> {
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
         if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(plain) {
             return invalid(format!(
@@ -47,8 +56,8 @@ impl Store {
         }
         let secret = format!("{PREFIX}{}{}", random_word(), random_word());
         let token = Token { name: name.to_owned(), role, created: Timestamp::now() };
-        self.add_token(&hashed(&secret), &token)?;
-        self.audit(
+        self.add(&hashed(&secret), &token)?;
+        self.0.audit(
             author,
             None,
             Action::TokenCreated { name: token.name, role: role.to_string() },
@@ -57,32 +66,32 @@ impl Store {
     }
 
     /// By name.
-    pub fn tokens(&self) -> Result<Vec<Token>> {
-        let mut tokens: Vec<_> = self.tokens_by_hash()?.into_values().collect();
+    pub fn list(&self) -> Result<Vec<Token>> {
+        let mut tokens: Vec<_> = self.by_hash()?.into_values().collect();
         tokens.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(tokens)
     }
 
-    pub fn revoke_token(&self, name: &str, author: &str) -> Result<()> {
-        self.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
+    pub fn revoke(&self, name: &str, author: &str) -> Result<()> {
+        self.0.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
             let mut revoked =
                 tokens.get_or_insert_default().extract_if(.., |_, token| token.name == name);
             revoked.next().ok_or_else(|| Error::NotFound(format!("token named {name:?}")))
         })?;
-        self.audit(author, None, Action::TokenRevoked { name: name.to_owned() })
+        self.0.audit(author, None, Action::TokenRevoked { name: name.to_owned() })
     }
 
     /// The lookup's timing can tell of the hash only, which says nothing of a secret.
     pub fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
-        Ok(self.tokens_by_hash()?.remove(&hashed(secret)))
+        Ok(self.by_hash()?.remove(&hashed(secret)))
     }
 
-    pub(crate) fn tokens_by_hash(&self) -> Result<ByHash> {
-        Ok(self.records.get(Table::Settings, KEY)?.unwrap_or_default())
+    pub(crate) fn by_hash(&self) -> Result<ByHash> {
+        Ok(self.0.records.get(Table::Settings, KEY)?.unwrap_or_default())
     }
 
-    pub(crate) fn add_token(&self, hash: &str, token: &Token) -> Result<()> {
-        self.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
+    pub(crate) fn add(&self, hash: &str, token: &Token) -> Result<()> {
+        self.0.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
             let tokens = tokens.get_or_insert_default();
             if tokens.iter().any(|(other, known)| known.name == token.name && other != hash) {
                 let fix = "revoke it or pick another name";

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Table;
+use crate::records::Records;
 use crate::{Attempt, Result, Store};
 
 /// Longer than one try takes, so that two hosts seldom send one message.
@@ -20,18 +21,27 @@ pub struct Webhook {
     due: Timestamp,
 }
 
+/// The messages that are still to be sent.
+pub struct Outbox<'a>(&'a Records);
+
 impl Store {
+    pub fn outbox(&self) -> Outbox<'_> {
+        Outbox(&self.records)
+    }
+}
+
+impl Outbox<'_> {
     /// Reserves the oldest message that is due at `now`. The caller removes or postpones it.
-    pub fn next_webhook(&self, now: Timestamp) -> Result<Option<Webhook>> {
-        for key in self.records.all_keys(Table::Webhooks)?.iter().rev() {
+    pub fn next(&self, now: Timestamp) -> Result<Option<Webhook>> {
+        for key in self.0.all_keys(Table::Webhooks)?.iter().rev() {
             let Some((mut webhook, revision)) =
-                self.records.get_revision::<Webhook>(Table::Webhooks, key)?
+                self.0.get_revision::<Webhook>(Table::Webhooks, key)?
             else {
                 continue;
             };
             if webhook.due <= now {
                 webhook.due = now + RESERVED_FOR;
-                if self.records.put(Table::Webhooks, key, &webhook, Some(revision))? {
+                if self.0.put(Table::Webhooks, key, &webhook, Some(revision))? {
                     return Ok(Some(webhook));
                 }
             }
@@ -39,13 +49,13 @@ impl Store {
         Ok(None)
     }
 
-    pub fn remove_webhook(&self, webhook: &Webhook) -> Result<()> {
-        self.records.backend.delete(Table::Webhooks, &webhook.attempt.id, None)
+    pub fn remove(&self, webhook: &Webhook) -> Result<()> {
+        self.0.backend.delete(Table::Webhooks, &webhook.attempt.id, None)
     }
 
     /// Counts a failure.
-    pub fn postpone_webhook(&self, webhook: &Webhook, due: Timestamp) -> Result<()> {
-        self.records.update(Table::Webhooks, &webhook.attempt.id, |stored: &mut Option<Webhook>| {
+    pub fn postpone(&self, webhook: &Webhook, due: Timestamp) -> Result<()> {
+        self.0.update(Table::Webhooks, &webhook.attempt.id, |stored: &mut Option<Webhook>| {
             if let Some(stored) = stored {
                 (stored.failures, stored.due) = (webhook.failures + 1, due);
             }
@@ -53,12 +63,12 @@ impl Store {
         })
     }
 
-    pub fn webhooks_pending(&self) -> Result<u64> {
-        self.records.backend.count(Table::Webhooks)
+    pub fn pending(&self) -> Result<u64> {
+        self.0.backend.count(Table::Webhooks)
     }
 
-    pub(crate) fn queue_webhook(&self, attempt: &Attempt) -> Result<()> {
+    pub(crate) fn push(&self, attempt: &Attempt) -> Result<()> {
         let webhook = Webhook { attempt: attempt.clone(), failures: 0, due: Timestamp::now() };
-        self.records.put(Table::Webhooks, &attempt.id, &webhook, None).map(drop)
+        self.0.put(Table::Webhooks, &attempt.id, &webhook, None).map(drop)
     }
 }

@@ -76,7 +76,8 @@ async fn identify(host: &Arc<Host>, peer: Peer, header: Option<HeaderValue>) -> 
         .map(|(_, secret)| secret.trim().to_owned());
     let secret =
         secret.ok_or_else(|| unknown("write the header as `Authorization: Bearer TOKEN`"))?;
-    let token = blocking(host, move |host| Ok(host.store.authenticate(&secret)?)).await?;
+    let token =
+        blocking(host, move |host| Ok(host.store.api_tokens().authenticate(&secret)?)).await?;
     token.map(Caller::from).ok_or_else(|| unknown("the token is unknown or revoked"))
 }
 

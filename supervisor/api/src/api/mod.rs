@@ -93,6 +93,7 @@ fn console(host: &Host, over_tls: bool) -> Router {
     let store = host.store.clone();
     let console = Console::new(RunnerView(host.runner.clone()), move |secret| {
         Ok(store
+            .api_tokens()
             .authenticate(secret)?
             .map(Caller::from)
             .map(|Caller { name, role }| Viewer { name, role }))

@@ -111,7 +111,7 @@ impl Heartbeat {
                 return Ok(());
             }
             for blob in [&intent.commit, &intent.evidence] {
-                let _ = host.store.delete_files(blob);
+                let _ = host.store.blobs().delete(blob);
             }
             Err(attempt::Error::Cancelled.to_string())
         })

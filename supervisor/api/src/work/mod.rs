@@ -116,7 +116,7 @@ pub(crate) fn conclude(
                     return Ok(());
                 }
                 Err(lost @ store::Error::LeaseLost(_)) => {
-                    blob.iter().try_for_each(|blob| host.store.delete_files(blob))?;
+                    blob.iter().try_for_each(|blob| host.store.blobs().delete(blob))?;
                     return Err(lost.into());
                 }
                 Err(error) => error.into(),

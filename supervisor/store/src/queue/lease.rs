@@ -94,7 +94,7 @@ impl Store {
     /// What follows a result, with the ticket last.
     pub(super) fn settle(&self, attempt: &Attempt, handle: Option<&str>) -> Result<()> {
         if attempt.announce {
-            self.queue_webhook(attempt)?;
+            self.outbox().push(attempt)?;
         }
         attempt
             .intent

@@ -36,14 +36,14 @@ fn files_and_the_largest_request_come_back_whole_and_rest_encrypted(place: &Plac
         ("empty".into(), Vec::new()),
         ("output.log".into(), b"printed words\n".repeat(30_000)),
     ]);
-    let name = store.put_files("att_1", &files).unwrap();
-    assert_eq!(place.open().files(&name).unwrap(), files);
+    let name = store.blobs().put("att_1", &files).unwrap();
+    assert_eq!(place.open().blobs().get(&name).unwrap(), files);
     let request = json!("x".repeat(512 << 10));
     enqueue_with(&store, "att_1", &labels(&[]), &request);
     assert_eq!(take(&store).request, request);
     assert!(!place.holds("printed words") && !place.holds("xxxxxxxxxxxxxxxx"));
-    store.delete_files(&name).unwrap();
-    assert!(store.files(&name).unwrap_err().to_string().contains("it is gone"));
+    store.blobs().delete(&name).unwrap();
+    assert!(store.blobs().get(&name).unwrap_err().to_string().contains("it is gone"));
 }
 
 #[test]

@@ -131,15 +131,15 @@ fn a_result_is_announced_until_it_is_delivered(place: &Place) {
     enqueue(&store, "att_1").unwrap();
     store.finish(&take(&store).lease, &AttemptResult::new(Outcome::Refused), None, true).unwrap();
     let (store, now) = (place.open(), Timestamp::now());
-    let webhook = store.next_webhook(now).unwrap().unwrap();
+    let webhook = store.outbox().next(now).unwrap().unwrap();
     assert_eq!(webhook.attempt.result.as_ref().unwrap().outcome, Outcome::Refused);
-    assert_eq!(store.next_webhook(now).unwrap(), None);
+    assert_eq!(store.outbox().next(now).unwrap(), None);
     let later = now + Duration::from_secs(5);
-    store.postpone_webhook(&webhook, later).unwrap();
-    assert_eq!(store.next_webhook(now).unwrap(), None);
-    assert_eq!(store.next_webhook(later).unwrap().unwrap().failures, 1);
-    store.remove_webhook(&webhook).unwrap();
-    assert_eq!(store.webhooks_pending().unwrap(), 0);
+    store.outbox().postpone(&webhook, later).unwrap();
+    assert_eq!(store.outbox().next(now).unwrap(), None);
+    assert_eq!(store.outbox().next(later).unwrap().unwrap().failures, 1);
+    store.outbox().remove(&webhook).unwrap();
+    assert_eq!(store.outbox().pending().unwrap(), 0);
 }
 
 fn lists_are_paged_and_old_attempts_are_forgotten(place: &Place) {
