@@ -31,7 +31,7 @@ pub fn read(path: &Path) -> Result<Certificates, String> {
 pub fn extra(ca_file: Option<&Path>) -> Result<Certificates, String> {
     let Some(path) = ca_file else { return Ok(Vec::new()) };
     let found = Some(read(path)?).filter(|found| !found.is_empty());
-    found.ok_or_else(|| unusable(path, "it holds no PEM certificate"))
+    found.ok_or_else(|| unusable(path, "it holds no certificate in PEM"))
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> String {
