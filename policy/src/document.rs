@@ -7,10 +7,25 @@ use crate::environment::{self, Environment};
 use crate::json::{self, Object};
 use crate::layer::{self, Layer};
 use crate::section::{Section, choices};
-use crate::{Inputs, Source, digest};
+use crate::{Hostname, Source, digest};
 
 const TOP_KEYS: [&str; 3] = ["policy", "environment", "test_command"];
 const BUDGET_KEYS: [&str; 2] = ["llm_calls", "tokens"];
+
+/// The documents of a policy, and what the operator offers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Inputs<'a> {
+    /// [`crate::BASELINE_PATH`] at the pinned commit.
+    pub baseline: Option<&'a [u8]>,
+    /// The operator's profile, for a repository with no baseline. `None` is the built-in one.
+    pub profile: Option<&'a [u8]>,
+    /// [`crate::JERN_JSON_PATH`] at the pinned commit.
+    pub jern_json: Option<&'a [u8]>,
+    /// The services that a baseline may declare, each with its port.
+    pub catalog: &'a [(&'a str, u16)],
+    /// The hosts that no policy may allow.
+    pub platform_hosts: &'a [Hostname],
+}
 
 /// A baseline or a profile: the one document that can grant.
 #[derive(Clone, Debug)]
@@ -41,6 +56,7 @@ pub struct Budget {
 
 impl Base {
     pub(crate) fn parse(source: Source, bytes: &[u8], inputs: &Inputs<'_>) -> Result<Self, String> {
+        let Inputs { catalog, platform_hosts, .. } = inputs;
         let object = json::parse(bytes)?;
         let root = Section::root(&object);
         let (policy, environment) = (root.section("policy")?, root.section("environment")?);
@@ -48,7 +64,7 @@ impl Base {
         warnings.extend(ignored_keys(environment, &environment::KEYS));
         Ok(Self {
             layer: Layer::parse(source, policy)?,
-            environment: Environment::parse(source, environment, inputs)?,
+            environment: Environment::parse(source, environment, catalog, platform_hosts)?,
             test_command: root.text("test_command")?.map(str::to_owned),
             digest: digest::of(&json::canonical(&object)?),
             jern_policy: json::canonical(&stated_rules(policy))?,

@@ -1,7 +1,7 @@
 //! The `environment` section.
 
-use crate::section::Section;
-use crate::{Declared, Hostname, Inputs, Source, layer};
+use crate::section::{Section, join, strings};
+use crate::{Declared, Hostname, Source};
 
 /// The most hosts that `network_allow` may list.
 pub const MAX_HOSTS: usize = 16;
@@ -22,10 +22,11 @@ impl Environment {
     pub(crate) fn parse(
         source: Source,
         section: Section<'_>,
-        inputs: &Inputs<'_>,
+        catalog: &[(&str, u16)],
+        platform_hosts: &[Hostname],
     ) -> Result<Self, String> {
-        let hosts = hosts(section, inputs.platform_hosts)?;
-        let services = services(section, inputs.catalog)?;
+        let hosts = hosts(section, platform_hosts)?;
+        let services = services(section, catalog)?;
         if source == Source::Profile && !services.is_empty() {
             return Err("a profile cannot declare environment.services; declare them in the \
                         repository's baseline"
@@ -56,7 +57,7 @@ fn hosts(section: Section<'_>, platform_hosts: &[Hostname]) -> Result<Vec<Hostna
 fn services(section: Section<'_>, catalog: &[(&str, u16)]) -> Result<Vec<String>, String> {
     let look_up = |text: &str| {
         catalog.iter().find(|(name, _)| *name == text).ok_or_else(|| {
-            let offered = layer::join(catalog.iter().map(|(name, _)| name));
+            let offered = join(catalog.iter().map(|(name, _)| name));
             format!("{text:?} is not in the service catalog; choose from [{offered}]")
         })
     };
@@ -69,5 +70,5 @@ fn services(section: Section<'_>, catalog: &[(&str, u16)]) -> Result<Vec<String>
             ));
         }
     }
-    Ok(layer::strings(services.iter().map(|(name, _)| name)))
+    Ok(strings(services.iter().map(|(name, _)| name)))
 }

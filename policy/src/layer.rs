@@ -1,9 +1,7 @@
 //! One document's `policy` section.
 
-use std::fmt::Display;
-
 use crate::paths::{Folded, PathEntry};
-use crate::section::{Section, choices};
+use crate::section::{Section, choices, join};
 use crate::tools::ToolPattern;
 use crate::{BASELINE_PATH, RepoPath, Rule, Source, Violation, environment};
 
@@ -130,12 +128,4 @@ fn quote(entries: &[PathEntry]) -> String {
         Some((shown, rest @ [_, ..])) => format!("{} and {} more", join(shown), rest.len()),
         _ => join(entries),
     }
-}
-
-pub(crate) fn strings(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
-    items.into_iter().map(|item| item.to_string()).collect()
-}
-
-pub(crate) fn join(items: impl IntoIterator<Item = impl Display>) -> String {
-    strings(items).join(", ")
 }

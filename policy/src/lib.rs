@@ -25,14 +25,14 @@ pub use declared::{
     Declared, Lock, MAX_TEXT_BYTES, RUNNERS_VARIABLES, Workdir, check_text, check_variable_name,
 };
 pub use digest::DigestError;
-pub use document::Budget;
+pub use document::{Budget, Inputs};
 pub use environment::MAX_HOSTS;
 pub use error::PolicyError;
 pub use explain::RuleRow;
 pub use hostname::{Hostname, HostnameError, WireError};
 pub use init::first_baseline;
 pub use json::MAX_DOCUMENT_BYTES;
-pub use policy::{Inputs, Policy};
+pub use policy::Policy;
 pub use repo_path::RepoPath;
 pub use suggest::Denied;
 pub use tools::{

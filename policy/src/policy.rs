@@ -1,8 +1,9 @@
 //! The layers together, and every decision that they make.
 
-use crate::document::{Base, Narrowing};
-use crate::layer::{Layer, strings};
+use crate::document::{Base, Inputs, Narrowing};
+use crate::layer::Layer;
 use crate::paths::{Folded, is_plain};
+use crate::section::strings;
 use crate::tools::CHECK_CHANGE;
 use crate::{
     Budget, Declared, DigestError, Hostname, PolicyError, Refusal, RepoPath, Rule, Source,
@@ -10,21 +11,6 @@ use crate::{
 };
 
 const BUILT_IN_PROFILE: &[u8] = br#"{"policy": {"protected_paths": [".jern/", ".github/"]}}"#;
-
-/// The documents of a policy, and what the operator offers.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Inputs<'a> {
-    /// [`crate::BASELINE_PATH`] at the pinned commit.
-    pub baseline: Option<&'a [u8]>,
-    /// The operator's profile, for a repository with no baseline. `None` is the built-in one.
-    pub profile: Option<&'a [u8]>,
-    /// [`crate::JERN_JSON_PATH`] at the pinned commit.
-    pub jern_json: Option<&'a [u8]>,
-    /// The services that a baseline may declare, each with its port.
-    pub catalog: &'a [(&'a str, u16)],
-    /// The hosts that no policy may allow.
-    pub platform_hosts: &'a [Hostname],
-}
 
 /// The rules in force for an attempt.
 #[derive(Clone, Debug)]

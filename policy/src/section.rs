@@ -1,6 +1,7 @@
 //! Typed values from one JSON object, with errors that name the key.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 
 use serde_json::Value;
 
@@ -128,4 +129,12 @@ pub(crate) fn choices(word: &str, known: &[&str]) -> String {
         Some((0..=2, name)) => format!("did you mean {name:?}?"),
         _ => format!("the choices are {}", known.join(", ")),
     }
+}
+
+pub(crate) fn strings(items: impl IntoIterator<Item = impl Display>) -> Vec<String> {
+    items.into_iter().map(|item| item.to_string()).collect()
+}
+
+pub(crate) fn join(items: impl IntoIterator<Item = impl Display>) -> String {
+    strings(items).join(", ")
 }

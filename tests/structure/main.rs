@@ -11,6 +11,7 @@ const CRATES: &[&str] = &[
     "broker",
     "broker/gateway",
     "evidence",
+    "policy",
     "proxy",
     "proxy/ca-roots",
     "relay",

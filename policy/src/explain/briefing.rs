@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::layer::{join, strings};
 use crate::paths::PathEntry;
+use crate::section::{join, strings};
 use crate::tools::{ASK_HUMAN, OFFERED, PREFIX, START_SERVICE};
 use crate::{Lock, Policy};
 

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::layer::{Layer, join, strings};
+use crate::layer::Layer;
+use crate::section::{join, strings};
 use crate::tools::ToolPattern;
 use crate::{Declared, Policy, RepoPath, Source, Workdir};
 

@@ -1,8 +1,9 @@
 //! Rules that load, but do not do what their author probably meant.
 
 use crate::error::file_name;
-use crate::layer::{Layer, join};
+use crate::layer::Layer;
 use crate::paths::{Folded, PathEntry};
+use crate::section::join;
 use crate::tools::{OFFERED, START_SERVICE};
 use crate::{Policy, RepoPath, Source};
 
