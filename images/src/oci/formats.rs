@@ -1,4 +1,8 @@
 //! The JSON documents of an image, in their OCI and Docker forms.
+//!
+//! oci-spec 0.10 would replace these 40 lines of types and add 17 crates to the executable. It
+//! refuses documents that lack `schemaVersion`, `mediaType` or `rootfs.type`, none of which is needed
+//! here, and leaves diff ids unchecked. The limit on size and the choice of platform would stay ours.
 
 use std::collections::BTreeMap;
 use std::io::Read;

@@ -1,4 +1,7 @@
 //! `[REGISTRY/]REPOSITORY[:TAG][@DIGEST]`, as container tools read it.
+//!
+//! oci-spec 0.10's `Reference` would add 17 crates to save about 20 lines. It takes tags that are not
+//! ASCII and digests that are not SHA-256, and reaches Docker Hub by another host name.
 
 use url::Url;
 

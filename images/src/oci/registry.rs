@@ -1,4 +1,9 @@
 //! One repository of a registry, and logging in to it.
+//!
+//! oci-client 0.18 would add 27 crates to the executable, and an async runtime to this crate. It reads
+//! manifests and tokens whole, with no limit on their size, and sends the login to a token service
+//! without TLS if the registry names one. It has no setting to limit redirects, or to ignore the proxy
+//! variables when no proxy is configured.
 
 use std::io::Read;
 use std::sync::Arc;
