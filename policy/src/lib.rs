@@ -6,6 +6,7 @@
 mod declared;
 mod digest;
 mod document;
+mod edit_rules;
 mod environment;
 mod error;
 mod explain;
@@ -26,6 +27,7 @@ pub use declared::{
 };
 pub use digest::DigestError;
 pub use document::{Budget, Inputs};
+pub use edit_rules::EditRules;
 pub use environment::MAX_HOSTS;
 pub use error::PolicyError;
 pub use explain::RuleRow;

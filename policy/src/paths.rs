@@ -6,7 +6,7 @@ use std::fmt;
 use crate::RepoPath;
 
 /// A path in a policy, without a leading `./`. The empty one is the whole repository.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct PathEntry {
     text: String,
     folded: Vec<u8>,

@@ -60,15 +60,7 @@ impl Policy {
         &self.warnings
     }
 
-    /// Whether a file or link at this path may be added, changed or deleted.
-    pub fn may_edit(&self, path: &RepoPath) -> bool {
-        let folded = Folded::new(path);
-        let passes =
-            |layer: &Layer| layer.excluding(path).is_none() && layer.protecting(&folded).is_none();
-        self.layers().all(passes) && is_plain(path.as_bytes())
-    }
-
-    /// Each rule of each layer that forbids the path. Empty exactly when [`Self::may_edit`] holds.
+    /// Each rule of each layer that forbids the path. Empty exactly when [`crate::EditRules`] allow it.
     pub fn check_path(&self, path: &RepoPath) -> Vec<Violation> {
         if !is_plain(path.as_bytes()) {
             return vec![Violation {
@@ -102,21 +94,6 @@ impl Policy {
 
     pub fn max_lines(&self) -> Option<u64> {
         self.smallest(|layer| layer.max_lines).map(|(limit, _)| limit)
-    }
-
-    /// 64 hex digits. Policies with one key agree on [`Self::may_edit`] for every path.
-    pub fn lock_key(&self) -> String {
-        // An entry holds no line end, so the text reads back in one way only.
-        let mut rules = String::from("lock 1\n");
-        let within = self.layers().filter_map(|layer| layer.edits_within.as_ref());
-        let within = within.map(|entries| ("within", strings(entries)));
-        let protected = strings(self.layers().flat_map(|layer| &layer.protected_paths));
-        for (kind, mut entries) in within.chain([("protected", protected)]) {
-            entries.sort();
-            entries.dedup();
-            rules += &format!("{kind}\n{}\n\n", entries.join("\n"));
-        }
-        digest::sha256_hex(&rules)
     }
 
     pub fn hosts(&self) -> &[Hostname] {

@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 /// A path from the repository's root, as git stores it: bytes, with `/` between components.
 ///
 /// It displays on one line, and no two paths display alike.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub struct RepoPath(Vec<u8>);
 
 impl RepoPath {

@@ -23,12 +23,12 @@ mod redirect;
 mod seccomp;
 mod sys;
 
-pub use cgroup::{Cgroup, Cgroups, Frozen, Limits};
+pub use cgroup::{Cgroup, Cgroups, Limits};
 pub use disk::Disk;
 pub use error::Error;
 pub use ids::{AGENT_ID, Ids};
-pub use inside::{HOSTNAME, enter_jail, init_main};
+pub use inside::{HOSTNAME, enter_file_jail, enter_jail, init_main, thaw_main};
 pub use network::Network;
 pub use plan::{Command, Exit, Layer, Mount, Overlay};
-pub use process::{Confinement, INIT_ROLE, Init, Jail, Job, Sandbox};
+pub use process::{Confinement, Frozen, INIT_ROLE, Init, Jail, Job, Sandbox, THAW_ROLE};
 pub use redirect::Redirect;

@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub enum Mount {
     /// A host file or folder, with all that is mounted beneath it.
     ReadOnly { source: PathBuf, at: PathBuf },
+    /// A host folder at its own path, whose owners are ids as seen inside. It is for a jail.
+    Shared { folder: PathBuf, writable: bool },
     /// A symbolic link.
     Link { at: PathBuf, to: PathBuf },
     /// A generated file.

@@ -1,6 +1,7 @@
 //! Root's handles on confined processes.
 
-use std::io;
+use std::fs::File;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -22,6 +23,8 @@ use crate::{Disk, Ids, Network, channel};
 
 /// The first argument with which the binary must call [`init_main`](crate::init_main).
 pub const INIT_ROLE: &str = "__init";
+/// Likewise for [`thaw_main`](crate::thaw_main).
+pub const THAW_ROLE: &str = "__thaw";
 
 /// What a confined process belongs to.
 #[derive(Clone, Copy)]
@@ -30,6 +33,32 @@ pub struct Confinement<'a> {
     pub ids: &'a Ids,
     /// Its limits.
     pub cgroup: &'a Cgroup,
+}
+
+/// Keeps every process of a sandbox stopped until it is dropped.
+pub struct Frozen<'a> {
+    cgroup: &'a Cgroup,
+    /// A frozen init cannot notice that root is gone, and on cgroup v1 not even be killed.
+    _thawing: (Jail, Ids),
+}
+
+impl Cgroup {
+    pub fn freeze(&self) -> Result<Frozen<'_>> {
+        let (ids, (file, word)) = (Ids::lease()?, self.freezer(false));
+        let state = File::options()
+            .write(true)
+            .open(&file)
+            .step(format_args!("open {}", file.display()))?;
+        let frozen = Frozen { cgroup: self, _thawing: (Jail::thawing(&ids, &state, word)?, ids) };
+        self.set_frozen(true).map(|()| frozen)
+    }
+}
+
+impl Drop for Frozen<'_> {
+    fn drop(&mut self) {
+        // This fails only if the group is gone, and its processes with it.
+        let _ = self.cgroup.set_frozen(false);
+    }
 }
 
 /// A process that waits to become a sandbox's init. It loads the binary while its caller goes on.
@@ -63,6 +92,7 @@ impl Sandbox {
     ) -> Result<(Self, Vec<OwnedFd>)> {
         let build = Build {
             host_id: within.ids.base(),
+            reads_for: None,
             cgroups: within.cgroup.join_files(Member::Sandbox),
             cgroup_views: within.cgroup.views(),
             cpus: within.cgroup.affinity.cpus.clone(),
@@ -109,7 +139,7 @@ impl Sandbox {
     }
 }
 
-/// A helper with a uid of its own, no capabilities, a narrow filter and only the listed files.
+/// A helper with a uid of its own, no privilege on the host, a filter and only the listed files.
 pub struct Jail(Process);
 
 impl Jail {
@@ -125,15 +155,49 @@ impl Jail {
         let build = Build {
             host_id: within.ids.helper(),
             cgroups: within.cgroup.join_files(Member::Helper),
-            cgroup_views: Vec::new(),
-            cpus: Vec::new(),
             joins_network: network.is_some(),
-            disk: None,
             mounts,
+            ..Build::default()
         };
-        let descriptors = [network.map(Network::namespace).as_slice(), descriptors].concat();
+        Self::build(
+            role,
+            &build,
+            &[network.map(Network::namespace).as_slice(), descriptors].concat(),
+        )
+    }
+
+    /// Starts the binary as `role`, which must call [`enter_file_jail`](crate::enter_file_jail).
+    ///
+    /// It has no network, may run programs, and owns what root does in each [`Mount::Shared`]. With
+    /// `reads_for`, it can read every file of that sandbox which `descriptors` lead to.
+    pub fn for_files(
+        role: &str,
+        within: Confinement<'_>,
+        reads_for: Option<&Ids>,
+        mounts: Vec<Mount>,
+        descriptors: &[BorrowedFd<'_>],
+    ) -> Result<Self> {
+        let build = Build {
+            host_id: within.ids.base(),
+            reads_for: reads_for.map(Ids::base),
+            cgroups: within.cgroup.join_files(Member::Helper),
+            mounts,
+            ..Build::default()
+        };
+        Self::build(role, &build, descriptors)
+    }
+
+    /// Starts a process that writes `word` to `state` if this one dies before it has killed it.
+    pub(crate) fn thawing(ids: &Ids, state: &File, word: &str) -> Result<Self> {
+        let build = Build { host_id: ids.helper(), ..Build::default() };
+        let jail = Self::build(THAW_ROLE, &build, &[state.as_fd()])?;
+        jail.control().write_all(word.as_bytes()).step("reach the process that would thaw")?;
+        Ok(jail)
+    }
+
+    fn build(role: &str, build: &Build, descriptors: &[BorrowedFd<'_>]) -> Result<Self> {
         let process = Process::spawn(role)?;
-        process.build(&build, &descriptors).map(|_| Self(process))
+        process.build(build, descriptors).map(|_| Self(process))
     }
 
     /// Root's end of the control socket.

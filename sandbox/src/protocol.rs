@@ -12,10 +12,12 @@ use crate::error::Error;
 use crate::plan::{Command, Exit, Mount};
 
 /// Carries the network namespace, if `joins_network`, and then a jailed helper's descriptors.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Build {
     /// An init's id 0, or the uid of a jailed helper.
     pub(crate) host_id: u32,
+    /// For a file jail: id 0 of a sandbox whose files it may read.
+    pub(crate) reads_for: Option<u32>,
     /// Files that move their writer into a cgroup.
     pub(crate) cgroups: Vec<PathBuf>,
     /// What it sees of them.

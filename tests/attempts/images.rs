@@ -87,7 +87,7 @@ fn gc_evicts_to_a_budget_and_spares_what_is_in_use() {
     running.wait().receipt("no_change");
 
     let collected = gc(&["--max-size", "0"]);
-    assert_eq!((&collected["cache_entries"], &collected["images"][0]), (&2.into(), &"box".into()));
+    assert_eq!((&collected["cache_entries"], &collected["images"][0]), (&3.into(), &"box".into()));
     assert_eq!(collected["cache_bytes_left"], 0);
     assert_eq!(
         host.run(&repo, &flags[2..], "true").receipt("no_change")["setup"]["restored"],

@@ -12,6 +12,7 @@ mod faults;
 mod forge;
 mod grace;
 mod images;
+mod jails;
 mod lfs;
 mod limits;
 mod lock;

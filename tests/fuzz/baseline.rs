@@ -24,7 +24,7 @@ fn an_accepted_baseline_is_json_protects_itself_and_keeps_its_digest_when_reform
         // As a jern.json, no input may widen a baseline.
         if let Ok(layered) = load(narrow, Some(input)) {
             assert!(layered.hosts().is_empty() && layered.services().is_empty());
-            assert!(!layered.may_edit(&RepoPath::new("README.md")));
+            assert!(!layered.edit_rules().may_edit(&RepoPath::new("README.md")));
             assert!(layered.max_files().is_some_and(|most| most <= 2));
         }
         let policy = match load(input, None) {
@@ -34,7 +34,7 @@ fn an_accepted_baseline_is_json_protects_itself_and_keeps_its_digest_when_reform
                 return false;
             }
         };
-        assert!(!policy.may_edit(&RepoPath::new(BASELINE_PATH)));
+        assert!(!policy.edit_rules().may_edit(&RepoPath::new(BASELINE_PATH)));
         assert!(!policy.briefing(Default::default()).is_empty());
         let text = input.strip_prefix("\u{feff}".as_bytes()).unwrap_or(input);
         let again = serde_json::to_vec_pretty(&serde_json::from_slice::<Value>(text).unwrap());

@@ -184,5 +184,5 @@ fn the_logged_rules_give_back_a_policy_that_decides_alike() {
     let rules = Rules::of(&policy);
     let again = load(&rules.document(Source::Baseline), &rules.document(Source::JernJson));
     assert_eq!(again.rules(), policy.rules());
-    assert_eq!(again.lock_key(), policy.lock_key());
+    assert_eq!(again.edit_rules().key(), policy.edit_rules().key());
 }

@@ -5,20 +5,14 @@ use std::io::{self, Read, Seek};
 use std::path::Path;
 
 use super::formats::Descriptor;
+use super::jailed::JailedUnpacker;
 use super::plan::{Layer, Plan, Source};
-use super::stream::{Report, Step, Watched, decompress};
-use crate::digest::{Digest, Digesting};
+use super::stream::{Report, Step, Watched};
+use crate::digest::Digesting;
 use crate::error::{At, Error, Result, failed, refuse};
 use crate::store::{Name, Store, Stored};
-use crate::unpack::Unpacker;
 
 const MAX_LAYERS: usize = 256;
-
-/// Some tools end a layer right after its last byte of data, without tar's padding or marker.
-const MISSING_END_BYTES: u64 = 1024;
-
-/// How much may follow the end marker. tar pads to a whole record.
-const MAX_TRAILING_BYTES: u64 = 16 << 20;
 
 /// Puts the image in the store.
 pub(super) fn add(
@@ -30,7 +24,7 @@ pub(super) fn add(
 ) -> Result<Stored> {
     check(&plan, store.limits.bytes)?;
     store.insert(name, plan.digest, plan.config.env()?, |rootfs| {
-        let mut unpacker = Unpacker::new(rootfs, store.limits)?;
+        let unpacker = JailedUnpacker::start(store, rootfs)?;
         let of = plan.layers.len();
         for (layer, (content, diff_id)) in
             (1..).zip(plan.layers.into_iter().zip(plan.config.rootfs.diff_ids))
@@ -39,13 +33,17 @@ pub(super) fn add(
             let in_layer = |e| Error::Invalid(format!("layer {layer} of {of}: {e}"));
             let file = match content {
                 Layer::File { file, .. } => file,
-                Layer::Blob(blob) => {
-                    fetch(&blob, source, rootfs, Step::Fetch { layer, of }, report)
-                        .map_err(in_layer)?
-                }
+                Layer::Blob(blob) => fetch(
+                    &blob,
+                    source,
+                    rootfs.parent().unwrap_or(rootfs),
+                    Step::Fetch { layer, of },
+                    report,
+                )
+                .map_err(in_layer)?,
             };
             let packed = Watched::new(file, Step::Unpack { layer, of }, size, report);
-            unpack(packed, diff_id, &mut unpacker).map_err(in_layer)?;
+            unpacker.apply(packed, Some(diff_id)).map_err(in_layer)?;
         }
         Ok(())
     })
@@ -84,12 +82,4 @@ fn fetch(
     blob.digest.verify(content.finish(), "it")?;
     file.rewind().map_err(failed("rewind it"))?;
     Ok(file)
-}
-
-fn unpack(packed: impl Read, diff_id: Digest, unpacker: &mut Unpacker) -> Result<()> {
-    let mut tar = Digesting::new(decompress(packed)?);
-    unpacker.apply((&mut tar).chain(io::repeat(0).take(MISSING_END_BYTES)))?;
-    io::copy(&mut (&mut tar).take(MAX_TRAILING_BYTES), &mut io::sink())
-        .map_err(failed("read its end"))?;
-    diff_id.verify(tar.finish(), "its unpacked content")
 }

@@ -2,6 +2,7 @@
 
 mod formats;
 mod http;
+mod jailed;
 mod layers;
 mod plan;
 mod reference;
@@ -14,6 +15,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use self::http::{Credentials, PullOptions};
+pub use self::jailed::{UNPACK_ROLE, serve_unpacking};
 pub(crate) use self::reference::Reference;
 pub use self::reference::registry_of;
 use self::registry::Registry;
@@ -38,7 +40,7 @@ impl Store {
     ) -> Result<Stored> {
         let name = Name::parse(name)?;
         self.with_scratch(|scratch| {
-            let mut saved = Saved::open(path, scratch, self.limits, report)?;
+            let mut saved = Saved::open(path, scratch, self, report)?;
             layers::add(self, &name, saved.plan()?, &mut saved, report)
         })
         .map_err(|cause| cause.during(format!("import {path:?}")))

@@ -8,12 +8,13 @@ use rustix::fs::OFlags;
 use serde::Deserialize;
 
 use super::formats;
+use super::jailed::JailedUnpacker;
 use super::plan::{CONFIG, Layer, Plan, Source};
-use super::stream::{Report, Step, Watched, decompress};
+use super::stream::{Report, Step, Watched};
 use crate::digest::Digest;
 use crate::error::{At, Result, refuse};
 use crate::root::Root;
-use crate::unpack::{Limits, Unpacker};
+use crate::store::Store;
 
 const OCI_INDEX: &str = "index.json";
 const DOCKER_MANIFEST: &str = "manifest.json";
@@ -30,19 +31,14 @@ struct DockerImage {
 
 impl Saved {
     /// Opens a folder, or extracts an archive into `scratch`.
-    pub(super) fn open(
-        path: &Path,
-        scratch: &Path,
-        limits: Limits,
-        report: Report,
-    ) -> Result<Self> {
+    pub(super) fn open(path: &Path, scratch: &Path, store: &Store, report: Report) -> Result<Self> {
         let found = fs::metadata(path).at("open", path)?;
         if found.is_dir() {
             return Root::new(path).map(Self);
         }
         let archive = File::open(path).at("open", path)?;
         let archive = Watched::new(archive, Step::ReadArchive, found.len(), report);
-        Unpacker::new(scratch, limits)?.apply(decompress(archive)?)?;
+        JailedUnpacker::start(store, scratch)?.apply(archive, None)?;
         Root::new(scratch).map(Self)
     }
 

@@ -26,6 +26,8 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 pub use self::host_etc::HostEtc;
+use jail::Launcher;
+
 use self::lock::Lock;
 pub(crate) use self::name::Name;
 use self::scratch::Scratch;
@@ -42,10 +44,12 @@ const TREES: &str = "trees";
 const SCRATCH: &str = "scratch";
 
 /// Images by name, under one folder that any number of threads and processes may share.
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Store {
     folder: PathBuf,
     pub(crate) limits: Limits,
+    /// Without them, no image can be added.
+    pub(crate) jails: Option<Arc<dyn Launcher + Send + Sync>>,
 }
 
 /// A name in the store. Names with the same digest share their files.
@@ -66,7 +70,16 @@ impl Store {
             let path = folder.join(part);
             DirBuilder::new().recursive(true).mode(0o700).create(&path).at("make", &path)?;
         }
-        Ok(Self { folder: folder.canonicalize().at("resolve", folder)?, limits: Limits::default() })
+        Ok(Self {
+            folder: folder.canonicalize().at("resolve", folder)?,
+            limits: Limits::default(),
+            jails: None,
+        })
+    }
+
+    /// The same store, able to add images, which it unpacks in these jails.
+    pub fn with_jails(self, jails: impl Launcher + Send + Sync + 'static) -> Self {
+        Self { jails: Some(Arc::new(jails)), ..self }
     }
 
     /// The same store, with other limits on what is added through this value.

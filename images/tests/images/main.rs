@@ -23,7 +23,9 @@ fn scratch() -> TempDir {
 }
 
 fn store_in(folder: &TempDir) -> Store {
-    Store::new(&folder.path().join("store")).unwrap()
+    Store::new(&folder.path().join("store"))
+        .unwrap()
+        .with_jails(::jail::Unconfined(runnerd_images::serve_unpacking))
 }
 
 fn catalog(tables: &str, folder: &Path) -> Result<Catalog, String> {

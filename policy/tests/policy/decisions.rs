@@ -34,8 +34,8 @@ fn protection_is_a_prefix_in_any_case_and_covers_a_folders_place() {
     let allowed = ["a/.env", ".en", "ci/keys2", "ci/other", "c", "ete/a"];
     let refused = [".env.local", ".ENV", "ci/keys/a", "CI/Keys", "ci", "ci/\u{212a}eyſ/a", "éTÉ/a"];
     assert_edits(&policy, &allowed, &refused);
-    assert!(!policy.may_edit(&RepoPath::new(*b".env\xff")));
-    assert!(policy.may_edit(&RepoPath::new(*b"\xff.env")));
+    assert!(!policy.edit_rules().may_edit(&RepoPath::new(*b".env\xff")));
+    assert!(policy.edit_rules().may_edit(&RepoPath::new(*b"\xff.env")));
 }
 
 #[test]
@@ -126,10 +126,10 @@ fn jern_json_gives_a_budget_and_no_grants() {
 
 #[test]
 fn the_lock_key_follows_the_path_rules_alone() {
-    let key = |rules| with_rules(rules).lock_key();
+    let key = |rules| with_rules(rules).edit_rules().key();
     let plain = key(json!({ "edits_within": ["a/", "b/"] }));
     assert_eq!(plain, key(json!({ "edits_within": ["b/", "./a/"], "max_files_edited": 1 })));
     assert_ne!(plain, key(json!({ "edits_within": ["a/"], "protected_paths": ["b/"] })));
     let only = |entry| json!({ "policy": { "edits_within": [entry] } });
-    assert_ne!(plain, layered(only("a/"), only("b/")).lock_key());
+    assert_ne!(plain, layered(only("a/"), only("b/")).edit_rules().key());
 }

@@ -39,10 +39,14 @@ fn paths(names: &[&str]) -> Vec<RepoPath> {
 #[track_caller]
 fn assert_edits(policy: &Policy, allowed: &[&str], refused: &[&str]) {
     for path in paths(allowed) {
-        assert!(policy.may_edit(&path), "{path} is refused: {:?}", policy.check_path(&path));
+        assert!(
+            policy.edit_rules().may_edit(&path),
+            "{path} is refused: {:?}",
+            policy.check_path(&path)
+        );
     }
     for path in paths(refused) {
-        assert!(!policy.may_edit(&path), "{path} is allowed");
+        assert!(!policy.edit_rules().may_edit(&path), "{path} is allowed");
     }
 }
 

@@ -65,10 +65,10 @@ proptest! {
     fn jern_json_never_widens(baseline in document(), jern in document(), names in vec(path(), 20)) {
         let (wide, narrow) = (layered(baseline.clone(), json!({})), layered(baseline, jern));
         for path in names.into_iter().map(RepoPath::new) {
-            prop_assert!(narrow.may_edit(&path) <= wide.may_edit(&path));
-            prop_assert_eq!(narrow.may_edit(&path), narrow.check_path(&path).is_empty());
-            if narrow.lock_key() == wide.lock_key() {
-                prop_assert_eq!(narrow.may_edit(&path), wide.may_edit(&path));
+            prop_assert!(narrow.edit_rules().may_edit(&path) <= wide.edit_rules().may_edit(&path));
+            prop_assert_eq!(narrow.edit_rules().may_edit(&path), narrow.check_path(&path).is_empty());
+            if narrow.edit_rules().key() == wide.edit_rules().key() {
+                prop_assert_eq!(narrow.edit_rules().may_edit(&path), wide.edit_rules().may_edit(&path));
             }
         }
         for tool in TOOLS {
@@ -94,8 +94,8 @@ proptest! {
     fn protection_holds_in_any_case_with_any_ending(entry in path(), tail in vec(any::<u8>(), 0..6)) {
         let policy = with_rules(json!({ "protected_paths": [entry] }));
         let name = [entry.to_uppercase().into_bytes(), tail].concat();
-        prop_assert!(!policy.may_edit(&RepoPath::new(name)));
-        prop_assert!(policy.may_edit(&RepoPath::new("z/".to_owned() + &entry)));
+        prop_assert!(!policy.edit_rules().may_edit(&RepoPath::new(name)));
+        prop_assert!(policy.edit_rules().may_edit(&RepoPath::new("z/".to_owned() + &entry)));
     }
 
     #[test]

@@ -54,6 +54,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
             let stem = path.file_prefix().map(|stem| stem.to_string_lossy().into_owned());
             let name =
                 name.or(stem).ok_or_else(|| bad_input("give the image a name with --name"))?;
+            let store = runner.images_to_add_to()?;
             add(|report| store.import(&path, &name, report))?;
         }
         Command::Pull { reference, name, username, password_file, plain_http } => {
@@ -70,6 +71,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
                 proxy: network.proxy,
                 ..PullOptions::default()
             };
+            let store = runner.images_to_add_to()?;
             add(|report| store.pull(&reference, name.as_deref(), &options, report))?;
         }
         Command::List { json } => list(&store.list()?, json)?,

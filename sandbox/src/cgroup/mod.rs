@@ -228,29 +228,29 @@ impl Cgroup {
         }
     }
 
-    /// Stops every process of the sandbox until the guard is dropped.
-    pub fn freeze(&self) -> Result<Frozen<'_>> {
-        let guard = Frozen(self);
-        self.set_frozen(true)?;
-        let frozen = || match &self.folders {
-            Folders::V1 { freezer, .. } => fs::read_to_string(freezer.join("freezer.state"))
-                .is_ok_and(|state| state.trim() == "FROZEN"),
-            Folders::V2(folder) => {
-                counter(&folder.join(LEAVES[0]).join("cgroup.events"), "frozen") == 1
+    /// The file that freezes or thaws the sandbox, and the word to write there.
+    pub(crate) fn freezer(&self, frozen: bool) -> (PathBuf, &'static str) {
+        match &self.folders {
+            Folders::V1 { freezer, .. } => {
+                (freezer.join("freezer.state"), if frozen { "FROZEN" } else { "THAWED" })
             }
-        };
-        match soon(frozen) {
-            true => Ok(guard),
-            false => Err(Error("cannot freeze the sandbox: a process will not stop".into())),
+            Folders::V2(folder) => {
+                (folder.join(LEAVES[0]).join("cgroup.freeze"), if frozen { "1" } else { "0" })
+            }
         }
     }
 
-    fn set_frozen(&self, frozen: bool) -> Result<()> {
-        match &self.folders {
-            Folders::V1 { freezer, .. } => {
-                set(freezer, "freezer.state", if frozen { "FROZEN" } else { "THAWED" })
-            }
-            Folders::V2(folder) => set(&folder.join(LEAVES[0]), "cgroup.freeze", u8::from(frozen)),
+    /// A freeze returns when every process has stopped.
+    pub(crate) fn set_frozen(&self, frozen: bool) -> Result<()> {
+        let (file, word) = self.freezer(frozen);
+        fs::write(&file, word).step(format_args!("write {word} to {}", file.display()))?;
+        let has_stopped = || match &self.folders {
+            Folders::V1 { .. } => fs::read_to_string(&file).is_ok_and(|state| state.trim() == word),
+            Folders::V2(_) => counter(&file.with_file_name("cgroup.events"), "frozen") == 1,
+        };
+        match !frozen || soon(has_stopped) {
+            true => Ok(()),
+            false => Err(Error("cannot freeze the sandbox: a process will not stop".into())),
         }
     }
 }
@@ -258,16 +258,6 @@ impl Cgroup {
 impl Drop for Cgroup {
     fn drop(&mut self) {
         self.folders.all().into_iter().take(self.locks.len()).for_each(remove);
-    }
-}
-
-/// Thaws the sandbox when dropped.
-pub struct Frozen<'a>(&'a Cgroup);
-
-impl Drop for Frozen<'_> {
-    fn drop(&mut self) {
-        // This fails only if the group is gone, and its processes with it.
-        let _ = self.0.set_frozen(false);
     }
 }
 

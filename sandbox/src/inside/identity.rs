@@ -23,10 +23,14 @@ const SPAWNING: [Capability; 4] =
     [Capability::CAP_SETUID, Capability::CAP_SETGID, Capability::CAP_SETPCAP, Capability::CAP_KILL];
 
 /// Makes a user namespace whose id 0 is `base` on the host. `proc` shows our PID namespace.
-pub(super) fn user_namespace(proc: &Path, base: u32) -> Result<File> {
+///
+/// The ids from `guest` on are mapped after its own, so that its capabilities cover their files.
+pub(super) fn user_namespace(proc: &Path, base: u32, guest: Option<u32>) -> Result<File> {
     let holder = sys::hold_new_user_namespace().step("make a user namespace")?;
     let folder = proc.join(holder.to_string());
-    let map = format!("0 {base} {}", AGENT_ID + 1);
+    let width = AGENT_ID + 1;
+    let guest = guest.map(|guest| format!("{width} {guest} {width}")).unwrap_or_default();
+    let map = format!("0 {base} {width}\n{guest}");
     let namespace = fs::write(folder.join("uid_map"), &map)
         .and_then(|()| fs::write(folder.join("gid_map"), &map))
         .and_then(|()| File::open(folder.join("ns/user")))
@@ -45,6 +49,17 @@ pub(super) fn become_init(users: File) -> Result<()> {
     set_ids(0)?;
     hold_only(&UNLOCKED.into_iter().chain(SPAWNING).collect())?;
     prctl::set_dumpable(false).step("hide the init's memory")
+}
+
+/// Leaves real root for id 0 of the namespace, which may then either read another sandbox's files,
+/// or give its own to the agent.
+pub(super) fn become_file_jail(users: File, reads_only: bool) -> Result<()> {
+    setns(users, CloneFlags::CLONE_NEWUSER).step("enter the user namespace")?;
+    let kept = match reads_only {
+        true => [Capability::CAP_DAC_READ_SEARCH].into(),
+        false => UNLOCKED.into_iter().chain([Capability::CAP_CHOWN]).collect(),
+    };
+    become_user(0, &kept)
 }
 
 /// Leaves real root for a host uid that owns nothing.

@@ -11,6 +11,8 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use nix::sched::{CloneFlags, setns, unshare};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::retry_on_intr;
 use rustix::mount::{MountPropagationFlags, mount_change};
 use rustix::process::{Resource, Rlimit, setrlimit};
 
@@ -27,7 +29,7 @@ pub fn init_main() -> ExitCode {
         nix::unistd::sethostname(HOSTNAME).step("set the host name")?;
         let cgroups = cgroupfs::detach(&build.cgroup_views)?;
         let stage = root::Stage::new()?;
-        let users = identity::user_namespace(&stage.mount_proc()?, build.host_id)?;
+        let users = identity::user_namespace(&stage.mount_proc()?, build.host_id, None)?;
         let trees = stage.gather(build, Some(users.as_fd()))?;
         stage.pivot()?;
         devices::populate()?;
@@ -56,6 +58,41 @@ pub fn enter_jail() -> Option<(UnixStream, Vec<OwnedFd>)> {
         seccomp::confine_helper()?;
         Ok(Vec::new())
     })
+}
+
+/// As [`enter_jail`], for a process that [`Jail::for_files`](crate::Jail::for_files) started.
+///
+/// It may be busy for long, so a thread ends it as soon as root's end of the socket closes.
+pub fn enter_file_jail() -> Option<(UnixStream, Vec<OwnedFd>)> {
+    let (control, descriptors) = confine(|build| {
+        unshare(CloneFlags::CLONE_NEWNET).step("make a network namespace")?;
+        let stage = root::Stage::new()?;
+        let users = identity::user_namespace(&stage.mount_proc()?, build.host_id, build.reads_for)?;
+        let trees = stage.gather(build, Some(users.as_fd()))?;
+        stage.pivot()?;
+        devices::populate()?;
+        root::populate(build, trees)?;
+        identity::become_file_jail(users, build.reads_for.is_some())?;
+        seccomp::confine_sandbox()?;
+        Ok(Vec::new())
+    })?;
+    let watched = control.try_clone().ok()?;
+    let end_with_root = move || {
+        let _ = retry_on_intr(|| poll(&mut [PollFd::new(&watched, PollFlags::RDHUP)], None));
+        std::process::exit(1)
+    };
+    std::thread::Builder::new().spawn(end_with_root).ok()?;
+    Some((control, descriptors))
+}
+
+/// The whole life of the process that thaws a sandbox if root dies while that is frozen.
+pub fn thaw_main() -> ExitCode {
+    let thaw = || {
+        let (control, mut descriptors) = enter_jail()?;
+        let word = std::io::read_to_string(control).ok()?;
+        rustix::io::write(descriptors.pop()?, word.as_bytes()).ok()
+    };
+    thaw().map_or(ExitCode::FAILURE, |_| ExitCode::SUCCESS)
 }
 
 /// Takes root's orders, does what every role needs and then `role`, and reports how it went.

@@ -73,6 +73,13 @@ impl Stage {
                     copy_tree(source, READ_ONLY, None)
                         .step(format_args!("show {}", source.display()))?,
                 ],
+                Mount::Shared { folder, writable } => {
+                    let flags = if *writable { READ_ONLY & !MOUNT_ATTR_RDONLY } else { READ_ONLY };
+                    vec![copy_tree(folder, flags, users).step(format_args!(
+                        "show {} with its owners mapped (it takes a state_dir on ext4, XFS or Btrfs)",
+                        folder.display()
+                    ))?]
+                }
                 Mount::Scratch { folder, .. } => vec![
                     copy_tree(&on_disk(folder), MOUNT_ATTR_NOSUID, None)
                         .step(format_args!("mount the scratch folder {}", folder.display()))?,
@@ -130,6 +137,7 @@ fn places_of(entry: &Mount) -> &[PathBuf] {
         | Mount::Link { at, .. }
         | Mount::File { at, .. }
         | Mount::Hidden { at }
+        | Mount::Shared { folder: at, .. }
         | Mount::Scratch { at, .. } => std::slice::from_ref(at),
         Mount::Overlay { at, .. } => at.as_slice(),
         Mount::Image { paths, .. } => paths,

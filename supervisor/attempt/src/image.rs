@@ -46,7 +46,7 @@ impl Runner {
     /// a minute. The thread gives up at its next read.
     fn pull(&self, reference: &str, registry: &str, control: &Control) -> Result<Image> {
         let (store, network, watch) =
-            (self.state().images()?, self.config().network(), control.watch());
+            (self.images_to_add_to()?, self.config().network(), control.watch());
         let options = PullOptions {
             ca_file: network.ca_file,
             proxy: network.proxy,

@@ -13,6 +13,7 @@ mod error;
 mod fleet;
 mod gc;
 mod image;
+mod jails;
 mod journal;
 mod lifecycle;
 mod publish;

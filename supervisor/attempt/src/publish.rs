@@ -43,8 +43,10 @@ impl Publisher<'_> {
             self.runner.remember_published(self.source, id, stored.id());
             self.record(intent, None);
         }
+        // The pull request's body must tell of the push.
+        let pushed = self.journal.recorder().receipt().clone();
         // The branch exists now, and nothing that follows may make the outcome say otherwise.
-        match token.map_or(Ok(None), |token| self.propose(&token, &intent.branch, &receipt)) {
+        match token.map_or(Ok(None), |token| self.propose(&token, &intent.branch, &pushed)) {
             Ok(None) => {}
             Ok(pull_request) => self.record(intent, pull_request),
             Err(error) => drop(self.journal.notice(format!(

@@ -3,7 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use sandbox::{Cgroup, Confinement, Disk, Ids, Init, Limits, Mount, Network, Sandbox};
 
@@ -20,7 +20,7 @@ pub(crate) struct Resources {
     pub(crate) disk: Disk,
     pub(crate) network: Network,
     pub(crate) cgroup: Cgroup,
-    pub(crate) ids: Ids,
+    pub(crate) ids: Arc<Ids>,
 }
 
 /// Who may do what in a new folder of the disk.
@@ -56,7 +56,7 @@ impl Resources {
         // After an error they are dropped last to first.
         let (init, ids, cgroup, network, made) = rest?;
         let disk = disk?;
-        Ok((made, Self { init: Some(init).into(), disk, network, cgroup, ids }))
+        Ok((made, Self { init: Some(init).into(), disk, network, cgroup, ids: ids.into() }))
     }
 
     pub(crate) fn confinement(&self) -> Confinement<'_> {

@@ -2,6 +2,8 @@
 
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -25,6 +27,12 @@ pub fn play_role() -> Option<ExitCode> {
             Some(broker::attempt_main(rest))
         }
         [_, role] if role == sandbox::INIT_ROLE => Some(sandbox::init_main()),
+        [_, role] if role == sandbox::THAW_ROLE => Some(sandbox::thaw_main()),
+        [_, role] if role == jail::checkout::ROLE => Some(status(file_jail(jail::checkout::serve))),
+        [_, role] if role == jail::gate::ROLE => Some(status(file_jail(jail::gate::serve))),
+        [_, role] if role == images::UNPACK_ROLE => {
+            Some(status(file_jail(images::serve_unpacking)))
+        }
         [_, role] if role == BROKER => Some(status(broker())),
         [_, role] if role == PUBLIC_PROXY => Some(status(public_proxy())),
         [_, role] if role == RELAY => Some(status(relay())),
@@ -36,6 +44,12 @@ fn broker() -> Option<()> {
     allow_many_descriptors()?;
     let (control, descriptors) = sandbox::enter_jail()?;
     broker::serve(control, broker::Sockets::from_fds(descriptors)?).ok()
+}
+
+fn file_jail(serve: fn(&UnixStream, Vec<OwnedFd>) -> std::io::Result<()>) -> Option<()> {
+    allow_many_descriptors()?;
+    let (control, descriptors) = sandbox::enter_file_jail()?;
+    serve(&control, descriptors).ok()
 }
 
 fn public_proxy() -> Option<()> {

@@ -9,10 +9,10 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::error::Context;
-use crate::files::{self, Flush, Scratch, optional};
 use crate::source::STAGING_PARENT;
 use crate::{Mirror, Result};
+use jail::error::Context;
+use jail::files::{self, Flush, Scratch, optional};
 
 /// The format of an entry. It is part of every name, so an entry of another version is only ever evicted.
 const VERSION: u32 = 1;
@@ -124,7 +124,7 @@ impl Cache {
     pub fn sweep(&self) -> Result<()> {
         let sweep =
             |dir: &Path| Scratch::sweep(dir).context(format_args!("sweep {}", dir.display()));
-        sweep(&self.root.join("tmp")).and(sweep(Path::new(STAGING_PARENT)))
+        sweep(&self.tmp()).and(sweep(Path::new(STAGING_PARENT)))
     }
 
     pub(crate) fn mirror_dir(&self, id: &str) -> PathBuf {
@@ -132,11 +132,21 @@ impl Cache {
     }
 
     pub(crate) fn scratch(&self) -> Result<Scratch> {
-        Scratch::new(&self.root.join("tmp"))
+        Scratch::new(&self.tmp())
+    }
+
+    pub(crate) fn tmp(&self) -> PathBuf {
+        self.root.join("tmp")
+    }
+
+    /// Bytes left on its file system.
+    pub(crate) fn free_space(&self) -> Result<u64> {
+        let disk = rustix::fs::statvfs(&self.root).context("measure the free space")?;
+        Ok(disk.f_bavail * disk.f_frsize)
     }
 
     pub(crate) fn scratch_file(&self) -> Result<File> {
-        tempfile::tempfile_in(self.root.join("tmp")).context("make a temporary file in the cache")
+        tempfile::tempfile_in(self.tmp()).context("make a temporary file in the cache")
     }
 
     fn dir(&self, kind: EntryKind) -> PathBuf {

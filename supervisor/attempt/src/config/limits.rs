@@ -18,6 +18,9 @@ pub struct Limits {
     pub cpus: f64,
     #[serde(deserialize_with = "size")]
     pub disk: ByteSize,
+    /// The files of the pinned commit, with its submodules and LFS files.
+    #[serde(deserialize_with = "size")]
+    pub checkout: ByteSize,
     #[serde(deserialize_with = "size")]
     pub output: ByteSize,
     #[serde(deserialize_with = "duration")]
@@ -43,6 +46,7 @@ impl Default for Limits {
             pids: 1024,
             cpus: 2.0,
             disk: ByteSize::gib(20),
+            checkout: ByteSize::gib(200),
             output: ByteSize::mib(64),
             timeout: Duration::from_secs(45 * 60),
             grace: Duration::from_secs(10),
@@ -61,6 +65,7 @@ impl Limits {
             ("pids", self.pids >= 4, "4"),
             ("cpus", self.cpus.is_finite() && self.cpus >= 0.01, "0.01"),
             ("disk", self.disk >= ByteSize::mib(4), "\"4MiB\""),
+            ("checkout", self.checkout >= ByteSize::mib(1), "\"1MiB\""),
             ("connections", self.connections >= 1, "1"),
             ("attempts", self.attempts >= 1, "1"),
             ("queue", self.queue >= 1, "1"),

@@ -4,11 +4,13 @@ use std::fs::{self, File};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
 
 use evidence::{Ended, Event};
 use gateway::Cap;
 use git::Tree;
-use sandbox::{Command, Exit, Mount, Overlay};
+use sandbox::{Command, Exit, Ids, Mount, Overlay};
 use store::Memory;
 
 use super::Attempt;
@@ -23,6 +25,10 @@ use crate::tail::Tail;
 
 /// The agent's tree as root sees it. It stays readable when the sandbox is gone.
 pub(super) struct Workspace {
+    /// The owners of its files.
+    pub(super) ids: Arc<Ids>,
+    /// When the agent's time is up.
+    pub(super) deadline: Instant,
     pub(super) merged: OwnedFd,
     upper: File,
     after_setup: Option<OwnedFd>,
@@ -82,6 +88,8 @@ impl Live<'_> {
         let env = attempt.agent_variables(plan, &layers.exported);
         let mut overlays = overlays.into_iter();
         let workspace = Workspace {
+            ids: resources.ids.clone(),
+            deadline: self.deadline,
             merged: overlays.next().ok_or_else(|| failed("the sandbox has no workspace"))?,
             after_setup: overlays.next(),
             upper: resources.open(&upper)?,

@@ -1,8 +1,11 @@
 //! Taking a tree to the gate, and a verified change to the publisher.
 
+use std::cell::OnceCell;
+use std::time::{Duration, Instant};
+
 use broker::protocol::Answer;
 use evidence::{FileChange, FileStatus, Outcome, Publishing, SessionTotals};
-use git::{CommitText, Gate, Judgement, Status, VerifiedChange, Watch};
+use git::{CommitText, Gate, Judgement, Status, VerifiedChange};
 
 use super::Attempt;
 use super::agent::{AgentResult, Workspace};
@@ -11,6 +14,9 @@ use crate::Intent;
 use crate::error::{Result, failed};
 use crate::publish::Publisher;
 use crate::request::first_line;
+
+/// How long the gate may go on after a cancel, for the sake of the patch.
+const CANCELLED_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) enum Decision {
     NoChange,
@@ -22,7 +28,8 @@ impl Attempt<'_> {
     fn with_gate<T>(
         &self,
         plan: &Plan,
-        watch: &Watch,
+        workspace: &Workspace,
+        go_on: &dyn Fn() -> git::Result<()>,
         act: impl FnOnce(Gate<'_>) -> git::Result<T>,
     ) -> Result<T> {
         Ok(act(Gate {
@@ -30,15 +37,23 @@ impl Attempt<'_> {
             policy: &plan.pinned.policy,
             credentials: &self.journal.patterns(),
             scratch_paths: plan.launch.scratch_paths(),
-            watch,
+            jails: &self.runner.gate_jails(&workspace.ids),
+            go_on,
         })?)
     }
 
     /// The answer of `check_change`, on a frozen tree.
     pub(super) fn check(&self, plan: &Plan, workspace: &Workspace) -> Result<Answer> {
         const SHOWN: usize = 200;
-        let watch = Watch { progress: None, ..self.control.watch() };
-        let verdict = self.with_gate(plan, &watch, |gate| gate.check(&workspace.tree()))?;
+        let go_on =
+            || match self.control.cancel.is_cancelled() || Instant::now() >= workspace.deadline {
+                true => Err(git::Error::Failed(
+                    "the attempt is ending, so the check was given up".into(),
+                )),
+                false => Ok(()),
+            };
+        let verdict =
+            self.with_gate(plan, workspace, &go_on, |gate| gate.check(&workspace.tree()))?;
         let policy = &plan.pinned.policy;
         let totals = format!(
             "{}, {}",
@@ -71,8 +86,18 @@ impl Attempt<'_> {
             author_name: author.name.clone(),
             author_email: author.email.clone(),
         };
-        let watch = self.control.watch_to_the_end();
-        self.with_gate(plan, &watch, |gate| gate.judge(&result.workspace.tree(), &text))
+        let cancelled_at = OnceCell::new();
+        let go_on = || {
+            let since =
+                self.control.cancel.is_cancelled().then(|| cancelled_at.get_or_init(Instant::now));
+            match since.is_some_and(|since| since.elapsed() > CANCELLED_PATIENCE) {
+                true => Err(git::Error::Cancelled),
+                false => Ok(()),
+            }
+        };
+        self.with_gate(plan, &result.workspace, &go_on, |gate| {
+            gate.judge(&result.workspace.tree(), &text)
+        })
     }
 
     pub(super) fn record_verdict(&self, judgement: Judgement) -> Result<Decision> {

@@ -54,7 +54,7 @@ pub(super) struct Live<'a> {
     pub(super) services: Services,
     signals: Receiver<Signal>,
     sender: Sender<Signal>,
-    deadline: Instant,
+    pub(super) deadline: Instant,
     cap: Option<Cap>,
 }
 
@@ -103,7 +103,7 @@ impl<'a> Live<'a> {
             };
             let wait = || {
                 let stop = attempt.watch(&shutdown, disk, deadline);
-                sandbox.kill();
+                shutdown.finish();
                 let _ = sender.send(Signal::Ended(phase, stop));
             };
             let thread = std::thread::Builder::new;
@@ -146,7 +146,7 @@ impl<'a> Live<'a> {
                     return Stop::Cancelled;
                 }
                 Some(Signal::Ended(of, stop)) if of == phase => return stop,
-                Some(Signal::Call(id, call)) if cancel.is_cancelled() => {
+                Some(Signal::Call(id, call)) if cancel.is_cancelled() || shutdown.is_over() => {
                     if let Err(error) = self.refuse_late(id, &call) {
                         return Stop::Fault(error);
                     }

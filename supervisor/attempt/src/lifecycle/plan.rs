@@ -101,6 +101,7 @@ impl Attempt<'_> {
 
     pub(super) fn check_out(&self, pinned: &Pinned, commit: &CommitId) -> Result<Checkout> {
         let (Source { mirror, access, .. }, fetcher) = (&pinned.source, Fetcher::new(self));
+        let limits = &self.runner.config().limits;
         let request = CheckoutRequest {
             mirror,
             access,
@@ -110,6 +111,9 @@ impl Attempt<'_> {
             lock: pinned.environment.lock,
             fetch_allow: &fetcher.allowed(mirror.origin())?,
             fetcher: &fetcher,
+            jails: &self.runner.checkout_jails(),
+            max_bytes: limits.checkout.as_u64(),
+            reserve: limits.min_free_disk.as_u64(),
         };
         Ok(Checkout::open(request, &self.control.watch())?)
     }

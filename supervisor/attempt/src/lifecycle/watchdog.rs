@@ -2,6 +2,7 @@
 
 use std::io::{PipeReader, Read};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
@@ -20,11 +21,23 @@ pub(super) struct Shutdown<'a> {
     sandbox: &'a Sandbox,
     grace: Duration,
     kill_at: OnceLock<Instant>,
+    over: AtomicBool,
 }
 
 impl<'a> Shutdown<'a> {
     pub(super) fn new(sandbox: &'a Sandbox, grace: Duration) -> Self {
-        Self { sandbox, grace, kill_at: OnceLock::new() }
+        Self { sandbox, grace, kill_at: OnceLock::new(), over: false.into() }
+    }
+
+    /// Kills what is left of a phase that has ended.
+    pub(super) fn finish(&self) {
+        self.over.store(true, Ordering::Relaxed);
+        self.sandbox.kill();
+    }
+
+    /// Whether nobody is left to hear the answer to a tool call.
+    pub(super) fn is_over(&self) -> bool {
+        self.over.load(Ordering::Relaxed)
     }
 
     /// Only the first call counts.

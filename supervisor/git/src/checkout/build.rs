@@ -1,167 +1,115 @@
-//! Building a layer that holds a whole commit.
+//! Having a jail write a commit's files, within the space that they may take.
 
-use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io;
-use std::os::fd::AsFd;
-use std::path::PathBuf;
+use std::path::Path;
 
-use bstr::ByteSlice;
-use policy::{Policy, RepoPath};
+use bytesize::ByteSize;
+use jail::checkout::{Budget, Built, Facts, GitFiles, Job, Provide, ROLE};
+use jail::error::Context;
+use jail::files::{self, as_path, join};
+use jail::{Needs, Session};
 
-use super::Facts;
-use super::git_files::GitFiles;
-use super::lfs::LargeFile;
-use super::lock::Lock;
-use crate::error::Context;
-use crate::files::{ancestors, components, join};
-use crate::git::{EntryMode, Git, TreeEntry};
+use super::Opening;
 use crate::lfs::Downloader;
-use crate::view::View;
-use crate::{CommitId, Error, FileRead, Mirror, Result, Watch, limits};
+use crate::{CommitId, Error, Mirror, Result};
 
-/// Git compares each named path with every entry, so with more it is quicker to refresh them all.
-const FEW_PATHS: usize = 100;
-
-pub(crate) fn is_attributes(path: &[u8]) -> bool {
-    components(path).last() == Some(b".gitattributes")
-}
-
-pub(super) struct Builder<'a> {
+/// One repository's commit: the outermost one's, or a submodule's.
+pub(super) struct Part<'a> {
     pub(super) mirror: &'a Mirror,
     pub(super) commit: &'a CommitId,
-    pub(super) policy: Option<&'a Policy>,
-    /// The path of the submodule that is built, or nothing.
+    /// The submodule's path, or nothing.
     pub(super) root: &'a [u8],
     pub(super) git_files: GitFiles,
     pub(super) lfs: &'a Downloader<'a>,
-    /// The top of the work tree, which starts as an empty folder.
-    pub(super) tree: PathBuf,
-    /// Where the index is until it is finished.
-    pub(super) index: PathBuf,
-    pub(super) watch: &'a Watch,
+    /// A whole layer of another commit, if the difference from it would do.
+    pub(super) base: Option<(&'a Path, Facts)>,
+    /// What the checkout's other parts take of its limit.
+    pub(super) taken: u64,
 }
 
-impl<'a> Builder<'a> {
-    /// Writes every file. Gives the commit's facts and the layer's size.
-    pub(super) fn full(&self) -> Result<(Facts, u64)> {
-        let entries = self.mirror.repo.entries(self.commit, self.watch)?;
-        check_shape(self.commit, &entries)?;
-        self.git().args(["read-tree", self.commit.as_str()]).run()?;
-        self.git().args(["checkout-index", "--all"]).run()?;
-        let mut facts = self.facts(&entries).context("read the checkout's attributes")?;
-        let paths: Vec<_> = entries.iter().map(|entry| &entry.path[..]).collect();
-        let filled = self.fill_lfs_files(&paths, &mut facts)?;
-        let bytes = self.finish(&Lock::new(self.policy, self.root, &entries), None, &filled)?;
-        Ok((facts, bytes))
-    }
-
-    /// Locks the layer and gives it its `.git`. `only` names its files, unless it has them all.
-    pub(super) fn finish(
-        &self,
-        lock: &Lock,
-        only: Option<&[&[u8]]>,
-        filled: &[LargeFile],
-    ) -> Result<u64> {
-        let action = format!("check out commit {}", self.commit);
-        let top = File::open(&self.tree).context(&action)?;
-        let bytes = lock.apply(top.as_fd(), b".", self.root).context(&action)?;
-        // Only now are the times final, so only now can the index record them.
-        let mut git = self.git().config("core.preloadIndex", "false");
-        if !filled.is_empty() {
-            // Each LFS file was just written from its pointer, so that is what it cleans to.
-            git = git.config("filter.lfs.clean", format!("git cat-file blob {}:%f", self.commit));
-        }
-        match only {
-            Some([]) => Vec::new(),
-            Some(paths) if paths.len() <= FEW_PATHS => git
-                .args(["add", "--refresh", "--pathspec-file-nul", "--pathspec-from-file=-"])
-                .run_with(&paths.join(&0))?,
-            _ => git.args(["update-index", "-q", "--ignore-missing", "--refresh"]).run()?,
+impl Opening<'_> {
+    /// Writes a part into `layer`, which is made if need be.
+    pub(super) fn build(&self, part: Part<'_>, layer: &Path) -> Result<Built> {
+        let Part { mirror, commit, root, git_files, lfs, base, taken } = part;
+        let (cache, work) = (&mirror.cache, mirror.cache.scratch()?);
+        fs::create_dir_all(layer).context("make a folder for the checkout")?;
+        // Other attempts keep the reserve or, on a disk that is short of it already, half of the rest.
+        let free = cache.free_space()?;
+        let kept_free = self.request.reserve.min(free / 2);
+        // The size of a commit counts the files of its base, which are on the disk already.
+        let room =
+            (free - kept_free).saturating_add(base.as_ref().map_or(0, |(_, facts)| facts.size));
+        let job = Job {
+            mirror: mirror.repo.git_dir.clone(),
+            commit: commit.clone(),
+            rules: self.rules.clone(),
+            root: root.into(),
+            git_files,
+            base: base.map(|(layer, facts)| (layer.into(), facts)),
+            lfs_store: lfs.store.folder()?,
+            budget: self.budget(commit, taken, room),
+            layer: layer.into(),
+            work: work.path().into(),
         };
-        self.write_git_dir(filled).context(&action)?;
-        let git_bytes =
-            lock.apply(top.as_fd(), b".git", &join(self.root, b".git")).context(&action)?;
-        self.link_lfs_objects(filled).context(action)?;
-        Ok(bytes + git_bytes)
-    }
-
-    fn write_git_dir(&self, filled: &[LargeFile]) -> io::Result<()> {
-        let dir = self.tree.join(".git");
-        let usual = ["hooks", "info", "objects/info", "objects/pack", "refs/heads", "refs/tags"];
-        let objects = filled.iter().map(|file| file.pointer.path_in_git_dir().with_file_name(""));
-        for folder in usual.map(PathBuf::from).into_iter().chain(objects) {
-            fs::create_dir_all(dir.join(folder))?;
-        }
-        self.git_files.write(&dir)?;
-        fs::rename(&self.index, dir.join("index"))
-    }
-
-    fn facts(&self, entries: &[TreeEntry]) -> io::Result<Facts> {
-        let view = View::of(File::open(&self.tree)?)?;
-        let submodules = entries.iter().filter(|entry| entry.mode == EntryMode::Submodule);
-        let submodules = submodules.map(|entry| entry.path.clone()).collect();
-        let mut facts = Facts {
-            commit: self.commit.clone(),
-            files: entries.len(),
-            submodules,
-            lfs: false,
-            lfs_missing: Vec::new(),
-            has_attributes: false,
-            filters_or_encodes: false,
+        let base = job.base.iter().map(|(layer, _)| layer.clone());
+        let needs = Needs {
+            role: ROLE,
+            read: [mirror.repo.objects(), job.lfs_store.clone()].into_iter().chain(base).collect(),
+            write: vec![job.layer.clone(), job.work.clone()],
+            descriptors: Vec::new(),
         };
-        for entry in entries.iter().filter(|entry| is_attributes(&entry.path)) {
-            facts.has_attributes = true;
-            match view.read_file(&entry.path, limits::RULE_FILE_BYTES)? {
-                FileRead::Bytes(rules) => {
-                    facts.lfs |= rules.contains_str("filter=lfs");
-                    facts.filters_or_encodes |= rules.contains_str("filter=")
-                        || rules.contains_str("working-tree-encoding");
-                }
-                _ => (facts.lfs, facts.filters_or_encodes) = (true, true),
-            }
+        // Attributes can make a file larger than its blob, and other attempts write too.
+        let check = || match cache.free_space()? < kept_free / 2 {
+            true => Err(Error::Invalid(no_room(commit, free - kept_free))),
+            false => self.watch.check(),
+        };
+        let action = format!("check out commit {commit}");
+        let built: Built = Session::start(self.request.jails, &needs, &action, &check)?
+            .run(&job, |Provide(pointers), _| {
+                lfs.provide(pointers.iter(), self.watch).map(|()| true)
+            })?;
+        if built.facts.commit != *commit || (built.is_delta && job.base.is_none()) {
+            return Err(Error::Failed(format!("the jail did not {action}")));
         }
-        Ok(facts)
+        link_lfs_objects(&built, lfs, layer, root).context(action).map(|()| built)
     }
 
-    pub(super) fn git(&self) -> Git<'a> {
-        let git =
-            self.mirror.repo.git(format_args!("check out commit {}", self.commit), self.watch);
-        git.work_tree(&self.tree, &self.index)
-            .config("core.checkStat", "minimal")
-            .config("core.trustCtime", "false")
-            .config("core.fsync", "none")
+    fn budget(&self, commit: &CommitId, taken: u64, room: u64) -> Budget {
+        let limit = self.request.max_bytes;
+        match limit.saturating_sub(taken) {
+            bytes if bytes <= room => Budget {
+                bytes,
+                exceeded: format!(
+                    "the files of commit {commit} would pass limits.checkout, {}; check the commit, \
+                     or have the operator raise the limit",
+                    ByteSize(limit)
+                ),
+            },
+            _ => Budget { bytes: room, exceeded: no_room(commit, room) },
+        }
     }
 }
 
-/// Refuses a tree that only a forger makes: with one name twice, a link could stand in for a folder.
-pub(super) fn check_shape(commit: &CommitId, entries: &[TreeEntry]) -> Result<()> {
-    let refuse = |path: &[u8], fault: &str| {
-        Err(Error::Invalid(format!(
-            "commit {commit} cannot be checked out: {} {fault}",
-            RepoPath::new(path)
-        )))
-    };
-    let mut paths = HashMap::with_capacity(entries.len());
-    if let Some(entry) =
-        entries.iter().find(|entry| paths.insert(&entry.path[..], entry.mode).is_some())
-    {
-        return refuse(&entry.path, "is in it twice");
-    }
-    let mut last_parent = None;
-    for TreeEntry { path, .. } in entries {
-        let parent = ancestors(path).next_back();
-        if parent == std::mem::replace(&mut last_parent, parent) {
-            continue;
-        }
-        if let Some(folder) = ancestors(path)
-            .find(|folder| paths.get(folder).is_some_and(|&mode| mode != EntryMode::Tree))
-        {
-            return refuse(folder, "is both a file and a folder");
-        }
-        if components(path).count() > limits::PATH_DEPTH {
-            return refuse(path, &format!("is more than {} levels deep", limits::PATH_DEPTH));
-        }
-    }
-    Ok(())
+fn no_room(commit: &CommitId, room: u64) -> String {
+    format!(
+        "the files of commit {commit} do not fit in the {} of free space that the state directory \
+         can spare; check the commit, or make room",
+        ByteSize(room)
+    )
+}
+
+/// Lets the agent's git-lfs write such files again. A jail made the folders, so no link is followed.
+fn link_lfs_objects(
+    built: &Built,
+    lfs: &Downloader,
+    layer: &Path,
+    root: &[u8],
+) -> std::io::Result<()> {
+    let layer = File::open(layer)?;
+    built.filled.iter().try_for_each(|pointer| {
+        let folder =
+            as_path(&join(root, b".git")).join(pointer.path_in_git_dir()).with_file_name("");
+        let folder = files::open_dir(&layer, folder.as_os_str().as_encoded_bytes())?;
+        files::link(&lfs.store.path(pointer), folder, pointer.oid.as_ref())
+    })
 }

@@ -1,13 +1,10 @@
 //! The small files of a `.git`: its settings and its refs.
 
-use std::fs;
-use std::io;
-use std::path::Path;
-
-use super::{MEMORY_PATH, OBJECTS_INSIDE};
-use crate::CommitId;
-use crate::git::Repo;
+use super::OBJECTS_INSIDE;
 use crate::source::{CloneRefs, Submodule};
+use crate::{CommitId, MEMORY_PATH};
+use jail::checkout::GitFiles;
+use jail::git::Repo;
 
 /// The branch that the agent finds checked out.
 const BRANCH: &str = "work";
@@ -25,9 +22,6 @@ const LFS: &str = r#"[filter "lfs"]
 	skipdownloaderrors = true
 "#;
 
-/// Each path from `.git`, with its content.
-pub(super) struct GitFiles(Vec<(String, Vec<u8>)>);
-
 /// What `git clone` would have set up.
 pub(super) struct Clone<'a> {
     pub(super) commit: &'a CommitId,
@@ -38,70 +32,56 @@ pub(super) struct Clone<'a> {
     pub(super) lfs: bool,
 }
 
-impl GitFiles {
-    /// What follows from the outermost repository's commit alone.
-    pub(super) fn on_branch(commit: &CommitId) -> Self {
-        let files = [
-            ("HEAD".into(), format!("ref: refs/heads/{BRANCH}\n")),
-            (format!("refs/heads/{BRANCH}"), format!("{commit}\n")),
-            ("info/exclude".into(), format!("/{MEMORY_PATH}\n")),
-            ("objects/info/alternates".into(), format!("{OBJECTS_INSIDE}\n")),
-        ];
-        Self(files.map(|(path, text)| (path, text.into())).into())
-    }
+/// What follows from the outermost repository's commit alone.
+pub(super) fn on_branch(commit: &CommitId) -> GitFiles {
+    let files = [
+        ("HEAD".into(), format!("ref: refs/heads/{BRANCH}\n")),
+        (format!("refs/heads/{BRANCH}"), format!("{commit}\n")),
+        ("info/exclude".into(), format!("/{MEMORY_PATH}\n")),
+        ("objects/info/alternates".into(), format!("{OBJECTS_INSIDE}\n")),
+    ];
+    GitFiles(files.map(|(path, text)| (path, text.into())).into())
+}
 
-    /// A submodule is on no branch.
-    pub(super) fn detached(clone: &Clone<'_>) -> Self {
-        let mut files = Self::of_clone(clone);
-        files.0.push(("HEAD".into(), format!("{}\n", clone.commit).into()));
-        files
-    }
+/// A submodule is on no branch.
+pub(super) fn detached(clone: &Clone<'_>) -> GitFiles {
+    let mut files = of_clone(clone);
+    files.0.push(("HEAD".into(), format!("{}\n", clone.commit).into()));
+    files
+}
 
-    pub(super) fn of_clone(clone: &Clone<'_>) -> Self {
-        let mut config = Repo::config(clone.commit.is_sha256(), CORE);
-        config += &format!("[remote \"origin\"]\n\turl = {}\n", quoted(clone.url));
-        config += "\tfetch = +refs/heads/*:refs/remotes/origin/*\n";
-        let (mut files, mut refs) = (Vec::new(), clone.refs.tags.clone());
-        if let Some((name, tip)) = &clone.refs.default_branch {
-            let (own, tracking) =
-                (format!("refs/heads/{name}"), format!("refs/remotes/origin/{name}"));
-            files.push(("refs/remotes/origin/HEAD".into(), format!("ref: {tracking}\n").into()));
-            refs.push((tracking, tip.clone()));
-            if name.split('/').next() != Some(BRANCH) {
-                config += &format!(
-                    "[branch {}]\n\tremote = origin\n\tmerge = {}\n",
-                    quoted(name),
-                    quoted(&own)
-                );
-                refs.push((own, tip.clone()));
-            }
-        }
-        for Submodule { name, url, .. } in &clone.submodules {
+pub(super) fn of_clone(clone: &Clone<'_>) -> GitFiles {
+    let mut config = Repo::config(clone.commit.is_sha256(), CORE);
+    config += &format!("[remote \"origin\"]\n\turl = {}\n", quoted(clone.url));
+    config += "\tfetch = +refs/heads/*:refs/remotes/origin/*\n";
+    let (mut files, mut refs) = (Vec::new(), clone.refs.tags.clone());
+    if let Some((name, tip)) = &clone.refs.default_branch {
+        let (own, tracking) = (format!("refs/heads/{name}"), format!("refs/remotes/origin/{name}"));
+        files.push(("refs/remotes/origin/HEAD".into(), format!("ref: {tracking}\n").into()));
+        refs.push((tracking, tip.clone()));
+        if name.split('/').next() != Some(BRANCH) {
             config += &format!(
-                "[submodule {}]\n\tactive = true\n\turl = {}\n",
+                "[branch {}]\n\tremote = origin\n\tmerge = {}\n",
                 quoted(name),
-                quoted(url)
+                quoted(&own)
             );
+            refs.push((own, tip.clone()));
         }
-        if clone.lfs {
-            config += LFS;
-        }
-        refs.sort_by(|a, b| a.0.cmp(&b.0));
-        let packed: String = refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
-        files.extend([("config".into(), config.into()), ("packed-refs".into(), packed.into())]);
-        if !clone.shallow.is_empty() {
-            files.push(("shallow".into(), clone.shallow.into()));
-        }
-        Self(files)
     }
-
-    pub(super) fn write(&self, git_dir: &Path) -> io::Result<()> {
-        self.0.iter().try_for_each(|(name, content)| {
-            let path = git_dir.join(name);
-            fs::create_dir_all(path.parent().unwrap_or(git_dir))?;
-            fs::write(path, content)
-        })
+    for Submodule { name, url, .. } in &clone.submodules {
+        config +=
+            &format!("[submodule {}]\n\tactive = true\n\turl = {}\n", quoted(name), quoted(url));
     }
+    if clone.lfs {
+        config += LFS;
+    }
+    refs.sort_by(|a, b| a.0.cmp(&b.0));
+    let packed: String = refs.iter().map(|(name, id)| format!("{id} {name}\n")).collect();
+    files.extend([("config".into(), config.into()), ("packed-refs".into(), packed.into())]);
+    if !clone.shallow.is_empty() {
+        files.push(("shallow".into(), clone.shallow.into()));
+    }
+    GitFiles(files)
 }
 
 /// A value or a subsection's name in git's configuration.

@@ -6,13 +6,13 @@ use std::os::fd::BorrowedFd;
 
 use rustix::fs::{Mode, OFlags, mkdirat};
 
-use super::{Checkout, Ownership};
-use crate::error::Context;
-use crate::view::Kind;
-use crate::{Result, files};
+use super::Checkout;
+use crate::{MEMORY_PATH, Result};
+use jail::checkout::Ownership;
+use jail::error::Context;
+use jail::files;
+use jail::view::Kind;
 
-/// Where the agent keeps its memory. Unless it is tracked, it is never part of a change.
-pub const MEMORY_PATH: &str = ".jern/memory.json";
 const FOLDER: &[u8] = b".jern";
 
 /// Whether the memory was put in place, or why not.

@@ -4,32 +4,27 @@
 //! whole commit; and the submodules.
 
 mod build;
-mod delta;
 mod git_files;
 mod lfs;
-mod lock;
 mod memory;
 mod refs_layer;
 mod submodules;
 
 use std::path::PathBuf;
 
-use policy::{Lock, Policy};
-use serde::{Deserialize, Serialize};
+use jail::Launcher;
+use jail::checkout::Facts;
+use policy::{EditRules, Lock, Policy};
 
-use self::git_files::GitFiles;
-use self::lfs::LargeFile;
+use self::build::Part;
 use crate::cache::{Lease, RepoEntries};
-use crate::error::Context;
-use crate::files::digest;
 use crate::lfs::Downloader;
 use crate::source::{Linked, Links, Route, Submodules};
-use crate::view::View;
 use crate::{Access, CommitId, EntryKind, Fetcher, Mirror, Result, Watch};
-pub(crate) use build::is_attributes;
-pub use lock::AGENT_ID;
-pub(crate) use lock::Ownership;
-pub use memory::{MEMORY_PATH, Planted};
+use jail::error::Context;
+use jail::files::digest;
+use jail::view::View;
+pub use memory::Planted;
 
 /// Where the sandbox must show [`Checkout::objects`], read-only.
 pub const OBJECTS_INSIDE: &str = "/run/runnerd/objects";
@@ -38,23 +33,7 @@ pub const OBJECTS_INSIDE: &str = "/run/runnerd/objects";
 pub(crate) const TREE: &str = "tree";
 
 /// Part of every layer's name. It changes with what the layers hold.
-const LAYOUT: &str = "2";
-
-/// What is known of a commit without looking at all of it again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Facts {
-    commit: CommitId,
-    /// How many the whole checkout has.
-    files: usize,
-    pub(crate) submodules: Vec<Vec<u8>>,
-    /// Whether an attribute may make a file an LFS file.
-    pub(crate) lfs: bool,
-    /// The LFS files that are still pointers.
-    pub(crate) lfs_missing: Vec<LargeFile>,
-    pub(crate) has_attributes: bool,
-    /// Whether an attribute can matter to a file with no carriage return or `$Id` in it.
-    pub(crate) filters_or_encodes: bool,
-}
+const LAYOUT: &str = "3";
 
 /// What to check out.
 #[derive(Clone, Copy)]
@@ -71,6 +50,11 @@ pub struct CheckoutRequest<'a> {
     /// A [list](crate::repo_list) of what submodules and LFS files may come from with credentials.
     pub fetch_allow: &'a [String],
     pub fetcher: &'a dyn Fetcher,
+    pub jails: &'a dyn Launcher,
+    /// What its files may take on disk, with those of its submodules and LFS files.
+    pub max_bytes: u64,
+    /// What they must leave free there.
+    pub reserve: u64,
 }
 
 /// One commit under one lock. Its layers stay in the cache while it lives.
@@ -92,8 +76,8 @@ pub struct Checkout {
 /// What the layers of one checkout have in common.
 struct Opening<'a> {
     request: CheckoutRequest<'a>,
-    /// Without one, nothing is locked.
-    policy: Option<&'a Policy>,
+    /// Without them, nothing is locked.
+    rules: Option<EditRules>,
     links: Links<'a>,
     entries: RepoEntries<'a>,
     /// Layers with one family can lie on one another.
@@ -108,12 +92,13 @@ impl Checkout {
         // Layers are never flushed, so after a power cut they cannot be trusted.
         let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
             .context("read the boot id")?;
-        let policy = Some(request.policy).filter(|_| lock == Lock::Files);
-        let lock_key = policy.map_or(lock.to_string(), Policy::lock_key);
+        let rules = (lock == Lock::Files).then(|| request.policy.edit_rules());
+        let lock_key = rules.as_ref().map_or(lock.to_string(), EditRules::key);
         let entries = RepoEntries { mirror, kind: EntryKind::Checkout };
-        let family = entries.name(&[LAYOUT, &boot, &lock_key, &digest(fetch_allow)]);
+        let limit = request.max_bytes.to_string();
+        let family = entries.name(&[LAYOUT, &boot, &lock_key, &digest(fetch_allow), &limit]);
         let links = Links { allowed: fetch_allow, fetcher };
-        let opening = Opening { request, policy, links, entries, family, watch };
+        let opening = Opening { request, rules, links, entries, family, watch };
 
         let own =
             Linked { origin: mirror.origin().clone(), route: Route::Named(request.access.clone()) };
@@ -131,10 +116,14 @@ impl Checkout {
         }
         let submodules = match facts.submodules.is_empty() {
             true => Submodules::default(),
-            false => Submodules::find(mirror, [commit, urls_from], links, watch)?,
+            false => {
+                Submodules::find(mirror, [commit, urls_from], &facts.submodules, links, watch)?
+            }
         };
         leases.insert(0, opening.refs_layer(&leases[0], &facts, &submodules, &mut notices)?);
-        if let Some((lease, content)) = opening.submodule_layer(&submodules, &mut notices)? {
+        if let Some((lease, content)) =
+            opening.submodule_layer(&submodules, facts.size, &mut notices)?
+        {
             leases.push(lease);
             linked_content.push(content);
         }
@@ -210,29 +199,22 @@ impl Opening<'_> {
         watch.report(&format!("Checking out {commit}"));
         let scratch = mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
-        let (tree, index) = (entry.join(TREE), scratch.path().join("index"));
-        std::fs::create_dir_all(&tree).context("make a folder for the checkout")?;
-        let (policy, git_files) = (self.policy, GitFiles::on_branch(commit));
-        let builder = build::Builder {
+        let base_layer = base.as_ref().map(|(lease, _)| lease.path.join(TREE));
+        let part = Part {
             mirror,
             commit,
-            policy,
             root: b"",
-            git_files,
+            git_files: git_files::on_branch(commit),
             lfs,
-            tree,
-            index,
-            watch,
+            base: base_layer.as_deref().zip(base.as_ref().map(|(_, facts)| facts.clone())),
+            taken: 0,
         };
-        if let Some((base, base_facts)) = base
-            && let Some((facts, bytes)) = builder.delta(&base.path.join(TREE), &base_facts)?
-        {
-            let delta = entries.insert(&name_over(Some(&base)), &entry, bytes, &facts)?;
-            return Ok((facts, vec![delta, base]));
+        let built = self.build(part, &entry.join(TREE))?;
+        let base = base.map(|(lease, _)| lease).filter(|_| built.is_delta);
+        let made = entries.insert(&name_over(base.as_ref()), &entry, built.bytes, &built.facts)?;
+        if base.is_none() {
+            entries.mark(&family, &made)?;
         }
-        let (facts, bytes) = builder.full()?;
-        let full = entries.insert(&name_over(None), &entry, bytes, &facts)?;
-        entries.mark(&family, &full)?;
-        Ok((facts, vec![full]))
+        Ok((built.facts, [made].into_iter().chain(base).collect()))
     }
 }

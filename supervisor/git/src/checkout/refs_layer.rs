@@ -3,14 +3,14 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 
-use super::git_files::{Clone, GitFiles};
-use super::lock::Lock;
-use super::{Facts, Opening, TREE};
+use super::git_files::{self, Clone};
+use super::{Opening, TREE};
 use crate::Result;
 use crate::cache::Lease;
-use crate::error::Context;
-use crate::files::digest;
 use crate::source::{CloneRefs, Submodules};
+use jail::checkout::{Facts, Lock};
+use jail::error::Context;
+use jail::files::digest;
 
 impl Opening<'_> {
     /// What cannot be read from the origin is left out, with a notice, and tried again the next time.
@@ -75,8 +75,12 @@ impl Opening<'_> {
         };
         let build = |entry: &std::path::Path| {
             let tree = entry.join(TREE);
-            let written = GitFiles::of_clone(&clone).write(&tree.join(".git")).and_then(|()| {
-                Lock::new(self.policy, b"", &[]).apply(File::open(&tree)?.as_fd(), b".", b"")
+            let written = git_files::of_clone(&clone).write(&tree.join(".git")).and_then(|()| {
+                Lock::new(self.rules.as_ref(), b"", &[]).apply(
+                    File::open(&tree)?.as_fd(),
+                    b".",
+                    b"",
+                )
             });
             Ok((written.context("write the repository's refs")?, ()))
         };

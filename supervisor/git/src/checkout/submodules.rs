@@ -2,20 +2,19 @@
 //!
 //! The layers above have an empty folder at each submodule's place, through which these show.
 
-use std::fs;
+use std::fs::File;
 use std::path::Path;
 
 use bstr::ByteSlice;
+use jail::checkout::{Built, LargeFile};
+use jail::error::Context;
+use jail::files::{self, digest, join};
 use policy::RepoPath;
 
-use super::build::Builder;
-use super::git_files::{Clone, GitFiles};
-use super::lfs::{self, LargeFile};
-use super::{Opening, TREE};
+use super::build::Part;
+use super::git_files::{self, Clone};
+use super::{Opening, TREE, lfs};
 use crate::cache::Lease;
-use crate::error::Context;
-use crate::files::{as_path, digest};
-use crate::git::Repo;
 use crate::lfs::Downloader;
 use crate::source::{CloneRefs, Submodule, Submodules};
 use crate::{Error, Result};
@@ -24,10 +23,12 @@ use crate::{Error, Result};
 const NAMED: usize = 10;
 
 impl Opening<'_> {
-    /// The layer, unless there is no submodule, and a digest of what it holds.
+    /// The layer, unless there is no submodule, and a digest of what it holds. `taken` is the size of
+    /// the outermost repository's files.
     pub(super) fn submodule_layer(
         &self,
         all: &Submodules,
+        taken: u64,
         notices: &mut Vec<String>,
     ) -> Result<Option<(Lease, String)>> {
         let empty = |(path, why): &(RepoPath, String)| {
@@ -51,7 +52,8 @@ impl Opening<'_> {
                 format!("{:?} {} {mirror} {} {revision}", one.path.as_bstr(), one.commit, one.url)
             }));
             let name = self.entries.name(&[&self.family, &content]);
-            let build = |entry: &Path| self.build_submodules(all, &downloaders, entry, notices);
+            let build =
+                |entry: &Path| self.build_submodules(all, &downloaders, taken, entry, notices);
             let (lease, missing) = self.entries.lease_or_build(&name, self.watch, build)?;
             let mut arrived = false;
             for (lfs, missing) in downloaders.iter().zip(&missing) {
@@ -72,6 +74,7 @@ impl Opening<'_> {
         &self,
         all: &Submodules,
         downloaders: &[Downloader],
+        mut taken: u64,
         entry: &Path,
         notices: &mut Vec<String>,
     ) -> Result<(u64, Vec<Vec<LargeFile>>)> {
@@ -84,49 +87,37 @@ impl Opening<'_> {
                 notices.push(format!("The submodule {path} has no tags: {}", error.into_reason()?));
                 Ok(CloneRefs::default())
             })?;
-            let (bytes, lacking) =
-                self.build_submodule(one, &refs, all, lfs, entry).map_err(|error| match error {
-                    Error::Invalid(why) => {
-                        Error::Invalid(format!("in the submodule {path}: {why}"))
-                    }
-                    other => other,
-                })?;
-            total += bytes;
-            missing.push(lacking);
+            let built = self.build_submodule(one, &refs, all, lfs, taken, &entry.join(TREE));
+            let Built { facts, bytes, .. } = built.map_err(|error| match error {
+                Error::Invalid(why) => Error::Invalid(format!("in the submodule {path}: {why}")),
+                other => other,
+            })?;
+            (total, taken) = (bytes.saturating_add(total), facts.size.saturating_add(taken));
+            missing.push(facts.lfs_missing);
         }
         Ok((total, missing))
     }
 
-    /// A submodule comes after the one that it is in, whose checkout has refused any link in its path.
+    /// A submodule comes after the one that it is in, which has left an empty folder for it.
     fn build_submodule(
         &self,
         one: &Submodule,
         refs: &CloneRefs,
         all: &Submodules,
         lfs: &Downloader,
-        entry: &Path,
-    ) -> Result<(u64, Vec<LargeFile>)> {
+        taken: u64,
+        layer: &Path,
+    ) -> Result<Built> {
         let Submodule { path, url, commit, mirror, .. } = one;
         let submodules = all.found.iter().filter(|inner| inner.parent == *path).collect();
         let clone =
             Clone { commit, url, refs, shallow: &mirror.repo.shallow()?, submodules, lfs: true };
-        let tree = entry.join(TREE).join(as_path(path));
-        fs::create_dir_all(&tree).context("make a folder for a submodule")?;
-        let git_dir = Repo::at(&tree.join(".git"));
-        let builder = Builder {
-            mirror,
-            commit,
-            policy: self.policy,
-            root: path,
-            git_files: GitFiles::detached(&clone),
-            lfs,
-            tree,
-            index: entry.join("index"),
-            watch: self.watch,
-        };
-        let (facts, bytes) = builder.full()?;
+        let git_files = git_files::detached(&clone);
+        let built = self
+            .build(Part { mirror, commit, root: path, git_files, lfs, base: None, taken }, layer)?;
+        let layer = File::open(layer).context("open the submodules")?;
+        let packs = files::open_dir(layer, &join(path, b".git/objects/pack"));
         let _lock = mirror.lock(self.watch)?;
-        mirror.link_packs(&git_dir)?;
-        Ok((bytes, facts.lfs_missing))
+        mirror.link_packs(packs.context("open a submodule's objects")?).map(|()| built)
     }
 }

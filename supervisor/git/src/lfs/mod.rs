@@ -4,20 +4,16 @@
 
 mod download;
 mod endpoint;
-mod pointer;
 mod store;
 mod upload;
 
 pub(crate) use download::Downloader;
 pub(crate) use endpoint::upload_url;
-pub(crate) use pointer::Pointer;
+use jail::pointer::Pointer;
 pub(crate) use store::Store;
 pub use upload::Uploads;
 
 use crate::Error;
-
-/// The value of the attribute `filter`.
-pub(crate) const FILTER: &[u8] = b"lfs";
 
 fn explain_missing_program(error: Error) -> Error {
     match error {

@@ -10,10 +10,10 @@ use rustix::fs::OFlags;
 use sha2::{Digest, Sha256};
 
 use super::Pointer;
-use crate::error::Context;
-use crate::files::{self, Flush, digest};
-use crate::git::Repo;
 use crate::{Mirror, Result, User};
+use jail::error::Context;
+use jail::files::{self, Flush, digest};
+use jail::git::Repo;
 
 const REVISION: &str = "revision";
 
@@ -26,12 +26,17 @@ impl Store {
         Self(mirror.repo.git_dir.join("lfs").join(digest(allowed)))
     }
 
+    /// Makes the folder, for a jail to read.
+    pub(crate) fn folder(&self) -> Result<PathBuf> {
+        fs::create_dir_all(&self.0).map(|()| self.0.clone()).context("make the LFS store")
+    }
+
     pub(crate) fn path(&self, pointer: &Pointer) -> PathBuf {
         self.0.join(&pointer.oid)
     }
 
     pub(crate) fn has(&self, pointer: &Pointer) -> bool {
-        self.path(pointer).metadata().is_ok_and(|found| found.len() == pointer.size)
+        pointer.find_in(&self.0).is_some()
     }
 
     /// Part of the name of each checkout that was made from this store.

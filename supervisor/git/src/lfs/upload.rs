@@ -6,12 +6,12 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use super::pointer::{is_oid, object_path};
 use super::{Pointer, explain_missing_program};
-use crate::error::Context;
-use crate::files::{self, Flush};
 use crate::source::{Place, Remote};
 use crate::{Access, CommitId, Error, Mirror, Origin, Result, User, Watch};
+use jail::error::Context;
+use jail::files::{self, Flush};
+use jail::pointer::{is_oid, object_path};
 
 /// The name under which the server's URL is kept, if it is not the origin's own.
 const URL: &str = "url";
@@ -21,19 +21,19 @@ const URL: &str = "url";
 pub struct Uploads(BTreeMap<String, Vec<u8>>);
 
 impl Uploads {
-    pub(crate) fn new(
-        objects: impl Iterator<Item = (Pointer, Vec<u8>)>,
-        url: Option<String>,
-    ) -> Self {
-        let objects = objects.map(|(pointer, content)| (pointer.oid, content));
-        Self(objects.chain(url.map(|url| (URL.into(), url.into()))).collect())
+    pub(crate) fn add(&mut self, content: Vec<u8>) {
+        self.0.insert(Pointer::of(&content).oid, content);
+    }
+
+    pub(crate) fn send_to(&mut self, url: String) {
+        self.0.insert(URL.into(), url.into());
     }
 
     /// From what [`Self::into_files`] gave on another host.
     pub fn from_files(files: BTreeMap<String, Vec<u8>>) -> Result<Self> {
         match files
             .iter()
-            .find(|(name, content)| *name != URL && **name != Pointer::to(content).oid)
+            .find(|(name, content)| *name != URL && **name != Pointer::of(content).oid)
         {
             Some((name, _)) => Err(Error::Invalid(format!("{name:?} is not that LFS object"))),
             None => Ok(Self(files)),

@@ -11,11 +11,11 @@ use policy::RepoPath;
 use rustix::fs::{AtFlags, CWD, OFlags, Stat, Timespec, Timestamps, XattrFlags};
 use rustix::fs::{lsetxattr, readlinkat, utimensat};
 
-use crate::change::Credentials;
-use crate::checkout::Ownership;
-use crate::files::{self, as_path, join};
-use crate::view::{self, Kind, OPAQUE, REDIRECT, has_mark};
+use crate::credentials::Credentials;
 use crate::{Error, Watch, limits};
+use jail::checkout::Ownership;
+use jail::files::{self, as_path, join};
+use jail::view::{self, Kind, OPAQUE, REDIRECT, has_mark};
 
 /// Every name costs at least a block, so that countless empty files reach the size limit too.
 const BLOCK: u64 = 4096;

@@ -5,10 +5,11 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use policy::Lock;
 
-use crate::checkout::Ownership;
-use crate::error::Context;
-use crate::view::{self, Kind, View};
-use crate::{Checkout, Result, files, limits};
+use crate::{Checkout, Result, limits};
+use jail::checkout::Ownership;
+use jail::error::Context;
+use jail::files;
+use jail::view::{self, Kind, View};
 
 impl Checkout {
     /// Restores the lock in setup's upper directory, which is no longer mounted.

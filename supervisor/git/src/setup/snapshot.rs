@@ -11,12 +11,13 @@ use rustix::fs::CWD;
 
 use super::copy::{Copier, Stop};
 use crate::cache::{Lease, RepoEntries};
-use crate::change::Credentials;
-use crate::checkout::{Ownership, TREE};
-use crate::error::Context;
-use crate::files::{self, ancestors, as_path, components};
-use crate::view::{self, Kind, Node, OPAQUE, View, has_mark};
+use crate::checkout::TREE;
+use crate::credentials::Credentials;
 use crate::{Checkout, CommitId, EntryKind, Error, FileRead, MEMORY_PATH, Result, Watch};
+use jail::checkout::Ownership;
+use jail::error::Context;
+use jail::files::{self, ancestors, as_path, components};
+use jail::view::{self, Kind, Node, OPAQUE, View, has_mark};
 
 const HOME: &str = "home";
 const IMAGE: &str = "image";

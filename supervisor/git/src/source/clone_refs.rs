@@ -6,11 +6,11 @@ use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::local::Local;
-use super::refs::RefFiles;
 use super::remote::parse_refs;
 use super::{Place, Remote};
-use crate::files::digest;
 use crate::{Access, Branch, CommitId, Mirror, Result, Watch};
+use jail::files::digest;
+use jail::git::RefFiles;
 
 /// Refs whose objects the mirror has.
 #[derive(Default, Serialize, Deserialize)]

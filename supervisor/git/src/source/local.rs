@@ -8,11 +8,11 @@ use std::path::{Path, PathBuf};
 use bstr::ByteSlice;
 
 use super::StoredCommit;
-use crate::error::Context;
-use crate::files::{as_path, optional};
-use crate::git::Repo;
-use crate::view::View;
 use crate::{Branch, CommitId, Error, FileRead, Result, User, Watch};
+use jail::error::Context;
+use jail::files::{as_path, optional};
+use jail::git::Repo;
+use jail::view::View;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Local {
@@ -129,7 +129,7 @@ impl Local {
     pub(super) fn branches_near(&self, branch: &Branch, watch: &Watch) -> Result<Vec<u8>> {
         let full = branch.full_name();
         // A pattern matches all that is below it. The brackets keep a folder from doing so.
-        let above = crate::files::ancestors(full.as_bytes())
+        let above = jail::files::ancestors(full.as_bytes())
             .skip(2)
             .map(|folder| [b"[r]", &folder[1..]].concat());
         let above: Vec<_> = above.collect();

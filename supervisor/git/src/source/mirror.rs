@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
@@ -14,12 +15,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::origin::{Place, check_rev};
-use super::refs::RefFiles;
 use super::remote::Remote;
-use crate::error::Context;
-use crate::files::{self, Flush, digest};
-use crate::git::{Repo, records};
 use crate::{Access, Cache, CommitId, Error, FileRead, Origin, Result, Watch};
+use jail::error::Context;
+use jail::files::{self, Flush, digest};
+use jail::git::RefFiles;
+use jail::git::{Repo, records};
 
 /// How many recent pins an import builds on.
 const RECENT_PINS: usize = 32;
@@ -323,22 +324,20 @@ impl Mirror {
         Ok(())
     }
 
-    /// Gives another repository the mirror's objects, as links to root's own files where it can.
+    /// Fills another repository's folder of packs with the mirror's, as links to root's own files where it can.
     /// The caller holds the lock.
-    pub(crate) fn link_packs(&self, to: &Repo) -> Result<()> {
+    pub(crate) fn link_packs(&self, dir: impl AsFd) -> Result<()> {
         let link = || -> io::Result<()> {
             let all = [pack_files(&self.repo, "pack")?, pack_files(&self.repo, "idx")?].concat();
-            all.into_iter().try_for_each(|(path, name)| {
-                files::link(&path, &to.objects().join("pack").join(name))
-            })
+            all.into_iter().try_for_each(|(path, name)| files::link(&path, &dir, name.as_os_str()))
         };
-        link().context(format_args!("share the mirror's objects with {}", to.git_dir.display()))
+        link().context(format_args!("share the objects of {}", self.origin))
     }
 
     /// Gives a repository that cannot reach the mirror its objects and recent pins.
     pub(super) fn lend(&self, to: &Repo, watch: &Watch) -> Result<()> {
         let _lock = self.lock(watch)?;
-        self.link_packs(to)?;
+        self.link_packs(File::open(to.objects().join("pack")).context("open a new repository")?)?;
         files::optional(fs::copy(self.repo.git_dir.join("shallow"), to.git_dir.join("shallow")))
             .context("share where the mirror's history ends")?;
         let refs: String =

@@ -9,11 +9,11 @@ use url::Url;
 
 use super::address::{Address, invalid};
 use super::local::Local;
-use super::refs::RefFiles;
 use super::remote::{Remote, parse_refs};
-use crate::files::digest;
-use crate::view::View;
 use crate::{Access, Branch, CommitId, Error, FileRead, Result, Watch};
+use jail::files::digest;
+use jail::git::RefFiles;
+use jail::view::View;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Place {

@@ -4,8 +4,8 @@ use policy::RepoPath;
 
 use super::origin::{Place, check_rev};
 use super::remote::{Remote, Staging};
-use crate::git::Repo;
 use crate::{Access, CommitId, FileRead, Origin, Result, Watch};
+use jail::git::Repo;
 
 /// One commit, read in place from a local repository or from a temporary clone of a URL.
 pub struct Preview {

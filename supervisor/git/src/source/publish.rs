@@ -5,20 +5,20 @@ use std::path::PathBuf;
 
 use super::origin::Place;
 use super::remote::Remote;
-use crate::change::{Blob, Draft};
-use crate::error::Context;
-use crate::files::{self, Flush};
-use crate::git::{Repo, inside_repository};
-use crate::view::Kind;
 use crate::{
     Access, Branch, CommitId, CommitText, Error, Mirror, Result, Uploads, VerifiedChange, Watch,
 };
+use jail::error::Context;
+use jail::files::{self, Flush};
+use jail::gate::{Blob, Draft};
+use jail::git::{Repo, inside_repository};
+use jail::view::Kind;
 
 /// A commit that is safe in the mirror and may be pushed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StoredCommit {
-    pub(super) id: CommitId,
-    pub(super) parent: CommitId,
+    pub(crate) id: CommitId,
+    pub(crate) parent: CommitId,
 }
 
 impl StoredCommit {
@@ -39,7 +39,10 @@ impl Mirror {
         change: VerifiedChange,
         watch: &Watch,
     ) -> Result<StoredCommit> {
-        self.keep(attempt, &change.into_draft(), watch)
+        if change.mirror_dir != self.repo.git_dir {
+            return Err(Error::Invalid(format!("the change was not made on {}", self.origin())));
+        }
+        self.record(attempt, &change.repo, change.commit.clone(), &change.uploads, watch)
     }
 
     /// Keeps a commit that sets one file to what the operator gave. No agent's bytes may come this way.
@@ -59,11 +62,10 @@ impl Mirror {
             )));
         }
         let blob = Blob { kind: Kind::File, bytes: content.to_vec() };
-        self.keep(
-            name,
-            &Draft::write(self, base, &[(&inside_repository(path)?, Some(&blob))], text, watch)?,
-            watch,
-        )
+        let puts = [(&inside_repository(path)?[..], Some(&blob))];
+        let draft = Draft::write(&self.repo, &self.cache.tmp(), base, &puts, text, watch)?;
+        let commit = StoredCommit { id: draft.commit.clone(), parent: base.clone() };
+        self.record(name, &draft.repo, commit, &Uploads::default(), watch)
     }
 
     /// The commit stored for an attempt.
@@ -136,14 +138,6 @@ impl Mirror {
             }
             _ => Err(error),
         }
-    }
-
-    fn keep(&self, attempt: &str, draft: &Draft, watch: &Watch) -> Result<StoredCommit> {
-        if draft.mirror_dir != self.repo.git_dir {
-            return Err(Error::Invalid(format!("the change was not made on {}", self.origin())));
-        }
-        let commit = StoredCommit { id: draft.commit.clone(), parent: draft.base.clone() };
-        self.record(attempt, &draft.repo, commit, &draft.uploads, watch)
     }
 
     /// Takes a commit's objects from the repository that has them, then names it for the attempt.

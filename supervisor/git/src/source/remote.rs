@@ -9,10 +9,10 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bstr::ByteSlice;
 
 use super::address::Address;
-use crate::error::Context;
-use crate::files::{self, Scratch};
-use crate::git::{Git, Repo};
 use crate::{Branch, CommitId, Error, Mirror, Result, User, Watch};
+use jail::error::Context;
+use jail::files::{self, Scratch};
+use jail::git::{Git, Repo};
 
 /// Any user can reach it, and it usually shares a file system with the cache, so packs link instead of copy.
 pub(crate) const STAGING_PARENT: &str = "/var/tmp";

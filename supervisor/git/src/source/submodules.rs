@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::linked::resolve_relative;
 use super::{CloneRefs, Linked, Links, Place, Route};
-use crate::files::{components, digest, join};
-use crate::git::EntryMode;
 use crate::{Access, CommitId, Error, Mirror, Origin, Result, Watch, limits};
+use jail::files::{components, digest, join};
+use jail::git::{EntryMode, inside_repository};
 
 /// A submodule whose commit is in its mirror.
 pub(crate) struct Submodule {
@@ -43,31 +43,33 @@ struct Entry {
 }
 
 impl Submodules {
-    /// `urls_from` is the commit whose `.gitmodules` counts.
+    /// `urls_from` is the commit whose `.gitmodules` counts. `paths` are the commit's submodules.
     pub(crate) fn find(
         mirror: &Mirror,
         [commit, urls_from]: [&CommitId; 2],
+        paths: &[Vec<u8>],
         links: Links<'_>,
         watch: &Watch,
     ) -> Result<Self> {
         let mut all = Self::default();
-        all.add(mirror, [commit, urls_from], b"", 1, links, watch).map(|()| all)
+        all.add(mirror, entries(mirror, [commit, urls_from], paths, watch), b"", 1, links, watch)
+            .map(|()| all)
     }
 
     fn add(
         &mut self,
         mirror: &Mirror,
-        commits: [&CommitId; 2],
+        listed: Result<Vec<Entry>>,
         parent: &[u8],
         depth: usize,
         links: Links<'_>,
         watch: &Watch,
     ) -> Result<()> {
-        let entries = match entries(mirror, commits, watch) {
-            Ok(entries) => entries,
+        let listed = match listed {
+            Ok(listed) => listed,
             Err(error) => return self.give_up(&join(parent, b".gitmodules"), error),
         };
-        for entry in entries {
+        for entry in listed {
             let path = join(parent, &entry.path);
             let fits = self.found.len() + self.missing.len() < limits::SUBMODULES
                 && depth <= limits::SUBMODULE_DEPTH
@@ -78,7 +80,14 @@ impl Submodules {
                 Ok(submodule) => {
                     let (inner, commit) = (submodule.mirror.clone(), &entry.commit);
                     self.found.push(submodule);
-                    self.add(&inner, [commit, commit], &path, depth + 1, links, watch)?;
+                    self.add(
+                        &inner,
+                        entries(&inner, [commit, commit], &[], watch),
+                        &path,
+                        depth + 1,
+                        links,
+                        watch,
+                    )?;
                 }
                 Err(error) => self.give_up(&path, error)?,
             }
@@ -103,16 +112,18 @@ fn too_many() -> Error {
 fn entries(
     mirror: &Mirror,
     [commit, urls_from]: [&CommitId; 2],
+    known: &[Vec<u8>],
     watch: &Watch,
 ) -> Result<Vec<Entry>> {
     mirror.remember(digest(["submodules", commit.as_str(), urls_from.as_str()]), || {
-        let mut links = mirror.repo.entries(commit, watch)?;
-        links.retain(|entry| entry.mode == EntryMode::Submodule);
-        if links.is_empty() {
-            return Ok(Vec::new());
-        }
         let settings = mirror.repo.settings(urls_from, ".gitmodules", watch)?;
-        let entry = |link: crate::git::TreeEntry| {
+        // Not the whole commit, whose size nothing has checked yet.
+        let named = settings.iter().filter(|(key, _)| key.ends_with(".path"));
+        let named = named.filter_map(|(_, path)| inside_repository(path).ok());
+        let paths = named.chain(known.iter().cloned()).take(4 * limits::SUBMODULES).collect();
+        let mut links = mirror.repo.entries_at(commit, &paths, watch)?;
+        links.retain(|entry| entry.mode == EntryMode::Submodule);
+        let entry = |link: jail::git::TreeEntry| {
             let name = settings.iter().find_map(|(key, path)| {
                 let name = key.strip_prefix("submodule.")?.strip_suffix(".path")?;
                 (path.trim_end_matches('/').as_bytes() == link.path).then_some(name)

@@ -6,8 +6,8 @@ use std::io::Read;
 
 use bstr::ByteSlice;
 
-use crate::error::Context;
 use crate::{Access, CommitId, Error, Mirror, Result, StoredCommit, Uploads, Watch};
+use jail::error::Context;
 
 fn header(commit: &StoredCommit) -> String {
     let format = if commit.id.is_sha256() { "sha256" } else { "sha1" };

@@ -2,7 +2,8 @@
 
 use std::cell::Cell;
 use std::fs::{self, File};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -104,6 +105,9 @@ pub(crate) fn check_out(
         lock: Lock::Files,
         fetch_allow: &[],
         fetcher: &NoFetcher,
+        jails: &jail::Unconfined(jail::checkout::serve),
+        max_bytes: 1 << 30,
+        reserve: 0,
     };
     Checkout::open(request, watch)
 }
@@ -224,6 +228,7 @@ impl World {
             checkout,
             policy: policy(baseline),
             scratch_paths: Vec::new(),
+            jail: jail::gate::serve,
         }
     }
 
@@ -257,6 +262,8 @@ pub(crate) struct Attempt {
     pub(crate) above: Vec<PathBuf>,
     pub(crate) checkout: Checkout,
     pub(crate) scratch_paths: Vec<String>,
+    /// What plays the gate's jail.
+    pub(crate) jail: fn(&UnixStream, Vec<OwnedFd>) -> std::io::Result<()>,
     policy: Policy,
 }
 
@@ -330,7 +337,14 @@ impl Attempt {
         };
         let (checkout, policy, scratch_paths) = (&self.checkout, &self.policy, &self.scratch_paths);
         act(
-            &Gate { checkout, policy, credentials: &credentials(), scratch_paths, watch: &watch() },
+            &Gate {
+                checkout,
+                policy,
+                credentials: &credentials(),
+                scratch_paths,
+                jails: &jail::Unconfined(self.jail),
+                go_on: &|| Ok(()),
+            },
             &tree,
         )
         .unwrap()

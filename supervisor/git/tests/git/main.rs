@@ -8,4 +8,5 @@ mod publishing;
 mod random;
 mod setup;
 mod sources;
+mod subverted;
 mod urls;

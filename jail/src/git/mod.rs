@@ -1,0 +1,13 @@
+//! The git command, run in a clean environment, as the right user and within a time limit.
+
+mod ids;
+mod process;
+mod refs;
+mod repo;
+mod user;
+
+pub use ids::{Branch, CommitId};
+pub use process::{Git, records};
+pub use refs::RefFiles;
+pub use repo::{EntryMode, Repo, TreeEntry, inside_repository};
+pub use user::User;
