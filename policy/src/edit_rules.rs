@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::layer::strings;
 use crate::paths::{Folded, PathEntry, is_plain};
+use crate::section::strings;
 use crate::{Policy, RepoPath, digest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -3,7 +3,6 @@
 use crate::document::{Base, Inputs, Narrowing};
 use crate::layer::Layer;
 use crate::paths::{Folded, is_plain};
-use crate::section::strings;
 use crate::tools::CHECK_CHANGE;
 use crate::{
     Budget, Declared, DigestError, Hostname, PolicyError, Refusal, RepoPath, Rule, Source,
