@@ -173,11 +173,7 @@ impl Recorder {
     /// Makes everything written so far survive a power cut.
     pub fn sync(&mut self) -> Result<()> {
         self.log.sync()?;
-        for name in files::list(self.dir.path())? {
-            files::sync(&self.dir.path().join(name))?;
-        }
-        files::sync(self.dir.path())?;
-        files::sync_parent(self.dir.path())
+        self.dir.sync()
     }
 
     /// Appends `output` and `finished`, signs, and releases the folder.

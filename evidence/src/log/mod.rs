@@ -75,7 +75,6 @@ impl Position {
 }
 
 /// The keys that every version shares, which are read before the rest is interpreted.
-#[derive(Deserialize)]
 struct Link {
     seq: u64,
     prev: String,

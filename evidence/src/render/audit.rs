@@ -1,21 +1,13 @@
 //! One line of the audit log, to read or for a spreadsheet.
 
-use serde_json::json;
-
-use super::event::field;
 use super::wording::{abbreviate, count, size};
-use crate::inert::{csv_cell, terminal_line};
+use crate::inert::terminal_line;
 use crate::{Action, AuditEvent, Record};
 
 /// Each column but the last is the line's key of that name.
 pub const AUDIT_CSV_HEADER: &str = "time,seq,actor,event,attempt,repo,summary";
 
 impl Record<AuditEvent> {
-    /// The `event` key.
-    pub fn kind(&self) -> String {
-        field(&json!(self), "event")
-    }
-
     /// Time, actor, what was done and the attempt, without a line end.
     pub fn to_line(&self) -> String {
         let (actor, attempt) = (terminal_line(&self.event.actor), terminal_line(&self.attempt));
@@ -26,12 +18,7 @@ impl Record<AuditEvent> {
 
     /// The columns of [`AUDIT_CSV_HEADER`], without a line end.
     pub fn to_csv(&self) -> String {
-        let json = json!(self);
-        let cells = AUDIT_CSV_HEADER.split(',').map(|column| match column {
-            "summary" => csv_cell(&self.event.action.summary()),
-            key => csv_cell(&field(&json, key)),
-        });
-        cells.collect::<Vec<_>>().join(",")
+        self.csv_row(AUDIT_CSV_HEADER, &self.event.action.summary())
     }
 }
 

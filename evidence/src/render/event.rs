@@ -1,6 +1,7 @@
 //! One event as a line to read, or as a row for a spreadsheet.
 
-use serde_json::Value;
+use serde::Serialize;
+use serde_json::{Value, json};
 
 use super::wording::{self, abbreviate, count};
 use crate::inert::{csv_cell, shorten, terminal_line};
@@ -10,40 +11,37 @@ use crate::{Decision, Egress, EgressFolded, Event, ModelCall, Record, Rules, Sta
 pub const CSV_HEADER: &str = "time,attempt,seq,event,phase,via,host,port,decision,reason,address,connection,count,bytes_up,bytes_down,summary";
 const MAX_SUMMARY_CHARS: usize = 500;
 
-impl Record {
+impl<E: Serialize> Record<E> {
     /// The `event` key.
     pub fn kind(&self) -> String {
-        field(&self.to_json(), "event")
+        field(&json!(self), "event")
     }
 
+    pub(super) fn csv_row(&self, header: &str, summary: &str) -> String {
+        let json = json!(self);
+        let cells = header.split(',').map(|column| match column {
+            "summary" => csv_cell(summary),
+            key => csv_cell(&field(&json, key)),
+        });
+        cells.collect::<Vec<_>>().join(",")
+    }
+}
+
+impl Record {
     /// Time, attempt, kind and summary, without a line end.
     pub fn to_line(&self) -> String {
-        let kind = self.kind();
-        let line = format!(
-            "{:.3}  {}  {kind:<16}  {}",
-            self.time,
-            terminal_line(&self.attempt),
-            self.event.summary()
-        );
+        let (attempt, kind) = (terminal_line(&self.attempt), self.kind());
+        let line = format!("{:.3}  {attempt}  {kind:<16}  {}", self.time, self.event.summary());
         line.trim_end().to_owned()
     }
 
     /// The columns of [`CSV_HEADER`], without a line end.
     pub fn to_csv(&self) -> String {
-        let json = self.to_json();
-        let cells = CSV_HEADER.split(',').map(|column| match column {
-            "summary" => csv_cell(&self.event.summary()),
-            key => csv_cell(&field(&json, key)),
-        });
-        cells.collect::<Vec<_>>().join(",")
-    }
-
-    fn to_json(&self) -> Value {
-        serde_json::json!(self)
+        self.csv_row(CSV_HEADER, &self.event.summary())
     }
 }
 
-pub(super) fn field(json: &Value, key: &str) -> String {
+fn field(json: &Value, key: &str) -> String {
     match &json[key] {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),

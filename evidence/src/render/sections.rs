@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::wording::{self, abbreviate, against, count};
-use crate::{AllowedHost, DeniedHost, Ended, OTHERS, Outcome, Receipt};
+use crate::{AllowedHost, DeniedHost, Ended, OTHERS, Receipt};
 
 /// Longer lists are cut, with a count of the rest.
 const MAX_LINES: usize = 20;
@@ -74,14 +74,7 @@ fn list<T>(items: &[T], line: impl Fn(&T) -> Line) -> Vec<Line> {
 }
 
 pub(super) fn headline(receipt: &Receipt) -> &'static str {
-    match receipt.outcome {
-        Some(Outcome::Published) => "Published",
-        Some(Outcome::NoChange) => "No change",
-        Some(Outcome::Failed) => "Failed",
-        Some(Outcome::Rejected) => "Rejected",
-        Some(Outcome::Refused) => "Refused",
-        None => "Partial",
-    }
+    receipt.outcome.map_or("Partial", wording::outcome)
 }
 
 /// The sections that have something to say, the most important first.

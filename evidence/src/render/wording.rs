@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::{Ended, SessionTotals, Setup};
+use crate::{Ended, Outcome, SessionTotals, Setup};
 
 /// "1 file", "2 files".
 pub fn count(number: u64, noun: &str) -> String {
@@ -39,6 +39,16 @@ pub(super) fn output(kept: u64, dropped: u64) -> String {
 pub fn abbreviate(id: &str) -> &str {
     let digits = id.find(':').map_or(0, |colon| colon + 1);
     &id[..id.floor_char_boundary(digits + 12)]
+}
+
+pub fn outcome(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Published => "Published",
+        Outcome::NoChange => "No change",
+        Outcome::Failed => "Failed",
+        Outcome::Rejected => "Rejected",
+        Outcome::Refused => "Refused",
+    }
 }
 
 pub fn ending(ended: Ended, exit_code: Option<i32>) -> String {
