@@ -4,14 +4,22 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::{DefaultBodyLimit, Path, Request};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::routing::{get, post};
+use axum::routing::{MethodRouter, get, post};
 
-use crate::pages::{attempts, audit, egress, events, fleet, repo, repos};
-use crate::{Console, assets, login, pages};
+use crate::context::{Context, Reply, Submission};
+use crate::failure::{Failure, Result};
+use crate::layout::Page;
+use crate::pages::repo::{self, claims, memory};
+use crate::pages::{attempt, attempts, audit, egress, events, fleet, repos};
+use crate::{Console, assets, login};
+
+type Route = MethodRouter<Arc<Console>>;
+/// A handler that is given the id in its path.
+type WithId<T> = fn(&Context, &str) -> Result<T>;
 
 /// Anyone may send a login, so it gets little room and time.
 const MAX_LOGIN_BYTES: usize = 16 << 10;
@@ -23,7 +31,7 @@ impl Console {
     /// Every route is `/console` or below: `merge` it, and put no other authentication in front.
     pub fn into_router(self) -> Router {
         Router::new()
-            .route("/console", get(attempts::list))
+            .route("/console", page(attempts::list))
             .route("/console/", get(async || Redirect::to("/console")))
             .route("/console/assets/{name}", get(assets::serve))
             .route(
@@ -34,28 +42,39 @@ impl Console {
                     .layer(from_fn(with_login_timeout)),
             )
             .route("/console/logout", post(login::logout))
-            .route("/console/attempts/{id}", get(pages::attempt::show))
-            .route("/console/attempts/{id}/{file}", get(pages::attempt::download))
-            .route("/console/egress", get(egress::list))
-            .route("/console/events", get(events::list))
-            .route("/console/repos", get(repos::list))
-            .route("/console/repos/{repo}", get(repo::show))
-            .route(
-                "/console/repos/{repo}/memory",
-                get(repo::memory::form).post(repo::memory::change),
-            )
-            .route(
-                "/console/repos/{repo}/claims",
-                get(repo::claims::form).post(repo::claims::change),
-            )
-            .route("/console/audit", get(audit::list))
-            .route("/console/fleet", get(fleet::show))
-            .route("/console/fleet/attempts", get(fleet::dispatched))
-            .route("/console/{*rest}", get(pages::not_found))
+            .route("/console/attempts/{id}", page_of(attempt::show))
+            .route("/console/attempts/{id}/{file}", get(attempt::download))
+            .route("/console/egress", page(egress::list))
+            .route("/console/events", page(events::list))
+            .route("/console/repos", page(repos::list))
+            .route("/console/repos/{repo}", page_of(repo::show))
+            .route("/console/repos/{repo}/memory", editor(memory::form, memory::change))
+            .route("/console/repos/{repo}/claims", editor(claims::form, claims::change))
+            .route("/console/audit", page(audit::list))
+            .route("/console/fleet", page(fleet::hosts))
+            .route("/console/fleet/attempts", page(fleet::attempts))
+            .route("/console/{*rest}", page(|_| Err(Failure::not_found("There is no such page."))))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
             .layer(map_response(assets::harden))
             .with_state(Arc::new(self))
     }
+}
+
+fn page(show: fn(&Context) -> Result<Page>) -> Route {
+    get(move |context: Context| context.answer(show))
+}
+
+fn page_of(show: WithId<Page>) -> Route {
+    get(move |context: Context, Path(id): Path<String>| {
+        context.answer(move |context| show(context, &id))
+    })
+}
+
+/// A form, and the change that it posts.
+fn editor(form: WithId<Page>, change: WithId<Reply>) -> Route {
+    page_of(form).post(move |Path(id): Path<String>, form: Submission| {
+        form.change(move |context| change(context, &id))
+    })
 }
 
 async fn with_login_timeout(request: Request, next: Next) -> Response {

@@ -1,6 +1,5 @@
 //! The live list of attempts.
 
-use axum::response::Response;
 use evidence::{Outcome, terminal_line, wording};
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
@@ -15,14 +14,11 @@ use crate::parts::*;
 
 const PATH: &str = "/console";
 
-pub(crate) async fn list(context: Context) -> Response {
-    context.answer(page).await
-}
-
-fn page(context: &Context) -> Result<Page> {
+pub(crate) fn list(context: &Context) -> Result<Page> {
     let (index, params) = (context.index()?, &context.params);
     let found = index.attempts(&filter(params)?, params.get("after"), PAGE_SIZE)?;
-    let outcomes = Outcome::ALL.iter().map(|&outcome| (outcome.as_str(), outcome_name(outcome)));
+    let outcomes =
+        Outcome::ALL.iter().map(|&outcome| (outcome.as_str(), wording::outcome(outcome)));
     let outcomes: Vec<_> = [("unfinished", "Unfinished")].into_iter().chain(outcomes).collect();
     let fields = html! {
         (text_filter(params, "q", "Task, attempt, branch or commit"))

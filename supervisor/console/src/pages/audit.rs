@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 
-use axum::response::Response;
 use evidence::wording;
 use maud::html;
 
@@ -14,11 +13,7 @@ use crate::parts::*;
 
 const PATH: &str = "/console/audit";
 
-pub(crate) async fn list(context: Context) -> Response {
-    context.answer(page).await
-}
-
-fn page(context: &Context) -> Result<Page> {
+pub(crate) fn list(context: &Context) -> Result<Page> {
     let params = &context.params;
     let before = params.number("after")?.unwrap_or(u64::MAX);
     let (since, until) = (params.time("since")?, params.time("until")?);

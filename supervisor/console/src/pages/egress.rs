@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use axum::response::Response;
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 use search::{HostSummary, LARGE_UPLOAD};
@@ -17,11 +16,7 @@ use crate::parts::*;
 const PATH: &str = "/console/egress";
 const PAGE_SIZE: usize = 100;
 
-pub(crate) async fn list(context: Context) -> Response {
-    context.answer(page).await
-}
-
-fn page(context: &Context) -> Result<Page> {
+pub(crate) fn list(context: &Context) -> Result<Page> {
     let (index, params) = (context.index()?, &context.params);
     let filter = event_filter(params)?;
     let recently = filter.since.unwrap_or(Timestamp::now() - SignedDuration::from_hours(24));

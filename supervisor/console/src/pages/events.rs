@@ -1,6 +1,5 @@
 //! The search over every attempt's events.
 
-use axum::response::Response;
 use evidence::{Decision, Egress, EgressFolded, Event, Phase, Record};
 use maud::{Markup, html};
 use search::{Access, EventFilter, Index, Order};
@@ -14,11 +13,7 @@ use crate::parts::*;
 const PATH: &str = "/console/events";
 const PAGE_SIZE: usize = 100;
 
-pub(crate) async fn list(context: Context) -> Response {
-    context.answer(page).await
-}
-
-fn page(context: &Context) -> Result<Page> {
+pub(crate) fn list(context: &Context) -> Result<Page> {
     let (index, params) = (context.index()?, &context.params);
     let filter = EventFilter { attempt: params.trimmed("attempt"), ..event_filter(params)? };
     let order = if filter.attempt.is_some() { Order::OldestFirst } else { Order::NewestFirst };

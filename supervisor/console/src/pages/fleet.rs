@@ -1,6 +1,5 @@
 //! The hosts that share this runner's queue, and the attempts that went through it.
 
-use axum::response::Response;
 use maud::{Markup, html};
 use store::{Attempt, HostReport, HostState, State};
 
@@ -13,16 +12,7 @@ use crate::parts::*;
 
 const DISPATCHED: &str = "/console/fleet/attempts";
 
-pub(crate) async fn show(context: Context) -> Response {
-    context.answer(hosts).await
-}
-
-/// It is not live, because listing a fleet's attempts is costly.
-pub(crate) async fn dispatched(context: Context) -> Response {
-    context.answer(attempts).await
-}
-
-fn hosts(context: &Context) -> Result<Page> {
+pub(crate) fn hosts(context: &Context) -> Result<Page> {
     let status = context.model().store()?.fleet_status()?;
     let having = |state| status.hosts.iter().filter(move |host| host.state == state);
     let count = |state| number(having(state).count() as u64);
@@ -79,7 +69,8 @@ fn host_row(host: &HostReport) -> Markup {
     }
 }
 
-fn attempts(context: &Context) -> Result<Page> {
+/// It is not live, because listing a fleet's attempts is costly.
+pub(crate) fn attempts(context: &Context) -> Result<Page> {
     let found =
         context.model().store()?.attempts(context.params.get("after"), PAGE_SIZE, |_| true)?;
     let body = html! {

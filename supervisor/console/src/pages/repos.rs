@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use axum::response::Response;
 use evidence::terminal_line;
 use maud::html;
 use search::{Index, RepoSummary};
@@ -17,10 +16,6 @@ use crate::parts::*;
 
 const PATH: &str = "/console/repos";
 
-pub(crate) async fn list(context: Context) -> Response {
-    context.answer(page).await
-}
-
 /// Those with attempts, memory or claims, by name.
 pub(super) fn known(context: &Context, index: &Index) -> Result<Vec<(Repo, Option<RepoSummary>)>> {
     let mut used: BTreeMap<_, _> =
@@ -34,7 +29,7 @@ pub(super) fn known(context: &Context, index: &Index) -> Result<Vec<(Repo, Optio
     Ok(repos.into_iter().map(|(used, repo)| (repo, used)).collect())
 }
 
-fn page(context: &Context) -> Result<Page> {
+pub(crate) fn list(context: &Context) -> Result<Page> {
     let (params, store) = (&context.params, context.model().store()?);
     let mut repos = known(context, &context.index()?)?;
     let words = params.text("q").trim().to_lowercase();

@@ -4,7 +4,7 @@ mod filters;
 mod icon;
 mod text;
 
-use evidence::Outcome;
+use evidence::{Outcome, wording};
 use maud::{Markup, html};
 use search::Index;
 
@@ -46,14 +46,8 @@ pub(crate) fn banner(tone: Tone, content: Markup) -> Markup {
     html! { .banner.(tone.class()) role=[(tone == Tone::Bad).then_some("alert")] { (icon) div { (content) } } }
 }
 
-pub(crate) fn outcome_name(outcome: Outcome) -> &'static str {
-    match outcome {
-        Outcome::Published => "Published",
-        Outcome::NoChange => "No change",
-        Outcome::Failed => "Failed",
-        Outcome::Rejected => "Rejected",
-        Outcome::Refused => "Refused",
-    }
+pub(crate) fn error_banner(error: impl ToString) -> Markup {
+    banner(Tone::Bad, line(&error.to_string()))
 }
 
 pub(crate) fn outcome_badge(outcome: Option<Outcome>, running: bool) -> Markup {
@@ -64,7 +58,7 @@ pub(crate) fn outcome_badge(outcome: Option<Outcome>, running: bool) -> Markup {
         None if running => Tone::Info,
         Some(Outcome::Failed | Outcome::Rejected) | None => Tone::Warn,
     };
-    let name = outcome.map_or(if running { "Running" } else { "Cut short" }, outcome_name);
+    let name = outcome.map_or(if running { "Running" } else { "Cut short" }, wording::outcome);
     html! { span.badge.(tone.class()) { (name) } }
 }
 

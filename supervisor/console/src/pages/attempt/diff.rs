@@ -36,14 +36,7 @@ pub(super) fn section(
 ) -> Markup {
     let patch = match &patch {
         Ok(patch) => String::from_utf8_lossy(patch),
-        Err(error) => {
-            return panel(
-                "change",
-                "Change",
-                html! {},
-                banner(Tone::Bad, line(&error.to_string())),
-            );
-        }
+        Err(error) => return panel("change", "Change", html! {}, error_banner(error)),
     };
     let (files, hidden) = (parse(&patch), &receipt.change.hidden);
     let body = html! {

@@ -29,10 +29,6 @@ const MAX_TITLE_CHARS: usize = 160;
 /// The rows of one list. The receipt has them all.
 const MAX_ROWS: usize = 100;
 
-pub(crate) async fn show(context: Context, Path(id): Path<String>) -> Response {
-    context.answer(move |context| page(context, &find(context, &id)?)).await
-}
-
 /// The exact bytes, as a file that a browser saves and never interprets.
 pub(crate) async fn download(
     context: Context,
@@ -67,7 +63,8 @@ fn find(context: &Context, id: &str) -> Result<AttemptDir> {
     }
 }
 
-fn page(context: &Context, dir: &AttemptDir) -> Result<Page> {
+pub(crate) fn show(context: &Context, id: &str) -> Result<Page> {
+    let dir = &find(context, id)?;
     let running = matches!(dir.state(), Ok(AttemptState::Live));
     let summary = LogSummary::read(dir)?;
     let (receipt, keys) = (&summary.receipt, context.model().keys()?);
@@ -199,14 +196,7 @@ fn output(dir: &AttemptDir, receipt: &Receipt, key: &DataKey) -> Markup {
     let bytes = match dir.output(key) {
         Ok(bytes) if !bytes.is_empty() => bytes,
         Ok(_) => return panel("output", "Output", html! {}, empty("The attempt printed nothing.")),
-        Err(error) => {
-            return panel(
-                "output",
-                "Output",
-                html! {},
-                banner(Tone::Bad, line(&error.to_string())),
-            );
-        }
+        Err(error) => return panel("output", "Output", html! {}, error_banner(error)),
     };
     let end = &bytes[bytes.len().saturating_sub(MAX_OUTPUT_BYTES)..];
     let mut filter = TerminalFilter::for_output(false);

@@ -1,12 +1,10 @@
 //! What is known about a repository, by status.
 
-use axum::extract::Path;
-use axum::response::Response;
 use maud::{Markup, html};
 use store::{Claim, Draft, Kind, Repo, Status};
 
 use super::{find, form_page, text_area};
-use crate::context::{Context, Reply, Submission};
+use crate::context::{Context, Reply};
 use crate::failure::{Failure, Result};
 use crate::layout::Page;
 use crate::params::{Params, link, repo_url};
@@ -18,30 +16,24 @@ const GROUPS: [(Status, &str, &str); 3] = [
     (Status::Retired, "Retired", "Kept for the record."),
 ];
 
-pub(crate) async fn form(context: Context, Path(id): Path<String>) -> Response {
-    let page = move |context: &Context| {
-        context.require_admin()?;
-        let repo = find(context, &context.index()?, &id)?;
-        let Some(number) = context.params.number("claim")? else {
-            return Ok(editor(context, &repo, &Params::default(), None));
-        };
-        let draft = context.model().store()?.claim(&id, number)?.content;
-        let fields = Params::default()
-            .with("claim", number)
-            .with("kind", draft.kind)
-            .with("statement", draft.statement)
-            .with("scope", draft.scope)
-            .with("anchors", draft.anchors.join("\n"));
-        Ok(editor(context, &repo, &fields, None))
+pub(crate) fn form(context: &Context, id: &str) -> Result<Page> {
+    context.require_admin()?;
+    let repo = find(context, &context.index()?, id)?;
+    let Some(number) = context.params.number("claim")? else {
+        return Ok(editor(context, &repo, &Params::default(), None));
     };
-    context.answer(page).await
+    let draft = context.model().store()?.claim(id, number)?.content;
+    let fields = Params::default()
+        .with("claim", number)
+        .with("kind", draft.kind)
+        .with("statement", draft.statement)
+        .with("scope", draft.scope)
+        .with("anchors", draft.anchors.join("\n"));
+    Ok(editor(context, &repo, &fields, None))
 }
 
-pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response {
-    form.change(move |context| apply(context, &find(context, &context.index()?, &id)?)).await
-}
-
-fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
+pub(crate) fn change(context: &Context, id: &str) -> Result<Reply> {
+    let repo = &find(context, &context.index()?, id)?;
     let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
     match (fields.text("action"), fields.number("claim")?) {
         ("hold", Some(claim)) => drop(store.hold_claim(&repo.id, claim, author)?),

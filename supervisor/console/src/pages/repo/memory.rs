@@ -1,40 +1,32 @@
 //! An agent's notes, one at a time. Only the note that a form names is changed.
 
-use axum::extract::Path;
-use axum::response::Response;
 use evidence::wording;
 use maud::{Markup, html};
 use serde_json::json;
 use store::{Memory, Repo};
 
 use super::{find, form_page, text_area};
-use crate::context::{Context, Reply, Submission};
+use crate::context::{Context, Reply};
 use crate::failure::{Failure, Result};
 use crate::layout::Page;
 use crate::params::{Params, link, repo_url};
 use crate::parts::*;
 
-pub(crate) async fn form(context: Context, Path(id): Path<String>) -> Response {
-    let page = move |context: &Context| {
-        context.require_admin()?;
-        let repo = find(context, &context.index()?, &id)?;
-        let Some(place) = context.params.number("note")? else {
-            return Ok(editor(context, &repo, &Params::default(), None));
-        };
-        let memory = context.model().store()?.memory(&id)?;
-        let note = memory.entries().iter().nth(place);
-        let (key, value) = note.ok_or_else(|| Failure::not_found("That note is gone."))?;
-        let fields = Params::default().with("key", key).with("value", value);
-        Ok(editor(context, &repo, &fields.with("given", json!({ key: value })), None))
+pub(crate) fn form(context: &Context, id: &str) -> Result<Page> {
+    context.require_admin()?;
+    let repo = find(context, &context.index()?, id)?;
+    let Some(place) = context.params.number("note")? else {
+        return Ok(editor(context, &repo, &Params::default(), None));
     };
-    context.answer(page).await
+    let memory = context.model().store()?.memory(id)?;
+    let note = memory.entries().iter().nth(place);
+    let (key, value) = note.ok_or_else(|| Failure::not_found("That note is gone."))?;
+    let fields = Params::default().with("key", key).with("value", value);
+    Ok(editor(context, &repo, &fields.with("given", json!({ key: value })), None))
 }
 
-pub(crate) async fn change(Path(id): Path<String>, form: Submission) -> Response {
-    form.change(move |context| apply(context, &find(context, &context.index()?, &id)?)).await
-}
-
-fn apply(context: &Context, repo: &Repo) -> Result<Reply> {
+pub(crate) fn change(context: &Context, id: &str) -> Result<Reply> {
+    let repo = &find(context, &context.index()?, id)?;
     let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
     // A person's own words hold no credential of an attempt.
     let parse = |json: &str| Memory::parse(json.as_bytes(), |_| false);
@@ -79,7 +71,7 @@ pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
     };
     // Memory that no longer opens must still be deletable.
     let body = match store.memory(&repo.id) {
-        Err(error) => banner(Tone::Bad, line(&error.to_string())),
+        Err(error) => error_banner(error),
         Ok(memory) if memory.entries().is_empty() => empty("Agents have kept no notes here."),
         Ok(memory) => html! {
             @for (place, (key, value)) in memory.entries().iter().enumerate() {

@@ -3,8 +3,6 @@
 pub(crate) mod claims;
 pub(crate) mod memory;
 
-use axum::extract::Path;
-use axum::response::Response;
 use maud::{Markup, html};
 use search::{AttemptFilter, Index};
 use store::Repo;
@@ -17,11 +15,7 @@ use crate::layout::{Page, Section};
 use crate::params::{link, repo_url};
 use crate::parts::*;
 
-pub(crate) async fn show(context: Context, Path(id): Path<String>) -> Response {
-    context.answer(move |context| page(context, &id)).await
-}
-
-fn page(context: &Context, id: &str) -> Result<Page> {
+pub(crate) fn show(context: &Context, id: &str) -> Result<Page> {
     let index = context.index()?;
     let repo = find(context, &index, id)?;
     let links = html! {
