@@ -158,17 +158,13 @@ fn view(host: &Host, id: &str) -> Answer<AttemptWithReceipt> {
 /// The folder of an attempt that has finished.
 fn finished(host: &Host, id: &str) -> Answer<AttemptDir> {
     let (record, dir) = locate(host, id)?;
+    let has_result = record.is_none_or(|attempt| attempt.result.is_some());
     match dir.state()? {
-        _ if record.is_some_and(|attempt| attempt.result.is_none()) => {
-            Err(evidence::Error::Unfinished(id.into()).into())
-        }
-        AttemptState::Absent => {
+        AttemptState::Finished if has_result => Ok(dir),
+        AttemptState::Absent if has_result => {
             Err(Problem::new(StatusCode::GONE, format!("the evidence of attempt {id} is not kept")))
         }
-        AttemptState::Live | AttemptState::Interrupted => {
-            Err(evidence::Error::Unfinished(id.into()).into())
-        }
-        AttemptState::Finished => Ok(dir),
+        _ => Err(evidence::Error::Unfinished(id.into()).into()),
     }
 }
 
@@ -278,11 +274,8 @@ pub(super) async fn receipt(State(host): Shared, Id(id): Id) -> Answer<Json<Rece
     responses((status = 200, description = "For `git apply`; empty if nothing changed", content_type = "text/x-diff")))]
 pub(super) async fn patch(State(host): Shared, Id(id): Id) -> Answer<Response> {
     blocking(&host, move |host| {
-        Ok(file(
-            "text/x-diff",
-            &format!("{id}.patch"),
-            finished(host, &id)?.patch(host.store.key())?,
-        ))
+        let patch = finished(host, &id)?.patch(host.store.key())?;
+        Ok(file("text/x-diff", &format!("{id}.patch"), patch))
     })
     .await
 }
@@ -292,11 +285,8 @@ pub(super) async fn patch(State(host): Shared, Id(id): Id) -> Answer<Response> {
     responses((status = 200, description = "Masked, but not safe for a terminal", content_type = "application/octet-stream")))]
 pub(super) async fn output(State(host): Shared, Id(id): Id) -> Answer<Response> {
     blocking(&host, move |host| {
-        Ok(file(
-            "application/octet-stream",
-            &format!("{id}.log"),
-            finished(host, &id)?.output(host.store.key())?,
-        ))
+        let output = finished(host, &id)?.output(host.store.key())?;
+        Ok(file("application/octet-stream", &format!("{id}.log"), output))
     })
     .await
 }
@@ -307,12 +297,7 @@ pub(super) async fn output(State(host): Shared, Id(id): Id) -> Answer<Response> 
 pub(super) async fn evidence(State(host): Shared, Id(id): Id) -> Answer<Response> {
     blocking(&host, move |host| {
         let mut archive = tar::Builder::new(Vec::new());
-        let failed = |cause| {
-            Problem::new(
-                StatusCode::INTERNAL_SERVER_ERROR,
-                format!("cannot pack the bundle: {cause}"),
-            )
-        };
+        let failed = |cause| Problem::internal(format!("cannot pack the bundle: {cause}"));
         for (name, bytes) in finished(host, &id)?.bundle(host.store.key())? {
             let mut header = tar::Header::new_gnu();
             header.set_size(bytes.len() as u64);

@@ -6,54 +6,16 @@ use axum::Json;
 use serde_json::{Value, json};
 use utoipa::OpenApi;
 
-use super::problem::{MEDIA_TYPE, Problem};
-use super::{attempts, dispatch, events, knowledge, operations, sessions};
-
-#[derive(OpenApi)]
-#[openapi(
-    info(
-        title = "runnerd",
-        description = "Dispatch attempts of untrusted coding agents, and read their evidence."
-    ),
-    components(schemas(Problem)),
-    paths(
-        dispatch::attempt,
-        dispatch::session,
-        dispatch::message,
-        attempts::list,
-        attempts::show,
-        attempts::cancel,
-        attempts::publish,
-        events::follow,
-        attempts::receipt,
-        attempts::patch,
-        attempts::output,
-        attempts::evidence,
-        sessions::list,
-        sessions::show,
-        knowledge::memory,
-        knowledge::replace_memory,
-        knowledge::delete_memory,
-        knowledge::claims,
-        knowledge::add_claim,
-        knowledge::claim,
-        knowledge::edit_claim,
-        knowledge::delete_claim,
-        knowledge::hold_claim,
-        knowledge::retire_claim,
-        operations::keys,
-        operations::fleet,
-        operations::drain,
-        operations::health,
-        operations::metrics,
-        serve,
-    )
-)]
-struct Document;
+use super::Routes;
+use super::problem::MEDIA_TYPE;
 
 static DOCUMENT: LazyLock<Value> = LazyLock::new(|| {
-    let mut document = json!(Document::openapi());
-    document["info"].as_object_mut().map(|info| info.remove("license"));
+    let mut document = json!(Routes::openapi());
+    document["info"] = json!({
+        "title": "runnerd",
+        "description": "Dispatch attempts of untrusted coding agents, and read their evidence.",
+        "version": env!("CARGO_PKG_VERSION"),
+    });
     let bearer = "Needed on the TCP port. On the Unix socket, a peer with a role needs none.";
     document["components"]["securitySchemes"] =
         json!({ "token": { "type": "http", "scheme": "bearer", "description": bearer } });

@@ -1,5 +1,6 @@
 //! Reading a request's parts, with a problem document for each mistake.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
@@ -78,15 +79,12 @@ impl<S: Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
         if !text.trim_ascii_start().starts_with(b"{") {
             return Err(Problem::malformed("the body must be a JSON object"));
         }
-        let parsed = serde_path_to_error::deserialize::<_, T>(
-            &mut serde_json::Deserializer::from_slice(text),
-        );
-        let parsed = parsed
-            .map_err(|cause| Problem::malformed(format!("the body is not valid: {cause}")))?;
-        let whole = serde_json::from_slice::<serde::de::IgnoredAny>(text);
-        whole
-            .map(|_| Self(parsed))
-            .map_err(|cause| Problem::malformed(format!("the body is not valid: {cause}")))
+        let invalid =
+            |cause: &dyn Display| Problem::malformed(format!("the body is not valid: {cause}"));
+        let mut parser = serde_json::Deserializer::from_slice(text);
+        let parsed =
+            serde_path_to_error::deserialize(&mut parser).map_err(|cause| invalid(&cause))?;
+        parser.end().map(|()| Self(parsed)).map_err(|cause| invalid(&cause))
     }
 }
 

@@ -1,17 +1,19 @@
 //! A repository's memory and claims.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
-use axum::{Extension, Json};
+use axum::http::request::Parts;
+use axum::{Extension, Json, RequestPartsExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use store::{Claim, Draft, Evidence, Kind, Memory, Repo, Source, Status};
+use store::{Claim, Draft, Evidence, Kind, Memory, Repo, Source, Status, Store};
 use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Body, Id, Paging, Query, Raw};
-use super::{Answer, Caller, Problem, Shared, auth, blocking};
+use super::{Answer, Caller, Problem, auth, blocking};
 use crate::host::Host;
 
 #[derive(Deserialize, IntoParams)]
@@ -69,9 +71,35 @@ struct EvidenceText {
     date: Option<String>,
 }
 
-impl RepoQuery {
-    fn repo(&self, host: &Host) -> Answer<Repo> {
-        auth::allowed(host, &self.repo).map(|origin| Repo { id: origin.id(), name: origin.name() })
+/// The repository that a query names, and who asks about it.
+pub(super) struct Scope {
+    host: Arc<Host>,
+    caller: Caller,
+    repo: String,
+}
+
+impl FromRequestParts<Arc<Host>> for Scope {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Answer<Self> {
+        let Query(RepoQuery { repo }) = Query::from_request_parts(parts, host).await?;
+        let Extension(caller) = parts.extract().await.map_err(Problem::internal)?;
+        Ok(Self { host: host.clone(), caller, repo })
+    }
+}
+
+impl Scope {
+    /// Calls `work` with the repository and the caller's name, if `api.repos` allows the repository.
+    async fn run<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Store, Repo, &str) -> Answer<T> + Send + 'static,
+    ) -> Answer<Json<T>> {
+        blocking(&self.host, move |host| {
+            let origin = auth::allowed(host, &self.repo)?;
+            let repo = Repo { id: origin.id(), name: origin.name() };
+            work(&host.store, repo, &self.caller.name).map(Json)
+        })
+        .await
     }
 }
 
@@ -99,62 +127,47 @@ impl ClaimText {
     }
 }
 
-fn show_memory(host: &Host, repo: Repo) -> Answer<Json<MemoryView>> {
-    Ok(Json(MemoryView { memory: host.store.memory(&repo.id)?.entries().clone(), repo: repo.name }))
+fn show_memory(store: &Store, repo: Repo) -> Answer<MemoryView> {
+    Ok(MemoryView { memory: store.memory(&repo.id)?.entries().clone(), repo: repo.name })
 }
 
 /// Show a repository's memory
 #[utoipa::path(get, path = "/v1/memory", operation_id = "get_memory", params(RepoQuery),
     responses((status = 200, description = "The memory", body = MemoryView)))]
-pub(super) async fn memory(
-    State(host): Shared,
-    Query(of): Query<RepoQuery>,
-) -> Answer<Json<MemoryView>> {
-    blocking(&host, move |host| show_memory(host, of.repo(host)?)).await
+pub(super) async fn memory(scope: Scope) -> Answer<Json<MemoryView>> {
+    scope.run(|store, repo, _| show_memory(store, repo)).await
 }
 
 /// Replace a repository's memory
 #[utoipa::path(put, path = "/v1/memory", params(RepoQuery), request_body(content = BTreeMap<String, String>, description = "At most 256 KiB"),
     responses((status = 200, description = "The memory", body = MemoryView)))]
-pub(super) async fn replace_memory(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
-    Query(of): Query<RepoQuery>,
-    Raw(body): Raw,
-) -> Answer<Json<MemoryView>> {
-    blocking(&host, move |host| {
-        let (repo, edited) = (of.repo(host)?, Memory::parse(&body, |_| false)?);
-        host.store.edit_memory(&repo, &host.store.memory(&repo.id)?, &edited, &caller.name)?;
-        show_memory(host, repo)
-    })
-    .await
+pub(super) async fn replace_memory(scope: Scope, Raw(body): Raw) -> Answer<Json<MemoryView>> {
+    let replace = move |store: &Store, repo: Repo, author: &str| {
+        let edited = Memory::parse(&body, |_| false)?;
+        store.edit_memory(&repo, &store.memory(&repo.id)?, &edited, author)?;
+        show_memory(store, repo)
+    };
+    scope.run(replace).await
 }
 
 /// Empty a repository's memory
 #[utoipa::path(delete, path = "/v1/memory", params(RepoQuery), responses((status = 204, description = "Nothing is stored now")))]
-pub(super) async fn delete_memory(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
-    Query(of): Query<RepoQuery>,
-) -> Answer<StatusCode> {
-    blocking(&host, move |host| Ok(host.store.delete_memory(&of.repo(host)?.id, &caller.name)?))
-        .await?;
-    Ok(StatusCode::NO_CONTENT)
+pub(super) async fn delete_memory(scope: Scope) -> Answer<StatusCode> {
+    let deleted = scope.run(|store, repo, author| Ok(store.delete_memory(&repo.id, author)?));
+    deleted.await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// List a repository's claims
 #[utoipa::path(get, path = "/v1/claims", operation_id = "list_claims", params(RepoQuery, Filter, Paging),
     responses((status = 200, description = "A page", body = ClaimPage)))]
 pub(super) async fn claims(
-    State(host): Shared,
-    Query(of): Query<RepoQuery>,
+    scope: Scope,
     Query(filter): Query<Filter>,
     Query(paging): Query<Paging>,
 ) -> Answer<Json<ClaimPage>> {
     let size = paging.size()?;
-    let mut items =
-        blocking(&host, move |host| Ok(host.store.claims(&of.repo(host)?.id, filter.status)?))
-            .await?;
+    let Json(mut items) =
+        scope.run(move |store, repo, _| Ok(store.claims(&repo.id, filter.status)?)).await?;
     let before = paging.after.map_or(Ok(i64::MAX), |after| after.parse());
     let before =
         before.map_err(|_| Problem::unprocessable("`after` is not the `next` of a page"))?;
@@ -168,86 +181,54 @@ pub(super) async fn claims(
 #[utoipa::path(post, path = "/v1/claims", params(RepoQuery), request_body = ClaimText,
     responses((status = 201, description = "The claim", body = Claim)))]
 pub(super) async fn add_claim(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
-    Query(of): Query<RepoQuery>,
+    scope: Scope,
     Body(text): Body<ClaimText>,
 ) -> Answer<(StatusCode, Json<Claim>)> {
-    let claim = blocking(&host, move |host| {
-        Ok(host.store.add_claim(&of.repo(host)?, &text.draft()?, &caller.name)?)
-    })
-    .await?;
-    Ok((StatusCode::CREATED, Json(claim)))
+    let claim =
+        scope.run(|store, repo, author| Ok(store.add_claim(&repo, &text.draft()?, author)?));
+    Ok((StatusCode::CREATED, claim.await?))
 }
 
 /// Show a claim
 #[utoipa::path(get, path = "/v1/claims/{id}", operation_id = "get_claim", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
-pub(super) async fn claim(
-    State(host): Shared,
-    Id(id): Id<i64>,
-    Query(of): Query<RepoQuery>,
-) -> Answer<Json<Claim>> {
-    blocking(&host, move |host| Ok(Json(host.store.claim(&of.repo(host)?.id, id)?))).await
+pub(super) async fn claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
+    scope.run(move |store, repo, _| Ok(store.claim(&repo.id, id)?)).await
 }
 
 /// Replace what a claim says
 #[utoipa::path(put, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), request_body = ClaimText,
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn edit_claim(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
     Id(id): Id<i64>,
-    Query(of): Query<RepoQuery>,
+    scope: Scope,
     Body(text): Body<ClaimText>,
 ) -> Answer<Json<Claim>> {
-    blocking(&host, move |host| {
-        Ok(Json(host.store.edit_claim(&of.repo(host)?.id, id, &text.draft()?, &caller.name)?))
-    })
-    .await
+    scope
+        .run(move |store, repo, author| {
+            Ok(store.edit_claim(&repo.id, id, &text.draft()?, author)?)
+        })
+        .await
 }
 
 /// Delete a claim
 #[utoipa::path(delete, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), responses((status = 204, description = "Deleted")))]
-pub(super) async fn delete_claim(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
-    Id(id): Id<i64>,
-    Query(of): Query<RepoQuery>,
-) -> Answer<StatusCode> {
-    blocking(&host, move |host| {
-        Ok(host.store.delete_claim(&of.repo(host)?.id, id, &caller.name)?)
-    })
-    .await?;
-    Ok(StatusCode::NO_CONTENT)
+pub(super) async fn delete_claim(Id(id): Id<i64>, scope: Scope) -> Answer<StatusCode> {
+    let deleted =
+        scope.run(move |store, repo, author| Ok(store.delete_claim(&repo.id, id, author)?));
+    deleted.await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Hold a claim, so that agents are shown it
 #[utoipa::path(post, path = "/v1/claims/{id}/hold", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
-pub(super) async fn hold_claim(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
-    Id(id): Id<i64>,
-    Query(of): Query<RepoQuery>,
-) -> Answer<Json<Claim>> {
-    blocking(&host, move |host| {
-        Ok(Json(host.store.hold_claim(&of.repo(host)?.id, id, &caller.name)?))
-    })
-    .await
+pub(super) async fn hold_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
+    scope.run(move |store, repo, author| Ok(store.hold_claim(&repo.id, id, author)?)).await
 }
 
 /// Retire a claim, so that agents are no longer shown it
 #[utoipa::path(post, path = "/v1/claims/{id}/retire", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
-pub(super) async fn retire_claim(
-    State(host): Shared,
-    Extension(caller): Extension<Caller>,
-    Id(id): Id<i64>,
-    Query(of): Query<RepoQuery>,
-) -> Answer<Json<Claim>> {
-    blocking(&host, move |host| {
-        Ok(Json(host.store.retire_claim(&of.repo(host)?.id, id, &caller.name)?))
-    })
-    .await
+pub(super) async fn retire_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
+    scope.run(move |store, repo, author| Ok(store.retire_claim(&repo.id, id, author)?)).await
 }

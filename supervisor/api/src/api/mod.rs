@@ -16,12 +16,13 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
-use axum::routing::{MethodRouter, delete, get, post, put};
+use axum::routing::{delete, get, post, put};
 use console::{Console, Viewer};
 use store::Role;
 
 pub(crate) use self::attempts::AttemptView;
 pub(crate) use self::auth::{Caller, Peer};
+use self::document::{__path_serve, serve};
 pub use self::operations::FleetView;
 use self::problem::Problem;
 use crate::RunnerView;
@@ -29,8 +30,6 @@ use crate::host::Host;
 
 type Shared = axum::extract::State<Arc<Host>>;
 type Answer<T> = Result<T, Problem>;
-/// A path, who may call it, and its handler.
-type Route = (&'static str, &'static [Role], MethodRouter<Arc<Host>>);
 
 /// An admin may do everything.
 const ANYONE: &[Role] = &[Role::Dispatch, Role::Review, Role::Admin];
@@ -38,45 +37,55 @@ const DISPATCH: &[Role] = &[Role::Dispatch, Role::Admin];
 const REVIEW: &[Role] = &[Role::Review, Role::Admin];
 const ADMIN: &[Role] = &[Role::Admin];
 
-pub(crate) fn router(host: &Arc<Host>, over_tls: bool) -> Router {
-    let routes: [Route; _] = [
-        ("/v1/attempts", DISPATCH, post(dispatch::attempt)),
-        ("/v1/attempts", ANYONE, get(attempts::list)),
-        ("/v1/attempts/{id}", ANYONE, get(attempts::show)),
-        ("/v1/attempts/{id}/cancel", DISPATCH, post(attempts::cancel)),
-        ("/v1/attempts/{id}/publish", DISPATCH, post(attempts::publish)),
-        ("/v1/attempts/{id}/events", ANYONE, get(events::follow)),
-        ("/v1/attempts/{id}/receipt", ANYONE, get(attempts::receipt)),
-        ("/v1/attempts/{id}/patch", ANYONE, get(attempts::patch)),
-        ("/v1/attempts/{id}/output", ANYONE, get(attempts::output)),
-        ("/v1/attempts/{id}/evidence", ANYONE, get(attempts::evidence)),
-        ("/v1/sessions", DISPATCH, post(dispatch::session)),
-        ("/v1/sessions", ANYONE, get(sessions::list)),
-        ("/v1/sessions/{id}", ANYONE, get(sessions::show)),
-        ("/v1/sessions/{id}/messages", DISPATCH, post(dispatch::message)),
-        ("/v1/memory", REVIEW, get(knowledge::memory)),
-        ("/v1/memory", ADMIN, put(knowledge::replace_memory)),
-        ("/v1/memory", ADMIN, delete(knowledge::delete_memory)),
-        ("/v1/claims", REVIEW, get(knowledge::claims)),
-        ("/v1/claims", ADMIN, post(knowledge::add_claim)),
-        ("/v1/claims/{id}", REVIEW, get(knowledge::claim)),
-        ("/v1/claims/{id}", ADMIN, put(knowledge::edit_claim)),
-        ("/v1/claims/{id}", ADMIN, delete(knowledge::delete_claim)),
-        ("/v1/claims/{id}/hold", ADMIN, post(knowledge::hold_claim)),
-        ("/v1/claims/{id}/retire", ADMIN, post(knowledge::retire_claim)),
-        ("/v1/keys", ANYONE, get(operations::keys)),
-        ("/v1/fleet", ANYONE, get(operations::fleet)),
-        ("/v1/drain", ADMIN, post(operations::drain)),
-        ("/healthz", ANYONE, get(operations::health)),
-        ("/metrics", ANYONE, get(operations::metrics)),
-        ("/openapi.json", ANYONE, get(document::serve)),
-    ];
-    let guarded = |router: Router<_>, (path, roles, route): (_, _, MethodRouter<_>)| {
-        router.route(path, route.route_layer(from_fn_with_state(roles, auth::authorise)))
+/// Declares each route once, for both the router and the OpenAPI document.
+macro_rules! routes {
+    ($($method:ident $path:literal, $roles:ident, $handler:path;)*) => {
+        #[derive(utoipa::OpenApi)]
+        #[openapi(components(schemas(Problem)), paths($($handler),*))]
+        struct Routes;
+
+        fn guarded_routes() -> Router<Arc<Host>> {
+            let guard = |roles| from_fn_with_state(roles, auth::authorise);
+            Router::new()$(.route($path, $method($handler).route_layer(guard($roles))))*
+        }
     };
-    routes
-        .into_iter()
-        .fold(Router::new(), guarded)
+}
+
+routes! {
+    post "/v1/attempts", DISPATCH, dispatch::attempt;
+    get "/v1/attempts", ANYONE, attempts::list;
+    get "/v1/attempts/{id}", ANYONE, attempts::show;
+    post "/v1/attempts/{id}/cancel", DISPATCH, attempts::cancel;
+    post "/v1/attempts/{id}/publish", DISPATCH, attempts::publish;
+    get "/v1/attempts/{id}/events", ANYONE, events::follow;
+    get "/v1/attempts/{id}/receipt", ANYONE, attempts::receipt;
+    get "/v1/attempts/{id}/patch", ANYONE, attempts::patch;
+    get "/v1/attempts/{id}/output", ANYONE, attempts::output;
+    get "/v1/attempts/{id}/evidence", ANYONE, attempts::evidence;
+    post "/v1/sessions", DISPATCH, dispatch::session;
+    get "/v1/sessions", ANYONE, sessions::list;
+    get "/v1/sessions/{id}", ANYONE, sessions::show;
+    post "/v1/sessions/{id}/messages", DISPATCH, dispatch::message;
+    get "/v1/memory", REVIEW, knowledge::memory;
+    put "/v1/memory", ADMIN, knowledge::replace_memory;
+    delete "/v1/memory", ADMIN, knowledge::delete_memory;
+    get "/v1/claims", REVIEW, knowledge::claims;
+    post "/v1/claims", ADMIN, knowledge::add_claim;
+    get "/v1/claims/{id}", REVIEW, knowledge::claim;
+    put "/v1/claims/{id}", ADMIN, knowledge::edit_claim;
+    delete "/v1/claims/{id}", ADMIN, knowledge::delete_claim;
+    post "/v1/claims/{id}/hold", ADMIN, knowledge::hold_claim;
+    post "/v1/claims/{id}/retire", ADMIN, knowledge::retire_claim;
+    get "/v1/keys", ANYONE, operations::keys;
+    get "/v1/fleet", ANYONE, operations::fleet;
+    post "/v1/drain", ADMIN, operations::drain;
+    get "/healthz", ANYONE, operations::health;
+    get "/metrics", ANYONE, operations::metrics;
+    get "/openapi.json", ANYONE, serve;
+}
+
+pub(crate) fn router(host: &Arc<Host>, over_tls: bool) -> Router {
+    guarded_routes()
         .fallback(async || {
             Problem::new(StatusCode::NOT_FOUND, "there is no such route; /openapi.json lists them")
         })
@@ -108,5 +117,5 @@ async fn blocking<T: Send + 'static>(
 ) -> Answer<T> {
     let host = host.clone();
     let done = tokio::task::spawn_blocking(move || work(&host)).await;
-    done.unwrap_or_else(|cause| Err(Problem::new(StatusCode::INTERNAL_SERVER_ERROR, cause)))
+    done.unwrap_or_else(|cause| Err(Problem::internal(cause)))
 }

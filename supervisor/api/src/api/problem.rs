@@ -36,6 +36,10 @@ impl Problem {
     pub(super) fn unprocessable(detail: impl ToString) -> Self {
         Self::new(StatusCode::UNPROCESSABLE_ENTITY, detail)
     }
+
+    pub(super) fn internal(detail: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, detail)
+    }
 }
 
 impl IntoResponse for Problem {
@@ -74,17 +78,18 @@ impl From<attempt::Error> for Problem {
     fn from(error: attempt::Error) -> Self {
         match error {
             attempt::Error::Invalid(_) => Self::unprocessable(error),
-            _ => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error),
+            _ => Self::internal(error),
         }
     }
 }
 
 impl From<evidence::Error> for Problem {
     fn from(error: evidence::Error) -> Self {
-        let is_early = matches!(error, evidence::Error::Live(_) | evidence::Error::Unfinished(_));
-        Self::new(
-            if is_early { StatusCode::CONFLICT } else { StatusCode::INTERNAL_SERVER_ERROR },
-            error,
-        )
+        match error {
+            evidence::Error::Live(_) | evidence::Error::Unfinished(_) => {
+                Self::new(StatusCode::CONFLICT, error)
+            }
+            _ => Self::internal(error),
+        }
     }
 }
