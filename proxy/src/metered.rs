@@ -1,15 +1,12 @@
 //! Connections that the broker itself makes for the agent, under the same rules and records.
 
-use std::io;
-use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, ready};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use evidence::{Ending, Via};
 use relay::Traffic;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio_util::io::{InspectReader, InspectWriter};
 
 use crate::rules::Target;
 use crate::{Proxy, Refusal};
@@ -27,7 +24,7 @@ impl Proxy {
                 self.admit(phase, Via::FetchPage, Target::new(host, Some(port))).await?;
             let server = connection.dial().await?;
             connection.record().await?;
-            let output = talk(Metered { server, traffic: connection.traffic.clone() }).await;
+            let output = talk(metered(server, &connection.traffic)).await;
             connection.end(Ending::Closed);
             Ok(output)
         };
@@ -36,40 +33,14 @@ impl Proxy {
 }
 
 /// A connection whose bytes are counted for the log.
-pub struct Metered {
-    server: TcpStream,
-    traffic: Arc<Traffic>,
-}
+pub type Metered = InspectWriter<InspectReader<TcpStream, Counter>, Counter>;
+type Counter = Box<dyn FnMut(&[u8]) + Send>;
 
-impl AsyncRead for Metered {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let before = buffer.filled().len();
-        ready!(Pin::new(&mut self.server).poll_read(context, buffer))?;
-        self.traffic.down.fetch_add((buffer.filled().len() - before) as u64, Relaxed);
-        Poll::Ready(Ok(()))
-    }
-}
-
-impl AsyncWrite for Metered {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        context: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
-        let written = ready!(Pin::new(&mut self.server).poll_write(context, bytes))?;
-        self.traffic.up.fetch_add(written as u64, Relaxed);
-        Poll::Ready(Ok(written))
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.server).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.server).poll_shutdown(context)
-    }
+fn metered(server: TcpStream, traffic: &Arc<Traffic>) -> Metered {
+    let counter = |total: fn(&Traffic) -> &AtomicU64| -> Counter {
+        let traffic = traffic.clone();
+        Box::new(move |bytes| _ = total(&traffic).fetch_add(bytes.len() as u64, Relaxed))
+    };
+    let reader = InspectReader::new(server, counter(|traffic| &traffic.down));
+    InspectWriter::new(reader, counter(|traffic| &traffic.up))
 }
