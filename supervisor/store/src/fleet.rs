@@ -58,7 +58,7 @@ impl Store {
         let (mut hosts, now) = (self.hosts()?, Timestamp::now());
         hosts.retain(|host| host.seen + SHOWN_FOR > now);
         for host in hosts.iter_mut().filter(|host| host.state != HostState::Stopped) {
-            if self.fleet().is_some_and(|fleet| host.seen + fleet.lease < now) {
+            if self.lease.is_some_and(|lease| host.seen + lease < now) {
                 host.state = HostState::Silent;
             }
         }
@@ -103,7 +103,7 @@ impl Store {
     /// Removes what a host that came back wrote for attempts that others have finished. It reads
     /// every running attempt, so the hosts of a fleet take turns.
     pub fn sweep(&self) -> Result<()> {
-        if self.fleet().is_some() && !self.take_turn("last-sweep", SWEEP_EVERY)? {
+        if self.lease.is_some() && !self.take_turn("last-sweep", SWEEP_EVERY)? {
             return Ok(());
         }
         [Table::Running, Table::Events].into_iter().try_for_each(|table| self.sweep_table(table))

@@ -102,13 +102,8 @@ impl Store {
         returned: &Memory,
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
-        let info = self.merge_memory(repo, given, returned)?;
-        if let Some(MemoryInfo { size, digest }) = info.clone() {
-            let action =
-                Action::MemoryWritten { repo: repo.id.clone(), bytes: size.into(), digest };
-            self.audit(author, None, action)?;
-        }
-        Ok(info)
+        let action = |repo, bytes, digest| Action::MemoryWritten { repo, bytes, digest };
+        self.merge_memory(repo, given, returned, author, action)
     }
 
     /// The same for a person, whose edit may overlap an attempt too.
@@ -119,12 +114,8 @@ impl Store {
         edited: &Memory,
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
-        let info = self.merge_memory(repo, given, edited)?;
-        if let Some(MemoryInfo { size, digest }) = info.clone() {
-            let action = Action::MemoryEdited { repo: repo.id.clone(), bytes: size.into(), digest };
-            self.audit(author, None, action)?;
-        }
-        Ok(info)
+        let action = |repo, bytes, digest| Action::MemoryEdited { repo, bytes, digest };
+        self.merge_memory(repo, given, edited, author, action)
     }
 
     /// Whether there was any. Memory that no longer opens can be deleted too.
@@ -143,8 +134,10 @@ impl Store {
         repo: &Repo,
         given: &Memory,
         returned: &Memory,
+        author: &str,
+        action: fn(String, u64, String) -> Action,
     ) -> Result<Option<MemoryInfo>> {
-        self.records.update(Table::Memory, &hashed(&repo.id), |record| {
+        let info = self.records.update(Table::Memory, &hashed(&repo.id), |record| {
             let stored = self.open_memory(&repo.id, record.as_ref())?;
             let merged = stored.merged(given, returned);
             if merged == stored {
@@ -166,7 +159,11 @@ impl Store {
             self.remember(repo)?;
             *record = Some(Stored { info: info.clone(), sealed });
             Ok(Some(info))
-        })
+        })?;
+        if let Some(MemoryInfo { size, digest }) = info.clone() {
+            self.audit(author, None, action(repo.id.clone(), size.into(), digest))?;
+        }
+        Ok(info)
     }
 
     fn open_memory(&self, repo_id: &str, stored: Option<&Stored>) -> Result<Memory> {

@@ -14,7 +14,7 @@ use crate::{Accepted, Attempt, NewAttempt, NewSession, Page, Pin, State, Store, 
 
 const MAX_ATTEMPTS: usize = 1000;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Session {
     pub id: String,
     pub repo: String,
@@ -152,12 +152,7 @@ impl Store {
             created,
             token_cap,
             request,
-            pin: None,
-            last_commit: None,
-            pull_request: None,
-            question: None,
-            totals: SessionTotals::default(),
-            attempts: Vec::new(),
+            ..Session::default()
         };
         for id in attempts {
             session.count(self.attempt(&id)?);

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use evidence::{Action, AuditLog, DataKey};
 
-use crate::backend::{Backend, Nats, Sqlite};
+use crate::backend::{Nats, Sqlite};
 use crate::names::random_word;
 use crate::records::Records;
 use crate::{FleetConfig, Result};
@@ -16,7 +17,8 @@ const FILE: &str = "runnerd.db";
 #[derive(Clone)]
 pub struct Store {
     pub(crate) records: Records,
-    pub(crate) fleet: Option<Arc<FleetConfig>>,
+    /// Absent on a single host, where a lease lasts as long as its process.
+    pub(crate) lease: Option<Duration>,
     pub(crate) host: Arc<str>,
     /// Tells this opening of the store from any other on the host.
     pub(crate) process: Arc<str>,
@@ -29,7 +31,7 @@ impl Store {
     /// One host's store: `runnerd.db` in the state directory, which is created if it is absent.
     pub fn open(state_dir: &Path, key: DataKey, audit: AuditLog) -> Result<Self> {
         let backend = Arc::new(Sqlite::open(&state_dir.join(FILE))?);
-        Ok(Self::new(backend, key, None, audit))
+        Ok(Self::new(Records { backend, key }, None, audit))
     }
 
     /// Whether [`Self::open`] has ever been called on this state directory.
@@ -41,38 +43,24 @@ impl Store {
     pub fn join(config: &FleetConfig, audit: AuditLog) -> Result<Self> {
         config.check()?;
         let key = config.data_key()?;
-        Ok(Self::new(
-            Arc::new(Nats::new(config.clone(), key.clone())),
-            key,
-            Some(config.clone()),
-            audit,
-        ))
+        let backend = Arc::new(Nats::new(config.clone(), key.clone()));
+        let store = Self::new(Records { backend, key }, config.host.clone(), audit);
+        Ok(Self { lease: Some(config.lease), ..store })
     }
 
-    fn new(
-        backend: Arc<dyn Backend>,
-        key: DataKey,
-        fleet: Option<FleetConfig>,
-        audit: AuditLog,
-    ) -> Self {
-        let named = fleet.as_ref().and_then(|fleet| fleet.host.clone());
+    fn new(records: Records, host: Option<String>, audit: AuditLog) -> Self {
         let system = || {
             let name = std::fs::read_to_string("/proc/sys/kernel/hostname");
             name.as_deref().unwrap_or("localhost").trim().to_owned()
         };
         Self {
-            records: Records { backend, key },
-            fleet: fleet.map(Arc::new),
-            host: named.unwrap_or_else(system).into(),
+            records,
+            lease: None,
+            host: host.unwrap_or_else(system).into(),
             process: random_word().into(),
             admission: Arc::default(),
             audit,
         }
-    }
-
-    /// Absent on a single host.
-    pub fn fleet(&self) -> Option<&FleetConfig> {
-        self.fleet.as_deref()
     }
 
     pub fn key(&self) -> &DataKey {

@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, VecDeque};
 use serde::{Deserialize, Serialize};
 
 use super::{Claim, Draft, Status};
-use crate::Store;
 use crate::backend::Table;
 use crate::error::{Error, Result, storage};
 use crate::names::{hashed, random_word};
+use crate::records::Records;
 
 const REMEMBERED_OFFERS: usize = 2000;
 
@@ -31,55 +31,52 @@ struct Line {
 }
 
 pub(super) struct Ledger<'a> {
-    store: &'a Store,
+    records: &'a Records,
     key: &'a str,
     index: Index,
     replaced: Vec<String>,
     written: Vec<String>,
 }
 
-impl Store {
+impl Ledger<'_> {
     /// Runs `work` until it has seen, and perhaps changed, one consistent state.
-    pub(super) fn with_ledger<T>(
-        &self,
+    pub(super) fn transact<T>(
+        records: &Records,
         repo_id: &str,
         work: impl Fn(&mut Ledger<'_>) -> Result<T>,
     ) -> Result<T> {
         let key = &hashed(repo_id);
         loop {
-            let (index, revision) = self.records.get_revision::<Index>(Table::Claims, key)?.unzip();
+            let (index, revision) = records.get_revision::<Index>(Table::Claims, key)?.unzip();
             let before = index.unwrap_or_default();
             let (replaced, written) = Default::default();
-            let mut ledger = Ledger { store: self, key, index: before.clone(), replaced, written };
+            let mut ledger = Ledger { records, key, index: before.clone(), replaced, written };
             let answer = match work(&mut ledger) {
                 // A writer removed a record that this index names.
                 Err(Error::Storage { .. })
-                    if self.records.backend.get(Table::Claims, key)?.map(|(_, now)| now)
-                        != revision =>
+                    if records.backend.get(Table::Claims, key)?.map(|(_, now)| now) != revision =>
                 {
                     continue;
                 }
                 answer => answer?,
             };
             let stands = ledger.index == before
-                || self.records.put(Table::Claims, key, &ledger.index, revision)?;
+                || records.put(Table::Claims, key, &ledger.index, revision)?;
             let mut unused = if stands { ledger.replaced } else { ledger.written };
             if !stands {
                 // A write whose answer was lost can have happened, and been built upon.
-                let now: Index = self.records.get(Table::Claims, key)?.unwrap_or_default();
+                let now: Index = records.get(Table::Claims, key)?.unwrap_or_default();
                 unused.retain(|record| now.claims.values().all(|line| line.record != *record));
             }
             unused
                 .iter()
-                .try_for_each(|record| self.records.backend.delete(Table::Claims, record, None))?;
+                .try_for_each(|record| records.backend.delete(Table::Claims, record, None))?;
             if stands {
                 return Ok(answer);
             }
         }
     }
-}
 
-impl Ledger<'_> {
     /// Oldest first.
     pub(super) fn ids(&self, status: Option<Status>) -> Vec<i64> {
         let lines = self.index.claims.iter();
@@ -91,7 +88,7 @@ impl Ledger<'_> {
 
     pub(super) fn read(&self, id: i64) -> Result<Claim> {
         let line = self.index.claims.get(&id).ok_or_else(|| missing(id))?;
-        let claim = self.store.records.get(Table::Claims, &line.record)?;
+        let claim = self.records.get(Table::Claims, &line.record)?;
         claim.ok_or_else(|| {
             storage(format!("read claim {id}"), "its record is gone; delete the claim")
         })
@@ -126,7 +123,7 @@ impl Ledger<'_> {
 
     pub(super) fn write(&mut self, claim: &Claim) -> Result<()> {
         let record = format!("{}.{}", self.key, random_word());
-        self.store.records.put(Table::Claims, &record, claim, None)?;
+        self.records.put(Table::Claims, &record, claim, None)?;
         self.written.push(record.clone());
         let line = Line { status: claim.status, fingerprint: claim.content.fingerprint(), record };
         self.replaced.extend(self.index.claims.insert(claim.id, line).map(|old| old.record));

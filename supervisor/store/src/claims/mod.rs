@@ -51,20 +51,20 @@ pub enum Suggested {
 impl Store {
     /// Newest first.
     pub fn claims(&self, repo_id: &str, status: Option<Status>) -> Result<Vec<Claim>> {
-        self.with_ledger(repo_id, |ledger| {
+        Ledger::transact(&self.records, repo_id, |ledger| {
             ledger.ids(status).into_iter().rev().map(|id| ledger.read(id)).collect()
         })
     }
 
     pub fn claim(&self, repo_id: &str, id: i64) -> Result<Claim> {
-        self.with_ledger(repo_id, |ledger| ledger.read(id))
+        Ledger::transact(&self.records, repo_id, |ledger| ledger.read(id))
     }
 
     /// A person's claim, held at once. In a full repository it displaces the oldest suggestion.
     pub fn add_claim(&self, repo: &Repo, draft: &Draft, author: &str) -> Result<Claim> {
         let new = Claim::new(draft.checked()?, Status::Held, author);
         self.remember(repo)?;
-        let (claim, displaced) = self.with_ledger(&repo.id, |ledger| {
+        let (claim, displaced) = Ledger::transact(&self.records, &repo.id, |ledger| {
             refuse_duplicate(ledger, &new)?;
             let mut displaced = None;
             if ledger.ids(None).len() >= MAX_CLAIMS {
@@ -96,7 +96,7 @@ impl Store {
         }
         let new = Claim::new(draft.checked()?, Status::Suggested, author);
         self.remember(repo)?;
-        let suggested = self.with_ledger(&repo.id, |ledger| {
+        let suggested = Ledger::transact(&self.records, &repo.id, |ledger| {
             if ledger.duplicate(&new).is_some() || !ledger.note_offer(&new.content) {
                 return Ok(Suggested::Repeat);
             }
@@ -137,7 +137,7 @@ impl Store {
     }
 
     pub fn delete_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<()> {
-        self.with_ledger(repo_id, |ledger| ledger.remove(id))?;
+        Ledger::transact(&self.records, repo_id, |ledger| ledger.remove(id))?;
         self.audit_claim(author, ClaimChange::Deleted, repo_id, id)
     }
 
@@ -149,7 +149,7 @@ impl Store {
         author: &str,
     ) -> Result<()> {
         self.remember(repo)?;
-        let added = self.with_ledger(&repo.id, |ledger| {
+        let added = Ledger::transact(&self.records, &repo.id, |ledger| {
             let mut added = Vec::new();
             for claim in newest_first.iter().rev().map(|claim| Claim { id: 0, ..claim.clone() }) {
                 if ledger.duplicate(&claim).is_none() {
@@ -164,7 +164,7 @@ impl Store {
     }
 
     pub(crate) fn has_claims(&self, repo_id: &str) -> Result<bool> {
-        self.with_ledger(repo_id, |ledger| Ok(!ledger.ids(None).is_empty()))
+        Ledger::transact(&self.records, repo_id, |ledger| Ok(!ledger.ids(None).is_empty()))
     }
 
     fn change_claim(
@@ -175,7 +175,7 @@ impl Store {
         author: &str,
         change: impl Fn(&mut Claim),
     ) -> Result<Claim> {
-        let (claim, changed) = self.with_ledger(repo_id, |ledger| {
+        let (claim, changed) = Ledger::transact(&self.records, repo_id, |ledger| {
             let before = ledger.read(id)?;
             let mut claim = before.clone();
             change(&mut claim);
@@ -194,11 +194,8 @@ impl Store {
     }
 
     fn audit_claim(&self, author: &str, action: ClaimChange, repo_id: &str, id: i64) -> Result<()> {
-        self.audit(
-            author,
-            None,
-            Action::Claim { repo: repo_id.to_owned(), claim: id.to_string(), action },
-        )
+        let action = Action::Claim { repo: repo_id.to_owned(), claim: id.to_string(), action };
+        self.audit(author, None, action)
     }
 }
 

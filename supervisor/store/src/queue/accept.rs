@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Attempt, State, Tokens};
+use super::{Attempt, State};
 use crate::backend::Table;
 use crate::error::{Error, Result, conflict, invalid};
 use crate::names::{hashed, is_word};
@@ -195,19 +195,8 @@ fn ticket_body(
         labels: new.labels.clone(),
         state: State::Queued,
         accepted: Timestamp::now(),
-        started: None,
-        finished: None,
-        host: None,
-        tries: 0,
-        lost_by: Vec::new(),
-        lost_tokens: Tokens::default(),
-        cancel_requested: false,
-        intent: None,
-        result: None,
-        evidence: None,
-        holder: None,
-        announce: false,
         idempotency,
+        ..Attempt::default()
     };
     let starts = match route {
         Route::Session(session) => Some((*session).clone()),

@@ -106,7 +106,7 @@ impl Store {
     }
 
     pub(super) fn lease_end(&self) -> Option<Timestamp> {
-        self.fleet.as_ref().map(|fleet| Timestamp::now() + fleet.lease)
+        self.lease.map(|lease| Timestamp::now() + lease)
     }
 
     fn change_held(

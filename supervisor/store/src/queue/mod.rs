@@ -22,14 +22,16 @@ pub use take::{Cancelled, Taken};
 
 evidence::string_enum! {
     /// Where an attempt is in the queue.
+    #[derive(Default)]
     State {
+        #[default]
         Queued = "queued",
         Running = "running",
         Finished = "finished",
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
     pub id: String,
     pub session: Option<String>,

@@ -73,9 +73,9 @@ impl Store {
     /// when a consumer loses track of a delivery in a restart. One host of a fleet does it in each
     /// lease, and for the others this returns at once.
     pub fn requeue_stranded(&self) -> Result<Vec<String>> {
-        let Some(fleet) = self.fleet() else { return Ok(Vec::new()) };
+        let Some(lease) = self.lease else { return Ok(Vec::new()) };
         let now = Timestamp::now();
-        if !self.take_turn("last-patrol", fleet.lease)? {
+        if !self.take_turn("last-patrol", lease)? {
             return Ok(Vec::new());
         }
         // A mark can outlive its attempt across a restart, and would falsify the queue's depth.
@@ -86,7 +86,7 @@ impl Store {
             };
             let since =
                 attempt.holder.as_ref().and_then(|holder| holder.until).unwrap_or(attempt.accepted);
-            Ok(since + 2 * fleet.lease < now && self.ahead_of(&attempt)? == 0)
+            Ok(since + 2 * lease < now && self.ahead_of(&attempt)? == 0)
         };
         self.records.backend.requeue(&is_stranded)
     }
@@ -164,7 +164,7 @@ impl Store {
         }
         let abandoned = attempt.holder.is_some() && !lease.holds(attempt);
         if !lease.holds(attempt) {
-            if let Some(lost) = attempt.holder.take().filter(|_| self.fleet.is_some()) {
+            if let Some(lost) = attempt.holder.take().filter(|_| self.lease.is_some()) {
                 attempt.lost_by.extend(attempt.host.take());
                 if attempt.intent.is_none() {
                     attempt.lost_tokens = attempt.lost_tokens.plus(lost.spent);
