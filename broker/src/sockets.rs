@@ -4,16 +4,17 @@
 //! projects' own tests are unlikely to want, and lie below the ephemeral range.
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddrV4, TcpListener, UdpSocket};
+use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 
+use monitor_client::Endpoint;
 use proxy::Listeners;
 
 /// For `HTTPS_PROXY`.
 pub const PROXY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 29443);
-/// For clients that ignore that variable. Root redirects their connections to port 443 here.
+/// For clients that ignore that variable. The monitor redirects their connections to port 443 here.
 pub const DIRECT_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 29446);
 /// For the attempt's `/etc/resolv.conf`.
 pub const DNS_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::new(127, 0, 0, 53), 53);
@@ -34,50 +35,33 @@ pub struct Sockets {
 }
 
 impl Sockets {
-    /// Binds them in the calling thread's network namespace, which must be the attempt's.
-    pub fn bind(with_gateway: bool) -> io::Result<Self> {
-        Ok(Self {
-            egress: Listeners {
-                connect: relay::bind(PROXY_ADDRESS)?,
-                direct: relay::bind(DIRECT_ADDRESS)?,
-                dns_udp: UdpSocket::bind(DNS_ADDRESS)?,
-                dns_tcp: TcpListener::bind(DNS_ADDRESS)?,
-            },
-            mcp_http: TcpListener::bind(MCP_ADDRESS)?,
-            mcp_lines: UnixListener::bind_addr(&mcp_socket()?)?,
-            gateway: with_gateway.then(|| TcpListener::bind(GATEWAY_ADDRESS)).transpose()?,
-        })
-    }
-
-    /// Takes port 443 of every address itself, where nothing redirects to [`DIRECT_ADDRESS`].
-    pub fn hold_https_port(&mut self) -> io::Result<()> {
-        self.egress.direct = relay::bind((Ipv4Addr::UNSPECIFIED, proxy::HTTPS_PORT))?;
-        Ok(())
-    }
-
-    /// The descriptors, to be passed to another process in this order.
-    pub fn into_fds(self) -> Vec<OwnedFd> {
-        let Self { egress, mcp_http, mcp_lines, gateway } = self;
-        let Listeners { connect, direct, dns_udp, dns_tcp } = egress;
-        let mut fds = vec![
-            connect.into(),
-            direct.into(),
-            dns_udp.into(),
-            dns_tcp.into(),
-            mcp_http.into(),
-            mcp_lines.into(),
+    /// What to open in the attempt's network namespace. The first is [`Listeners::direct`].
+    pub fn endpoints(with_gateway: bool) -> Vec<Endpoint> {
+        let tcp = |address: SocketAddrV4| Endpoint::Tcp(address.into());
+        let mut all = vec![
+            tcp(DIRECT_ADDRESS),
+            tcp(PROXY_ADDRESS),
+            Endpoint::Udp(DNS_ADDRESS.into()),
+            tcp(DNS_ADDRESS),
+            tcp(MCP_ADDRESS),
+            Endpoint::Unix(MCP_SOCKET.into()),
         ];
-        fds.extend(gateway.map(OwnedFd::from));
-        fds
+        all.extend(with_gateway.then(|| tcp(GATEWAY_ADDRESS)));
+        all
     }
 
-    /// Undoes [`Sockets::into_fds`]. `None` means too few.
+    /// Port 443 of every address. It takes the first place where nothing redirects to that.
+    pub fn https_port() -> Endpoint {
+        Endpoint::Tcp((Ipv4Addr::UNSPECIFIED, proxy::HTTPS_PORT).into())
+    }
+
+    /// From the sockets of [`Sockets::endpoints`]. `None` means too few.
     pub fn from_fds(fds: impl IntoIterator<Item = OwnedFd>) -> Option<Self> {
         let mut fds = fds.into_iter();
         Some(Self {
             egress: Listeners {
-                connect: fds.next()?.into(),
                 direct: fds.next()?.into(),
+                connect: fds.next()?.into(),
                 dns_udp: fds.next()?.into(),
                 dns_tcp: fds.next()?.into(),
             },

@@ -1,13 +1,13 @@
 //! A root file system as data.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::error::{At, Result};
-use crate::store::Tree;
 
 pub(crate) const DEFAULT_PATH: &str =
     "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -29,8 +29,8 @@ pub struct Image {
     /// The folder that holds all its files, if it may be written to through an overlay. The host
     /// image, and one that was stored without its modes, are read-only.
     pub overlay_base: Option<PathBuf>,
-    /// A stored image's files stay until this value and all its clones are dropped.
-    pub(crate) lease: Option<Arc<Tree>>,
+    /// A stored image's folder, and the lock that keeps it until this value and its clones are dropped.
+    pub(crate) lease: Option<(PathBuf, Arc<dyn Debug + Send + Sync>)>,
 }
 
 /// One thing in a root file system. `inside` is absolute.

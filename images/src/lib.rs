@@ -21,9 +21,7 @@ pub use error::{Error, Result};
 pub use host::HOST_SETTINGS;
 pub use host::etc::EtcOptions;
 pub use image::{Entry, Image};
-pub use oci::{
-    Credentials, Progress, PullOptions, Step, UNPACK_ROLE, registry_of, serve_unpacking,
-};
+pub use oci::{Credentials, Progress, PullOptions, Step, registry_of, serve_unpacking};
 pub use offer::Offer;
 pub use services::{Catalog, Command, Password, Service, ServiceTable};
 pub use store::{HostEtc, Store, Stored};

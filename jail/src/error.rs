@@ -41,6 +41,12 @@ impl<T, E: Into<io::Error>> Context<T> for std::result::Result<T, E> {
 }
 
 impl Error {
+    /// Whether the monitor refused, because nobody named the thing to it.
+    pub fn is_out_of_bounds(&self) -> bool {
+        let Self::Io { cause, .. } = self else { return false };
+        cause.kind() == io::ErrorKind::PermissionDenied && cause.raw_os_error().is_none()
+    }
+
     /// Words for a notice on something that an attempt can do without. A cancel stays an error.
     pub fn into_reason(self) -> Result<String> {
         match self {

@@ -3,21 +3,19 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions, TryLockError};
 use std::io::{self, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, linkat, mknodat, openat2, unlinkat,
-};
+use rustix::fs::{CWD, Dir, FileType, Mode, OFlags, ResolveFlags, mknodat, openat2};
 use rustix::io::Errno;
 use sha2::{Digest, Sha256};
 
 use crate::error::Context;
 use crate::watch::TICK;
-use crate::{Result, Watch, limits};
+use crate::{Result, Watch};
 
 pub fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
@@ -53,12 +51,11 @@ pub fn open_beneath(dir: impl AsFd, path: &[u8], flags: OFlags) -> rustix::io::R
     if path.starts_with(b"/") || components(path).any(|name| name == b"..") {
         return Err(Errno::XDEV);
     }
-    let mode = if flags.contains(OFlags::CREATE) { Mode::RUSR | Mode::WUSR } else { Mode::empty() };
     openat2(
         dir,
         path,
         flags | OFlags::CLOEXEC,
-        mode,
+        Mode::empty(),
         ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV,
     )
 }
@@ -83,25 +80,6 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         other => other.map(Some),
-    }
-}
-
-/// Makes a directory, or accepts one, with exactly this mode whatever the umask.
-pub fn make_dir(path: &Path, mode: u32) -> io::Result<()> {
-    fs::create_dir_all(path)?;
-    fs::set_permissions(path, Permissions::from_mode(mode))
-}
-
-/// Gives a file a second, new name in `dir` or, across file systems, a copy.
-pub fn link(from: &Path, dir: impl AsFd, name: &OsStr) -> io::Result<()> {
-    match linkat(CWD, from, &dir, name, AtFlags::empty()) {
-        Ok(()) | Err(Errno::EXIST) => Ok(()),
-        Err(_) => {
-            let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL;
-            let mut copy = File::from(open_beneath(dir, name.as_bytes(), flags)?);
-            io::copy(&mut File::open(from)?, &mut copy)?;
-            copy.set_permissions(Permissions::from_mode(0o444))
-        }
     }
 }
 
@@ -133,26 +111,6 @@ pub fn replace(path: &Path, content: &[u8], flush: Flush) -> Result<()> {
         File::open(dir)?.sync_all()
     };
     write().context(format_args!("write {}", path.display()))
-}
-
-/// Deletes a tree. It follows no link, and stops at a mount.
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    remove_at(File::open(parent)?.as_fd(), name.as_bytes(), 4 * limits::PATH_DEPTH)
-}
-
-fn remove_at(dir: BorrowedFd, name: &[u8], depth_left: usize) -> io::Result<()> {
-    match unlinkat(dir, name, AtFlags::empty()) {
-        Ok(()) | Err(Errno::NOENT) => return Ok(()),
-        Err(Errno::ISDIR) => {}
-        Err(error) => return Err(error.into()),
-    }
-    let depth_left = depth_left.checked_sub(1).ok_or(Errno::NAMETOOLONG)?;
-    let child = open_dir(dir, name)?;
-    for inner in names(&child)? {
-        remove_at(child.as_fd(), &inner?, depth_left)?;
-    }
-    Ok(unlinkat(dir, name, AtFlags::REMOVEDIR)?)
 }
 
 /// Takes the only lock on a directory, unless anyone holds one.
@@ -220,7 +178,7 @@ impl Scratch {
             let settled =
                 status.modified()?.elapsed().is_ok_and(|age| age > Duration::from_secs(60));
             if settled && let Some(_lock) = optional(try_lock(&path))?.flatten() {
-                remove_tree(&path)?;
+                monitor_client::remove(&path)?;
             }
         }
         Ok(())
@@ -230,6 +188,6 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What stays behind is the sweep's.
-        let _ = remove_tree(&self.path);
+        let _ = monitor_client::remove(&self.path);
     }
 }

@@ -1,14 +1,15 @@
-//! The work that reads what a repository or an agent supplies: checking out a commit, and finding
-//! the change in an agent's tree.
+//! The work that reads what a repository or an agent supplies: checking out a commit, copying what
+//! setup wrote, and finding the change in an agent's tree.
 //!
 //! Each job runs in a jail: a process with its own uid, no network, no key, only the folders that
-//! the job needs, and limits on memory and time. [`checkout::serve`] and [`gate::serve`] are the
+//! the job needs, and limits on memory and time. Each job's `serve` is the
 //! jailed side. The supervisor's side is a [`Session`], and it treats each answer as data to check.
 //!
 //! The supervisor also uses the helpers for git and for files that the jobs are built from.
 
 mod channel;
 pub mod checkout;
+pub mod copy;
 pub mod error;
 pub mod files;
 pub mod gate;
@@ -22,8 +23,8 @@ mod worker;
 
 pub use channel::Channel;
 pub use error::{Error, Result};
-pub use git::{Branch, CommitId, User};
-pub use session::{Launcher, Needs, Process, Session, Unconfined};
+pub use git::{Branch, CommitId};
+pub use session::{Launcher, Needs, Process, Serve, Session, Unconfined};
 pub use view::FileRead;
 pub use watch::Watch;
 

@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::thread::JoinHandle;
 use std::time::Instant;
 
+use monitor_client::Role;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -18,16 +19,14 @@ use crate::worker::Message;
 use crate::{Channel, Error, Result, limits};
 
 /// All that a jail gets. Each folder is shown at its own path, where the jail owns what root does.
-#[derive(Default)]
 pub struct Needs<'a> {
-    /// The first argument of the jailed program, which says what it does.
-    pub role: &'static str,
+    pub role: Role,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub descriptors: Vec<BorrowedFd<'a>>,
 }
 
-/// Starts jails. That takes privileges which this crate does not have.
+/// Starts jails. Only the monitor can.
 pub trait Launcher {
     fn start(&self, needs: &Needs<'_>) -> Result<Box<dyn Process>>;
 }
@@ -78,14 +77,15 @@ impl<'a> Session<'a> {
         self.send(job, io::empty())?;
         loop {
             let done = self.receive(|message, payload| match message {
-                Message::Ask(question) => answer(question, payload).map(Err),
+                Message::Ask(question) => answer(question, payload).map(|yes| Err(Some(yes))),
+                Message::Tell(news) => answer(news, payload).map(|_| Err(None)),
                 Message::Done(answer) => Ok(Ok(answer)),
                 Message::Invalid(why) => Err(Error::Invalid(why)),
                 Message::Failed(why) => Err(Error::Failed(why)),
             });
             match done? {
                 Ok(answer) => return Ok(answer),
-                Err(yes) => self.send(&yes, io::empty())?,
+                Err(yes) => yes.iter().try_for_each(|yes| self.send(yes, io::empty()))?,
             }
         }
     }
@@ -159,7 +159,10 @@ impl Write for &Session<'_> {
 
 /// For tests of a job's own logic: runs it on a thread, with no confinement at all.
 #[doc(hidden)]
-pub struct Unconfined(pub fn(&UnixStream, Vec<OwnedFd>) -> io::Result<()>);
+pub struct Unconfined(pub Serve);
+
+/// A job's jailed side, which gets its socket and descriptors.
+pub type Serve = fn(&UnixStream, Vec<OwnedFd>) -> io::Result<()>;
 
 struct Thread(UnixStream, Option<JoinHandle<io::Result<()>>>);
 

@@ -3,17 +3,15 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
 
-use rustix::fs::{AtFlags, FileType, OFlags, Stat, fgetxattr, readlinkat, statat};
+use monitor_client::{Found, Place, Want};
+use rustix::fs::{AtFlags, FileType, OFlags, Stat, readlinkat, statat};
 use rustix::io::Errno;
 
 use crate::files::{self, components};
 use crate::limits;
-
-pub const OPAQUE: &str = "trusted.overlay.opaque";
-pub const REDIRECT: &str = "trusted.overlay.redirect";
 
 /// What a path holds.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -59,13 +57,17 @@ pub fn stat(dir: impl AsFd, name: &[u8]) -> io::Result<Option<Stat>> {
     files::optional(statat(dir, name, AtFlags::SYMLINK_NOFOLLOW).map_err(Into::into))
 }
 
-/// Whether a directory of an overlay's layer has the mark [`OPAQUE`] or [`REDIRECT`].
-pub fn has_mark(dir: impl AsFd, mark: &str) -> io::Result<bool> {
-    match fgetxattr(dir, mark, &mut [0u8; 0]) {
-        Ok(_) => Ok(true),
-        Err(Errno::NODATA) => Ok(false),
-        Err(error) => Err(error.into()),
-    }
+/// Reads one regular file of a folder that only the monitor may be able to open.
+pub fn read(place: Place<'_>, path: &[u8], max_bytes: u64) -> io::Result<FileRead> {
+    Ok(match place.look(path, Want::Nothing)? {
+        (Found::Absent, _) => FileRead::Absent,
+        (Found::File { size }, _) if size > max_bytes => FileRead::TooLarge { size },
+        (Found::File { size }, Some(file)) => {
+            let mut bytes = Vec::new();
+            file.take(size).read_to_end(&mut bytes).map(|_| FileRead::Bytes(bytes))?
+        }
+        _ => FileRead::NotRegular,
+    })
 }
 
 /// One name in a [`View`].
@@ -192,10 +194,9 @@ impl View {
         Ok(all)
     }
 
-    /// Whether this directory of an upper layer hides or replaces the one below it.
-    pub fn replaces_lower(&self) -> io::Result<bool> {
-        let Some(dir) = self.layers.first() else { return Ok(true) };
-        Ok(has_mark(dir, OPAQUE)? || has_mark(dir, REDIRECT)?)
+    /// Its topmost layer, unless it is absent.
+    pub(crate) fn top(&self) -> Option<BorrowedFd<'_>> {
+        self.layers.first().map(AsFd::as_fd)
     }
 
     pub fn read_file(&self, path: &[u8], max_bytes: u64) -> io::Result<FileRead> {

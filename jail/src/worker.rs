@@ -13,6 +13,8 @@ use crate::{Channel, Error, Result};
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Message<Question, Answer> {
     Ask(Question),
+    /// The jail goes on without an answer, unless the supervisor ends it.
+    Tell(Question),
     Done(Answer),
     /// The input is at fault.
     Invalid(String),
@@ -27,6 +29,10 @@ impl Supervisor<'_> {
         let channel = Channel(self.0);
         let sent = channel.send(&Message::<_, ()>::Ask(question), payload);
         sent.and_then(|()| channel.receive(|yes, _| yes)).context("ask the supervisor")
+    }
+
+    pub(crate) fn tell(self, news: impl Serialize, payload: impl Read) -> io::Result<()> {
+        Channel(self.0).send(&Message::<_, ()>::Tell(news), payload)
     }
 }
 

@@ -52,7 +52,7 @@ pub fn serve(control: UnixStream, listener: TcpListener) -> io::Result<()> {
     let reports = control.try_clone()?;
     let journal = move |record| {
         if let Some(fault) = fault_in(record) {
-            // If root is not reading, the client's own error has to do.
+            // If the supervisor is not reading, the client's own error has to do.
             let _ = (&reports).write_all(format!("{}\n", serde_json::json!(fault)).as_bytes());
         }
         let (done, recorded) = oneshot::channel();

@@ -5,5 +5,7 @@ mod cli;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    attempt::play_role().unwrap_or_else(cli::main)
+    let status = attempt::play_role().unwrap_or_else(cli::main);
+    monitor_client::finish();
+    status
 }

@@ -7,16 +7,16 @@ use std::os::unix::net::UnixStream;
 
 use rustix::io::retry_on_intr;
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
     SendAncillaryMessage, SendFlags, recvmsg, sendmsg,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 64 << 20;
 const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(16));
 
-pub(crate) fn send(
+pub fn send(
     mut socket: &UnixStream,
     message: &impl Serialize,
     descriptors: &[BorrowedFd<'_>],
@@ -28,14 +28,13 @@ pub(crate) fn send(
         return Err(io::Error::other("too many descriptors in one message"));
     }
     let length = body.len().to_ne_bytes();
-    retry_on_intr(|| sendmsg(socket, &[IoSlice::new(&length)], &mut control, SendFlags::NOSIGNAL))?;
-    socket.write_all(&body)
+    let parts = [IoSlice::new(&length), IoSlice::new(&body)];
+    let sent = retry_on_intr(|| sendmsg(socket, &parts, &mut control, SendFlags::NOSIGNAL))?;
+    socket.write_all(&body[sent.saturating_sub(length.len())..])
 }
 
 /// Reads exactly one message, so that another protocol can take the socket over afterwards.
-pub(crate) fn receive<T: DeserializeOwned>(
-    mut socket: &UnixStream,
-) -> io::Result<(T, Vec<OwnedFd>)> {
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); DESCRIPTOR_SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
     let mut length = [0; size_of::<usize>()];
@@ -51,6 +50,9 @@ pub(crate) fn receive<T: DeserializeOwned>(
         if let RecvAncillaryMessage::ScmRights(rights) = message {
             descriptors.extend(rights);
         }
+    }
+    if received.flags.contains(ReturnFlags::CTRUNC) {
+        return Err(io::Error::other("a message has more descriptors than can be taken"));
     }
     let length = usize::from_ne_bytes(length);
     if length > MAX_BYTES {

@@ -5,13 +5,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::errno::Errno;
-use rustix::fs::{Mode, OFlags, SeekFrom, mkdirat, openat, seek};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, linkat, mkdirat, openat, seek};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_flag,
     fsconfig_set_string, fsmount, fsopen,
@@ -23,20 +23,24 @@ use crate::sys;
 /// Holds every folder. ext4 would spread those of the root over block groups, each to be read first.
 pub(crate) const TOP: &str = "top";
 
+/// The folder of the state directory that holds a formatted image of each size. The kernel trusts
+/// what it mounts, so the supervisor must never reach it.
+pub const TEMPLATES: &str = "disks";
+
 /// A mounted scratch disk. Dropping it discards its contents.
 #[derive(Debug)]
 pub struct Disk {
     root: OwnedFd,
     device: PathBuf,
-    /// On the same file system as the image.
-    template: File,
 }
 
 impl Disk {
-    /// Makes an empty disk of `bytes` in `folder`, where a formatted template is kept.
-    pub fn new(folder: &Path, bytes: u64) -> Result<Self> {
+    /// Makes an empty disk of `bytes` in a state directory. Also returns a descriptor by which the
+    /// file system that holds its image can be measured, and nothing else done.
+    pub fn new(state: &Path, bytes: u64) -> Result<(Self, OwnedFd)> {
+        let folder = &state.join(TEMPLATES);
         let template = template(folder, bytes)?;
-        let image = tempfile::tempfile_in(folder)
+        let image = nameless_file(folder)
             .and_then(|image| copy_sparse(&template, &image, bytes).map(|()| image))
             .step(format_args!("make a scratch disk in {}", folder.display()))?;
         let (device, _attached) = attach(&image).step("attach a loop device for limits.disk")?;
@@ -46,29 +50,14 @@ impl Disk {
                 openat(mount, TOP, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())
             })
             .step("mount the ext4 scratch disk")?;
-        Ok(Self { root, device, template })
+        let beneath =
+            rustix::fs::open(name_of(&template), OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        Ok((Self { root, device }, beneath.step("open the disk's template")?))
     }
 
-    /// Where this process, and no other, finds `folder` of the disk.
-    pub fn path(&self, folder: impl AsRef<Path>) -> PathBuf {
-        Path::new("/proc/self/fd").join(self.root.as_raw_fd().to_string()).join(folder)
-    }
-
-    /// Whether less than a mebibyte, or no inode, is left.
-    pub fn is_full(&self) -> bool {
-        rustix::fs::fstatvfs(&self.root)
-            .is_ok_and(|free| free.f_bavail * free.f_frsize < 1 << 20 || free.f_favail == 0)
-    }
-
-    /// Bytes written to it.
-    pub fn used(&self) -> u64 {
-        rustix::fs::fstatvfs(&self.root)
-            .map_or(0, |disk| (disk.f_blocks - disk.f_bfree) * disk.f_frsize)
-    }
-
-    /// Bytes left on the file system that holds its image.
-    pub fn free_beneath(&self) -> u64 {
-        rustix::fs::fstatvfs(&self.template).map_or(0, |host| host.f_bavail * host.f_frsize)
+    /// The folder that holds all others. Only root can enter it.
+    pub fn root(&self) -> BorrowedFd<'_> {
+        self.root.as_fd()
     }
 
     pub(crate) fn device(&self) -> &Path {
@@ -102,9 +91,8 @@ fn template(folder: &Path, bytes: u64) -> Result<File> {
         return Ok(template);
     }
     let step = format!("format {}", path.display());
-    std::fs::create_dir_all(folder).step(&step)?;
-    let draft = tempfile::NamedTempFile::new_in(folder).step(&step)?;
-    draft.as_file().set_len(bytes).step(&step)?;
+    let draft = nameless_file(folder).step(&step)?;
+    draft.set_len(bytes).step(&step)?;
     let output = Command::new("mkfs.ext4")
         .env_clear()
         .env("PATH", "/usr/sbin:/sbin:/usr/bin:/bin")
@@ -113,15 +101,29 @@ fn template(folder: &Path, bytes: u64) -> Result<File> {
         .arg("-G1")
         .args(["-O", "^has_journal,^resize_inode,sparse_super2"])
         .args(["-E", "lazy_itable_init=1,num_backup_sb=0"])
-        .arg(draft.path())
+        .arg("/proc/self/fd/0")
+        .stdin(draft.try_clone().step(&step)?)
         .output()
         .step("run mkfs.ext4 for limits.disk (install e2fsprogs)")?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
         return Err(Error(format!("cannot {step}: {}", said.trim())));
     }
-    draft.as_file().sync_all().step(&step)?;
-    draft.persist(&path).step(&step)
+    draft.sync_all().step(&step)?;
+    match linkat(CWD, name_of(&draft), CWD, &path, AtFlags::SYMLINK_FOLLOW) {
+        // Another attempt was quicker.
+        Ok(()) | Err(rustix::io::Errno::EXIST) => Ok(draft),
+        Err(cause) => Err(cause).step(&step),
+    }
+}
+
+fn name_of(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+fn nameless_file(folder: &Path) -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    Ok(rustix::fs::open(folder, flags, Mode::RUSR | Mode::WUSR)?.into())
 }
 
 fn copy_sparse(from: &File, to: &File, bytes: u64) -> io::Result<()> {

@@ -3,9 +3,28 @@
 use std::fmt::Display;
 
 /// A step of confinement that the host refused. The text names the step and the cause.
-#[derive(Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
-#[error("{0}")]
+#[derive(Debug, serde::Serialize, serde::Deserialize)]
 pub struct Error(pub(crate) String);
+
+impl Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<Error> for std::io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 

@@ -1,6 +1,6 @@
 //! Host uids that belong to one sandbox alone.
 
-use rustix::rand::{GetRandomFlags, getrandom};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use crate::error::{Error, Result, Step};
 use crate::lease::Lease;
@@ -17,19 +17,17 @@ const SLOTS: u32 = 1 << 16;
 #[derive(Debug)]
 pub struct Ids {
     base: u32,
-    _lease: Lease,
+    lease: Lease,
 }
 
 impl Ids {
     /// Takes a range that no other sandbox on this host holds.
     pub fn lease() -> Result<Self> {
         let lease = Lease::open("ids.lock")?;
-        let mut random = [0; 4];
-        getrandom(&mut random, GetRandomFlags::empty()).step("pick host uids")?;
-        let start = u32::from_ne_bytes(random) % SLOTS;
+        let start = crate::sys::random().step("pick host uids")? as u32 % SLOTS;
         for slot in (start..SLOTS).chain(0..start) {
             if lease.take(slot)? {
-                return Ok(Self { base: FIRST + slot * WIDTH, _lease: lease });
+                return Ok(Self { base: FIRST + slot * WIDTH, lease });
             }
         }
         Err(Error(format!("all {SLOTS} ranges of host uids are in use")))
@@ -43,6 +41,21 @@ impl Ids {
     /// The host id that is [`AGENT_ID`] inside.
     pub fn agent(&self) -> u32 {
         self.base + AGENT_ID
+    }
+
+    /// The first id of the range that `id` is in.
+    pub fn base_of(id: u32) -> u32 {
+        id - id % WIDTH
+    }
+
+    /// Whether the id is in a range that can be leased.
+    pub fn is_leased(id: u32) -> bool {
+        (FIRST..FIRST + SLOTS * WIDTH).contains(&id)
+    }
+
+    /// Whoever has a copy of it keeps the lease alive.
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.lease.file.as_fd()
     }
 
     /// The host id of a jailed helper. It is not mapped into the sandbox.

@@ -14,7 +14,7 @@ const FOLDER: &str = "/run/runnerd";
 /// Numbered slots. The kernel frees those that it took when it is dropped or its holder dies.
 #[derive(Debug)]
 pub(crate) struct Lease {
-    file: File,
+    pub(crate) file: File,
     name: &'static str,
 }
 

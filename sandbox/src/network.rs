@@ -9,7 +9,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 
 use crate::error::{Result, Step};
-use crate::{Redirect, sys};
+use crate::{redirect, sys};
 
 /// The namespace. It lives as long as this value, a socket or a process in it.
 #[derive(Debug)]
@@ -38,19 +38,18 @@ impl Network {
         .step("make a network namespace")
     }
 
-    /// Runs `bind` inside the namespace. The sockets that it makes stay there, wherever they go.
-    pub fn bind<T: Send>(&self, bind: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
+    /// Runs `work` inside the namespace. The sockets and processes that it makes stay there.
+    pub fn enter<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
         on_own_thread(|| {
             setns(&self.0, CloneFlags::CLONE_NEWNET)?;
-            bind()
+            work()
         })
-        .step("listen inside the sandbox")
     }
 
     /// Gives `listener`, which is inside, the TCP connections to `from`'s port on every address of
-    /// its /16. That port stays free for others to bind.
-    pub fn redirect(&self, from: SocketAddrV4, listener: BorrowedFd<'_>) -> Result<Redirect> {
-        Redirect::new(self.namespace(), from, listener).step("load a BPF sk_lookup program")
+    /// its /16, until the descriptor that is returned closes. That port stays free for others.
+    pub fn redirect(&self, from: SocketAddrV4, listener: BorrowedFd<'_>) -> Result<OwnedFd> {
+        redirect::attach(self.namespace(), from, listener).step("load a BPF sk_lookup program")
     }
 
     pub(crate) fn namespace(&self) -> BorrowedFd<'_> {
@@ -85,8 +84,8 @@ fn add_to_loopback(routing: &OwnedFd, family: i32, address: &[u8]) -> io::Result
     }
 }
 
-/// A namespace sticks to the thread that entered it, so that thread must never be used again.
-pub(crate) fn on_own_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
+/// A namespace or an id sticks to the thread that took it, so that thread is never used again.
+pub fn on_own_thread<T: Send>(work: impl FnOnce() -> io::Result<T> + Send) -> io::Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, work)?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 /// One entry of a root file system. Entries are applied in order to an empty, read-only root.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Mount {
-    /// A host file or folder, with all that is mounted beneath it.
+    /// A host file or folder, with all that is mounted beneath it. See [`Sources`].
     ReadOnly { source: PathBuf, at: PathBuf },
-    /// A host folder at its own path, whose owners are ids as seen inside. It is for a jail.
+    /// A folder of the state directory at its own path, whose owners are ids as seen inside. It is for a jail.
     Shared { folder: PathBuf, writable: bool },
     /// A symbolic link.
     Link { at: PathBuf, to: PathBuf },
@@ -21,11 +21,20 @@ pub enum Mount {
     Hidden { at: PathBuf },
     /// A writable folder of the scratch disk.
     Scratch { folder: PathBuf, at: PathBuf },
-    /// An overlay. With no place it is mounted for root's eyes only.
+    /// An overlay. With no place, only its descriptor leads to it.
     Overlay { overlay: Overlay, at: Option<PathBuf> },
     /// An overlay of a whole root file system, of which only `paths` show, each at its own place.
     /// No link is followed on the way to one.
     Image { overlay: Overlay, paths: Vec<PathBuf> },
+}
+
+/// What a [`Mount`] may show, beside the paths that every user of the host can reach.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sources {
+    /// What lies beneath it, with no link on the way.
+    pub state: PathBuf,
+    /// These very paths, and what they resolve to.
+    pub named: Vec<PathBuf>,
 }
 
 /// The layers of an overlay.
@@ -40,7 +49,7 @@ pub struct Overlay {
 /// A lower layer.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Layer {
-    /// A host folder whose owners are ids as seen inside, so that every sandbox can share it.
+    /// A folder of the state directory. Its owners are ids as seen inside, so sandboxes share it.
     Shared(PathBuf),
     /// A folder of the scratch disk.
     Scratch(PathBuf),

@@ -1,7 +1,8 @@
-//! All that root and a confined process say to each other.
+//! What is said on a confined process's control socket.
 //!
-//! Root sends [`Build`] and gets [`Built`]. A jailed helper then speaks its own protocol on the
-//! socket. An init takes any number of [`Order`]s, and sends one [`Ended`] for each command.
+//! The monitor sends a `Build`, gets a `Built`, and hands the socket to the supervisor. A helper or
+//! a jail then speaks its own protocol on it. An init takes any number of [`Order`]s, and sends one
+//! [`Ended`] for each command.
 
 use std::path::PathBuf;
 
@@ -9,10 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::View;
 use crate::error::Error;
-use crate::plan::{Command, Exit, Mount};
+use crate::plan::{Command, Exit, Mount, Sources};
 
 /// Carries the network namespace, if `joins_network`, and then a jailed helper's descriptors.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Build {
     /// An init's id 0, or the uid of a jailed helper.
     pub(crate) host_id: u32,
@@ -28,13 +29,14 @@ pub(crate) struct Build {
     /// The block device of the scratch disk.
     pub(crate) disk: Option<PathBuf>,
     pub(crate) mounts: Vec<Mount>,
+    pub(crate) sources: Sources,
 }
 
 /// Carries the root of each [`Mount::Overlay`], in the order of the mounts.
 pub(crate) type Built = Result<(), Error>;
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum Order {
+pub enum Order {
     /// Carries the command's output pipe.
     Run { job: u32, command: Command },
     /// Send SIGTERM to every process, and exit when the last has.
@@ -42,7 +44,7 @@ pub(crate) enum Order {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Ended {
-    pub(crate) job: u32,
-    pub(crate) exit: Exit,
+pub struct Ended {
+    pub job: u32,
+    pub exit: Exit,
 }

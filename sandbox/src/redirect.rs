@@ -9,22 +9,15 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use crate::sys::{self, Instruction};
 
-/// In force until it is dropped or its listener is closed.
-#[derive(Debug)]
-pub struct Redirect {
-    _link: OwnedFd,
-}
-
-impl Redirect {
-    pub(crate) fn new(
-        namespace: BorrowedFd<'_>,
-        from: SocketAddrV4,
-        listener: BorrowedFd<'_>,
-    ) -> io::Result<Self> {
-        let map = sys::bpf_socket_map(listener)?;
-        let program = sys::bpf_load_sk_lookup(&program(from, map.as_fd()))?;
-        Ok(Self { _link: sys::bpf_attach_sk_lookup(program.as_fd(), namespace)? })
-    }
+/// It is in force until the descriptor that is returned, or the listener, is closed.
+pub(crate) fn attach(
+    namespace: BorrowedFd<'_>,
+    from: SocketAddrV4,
+    listener: BorrowedFd<'_>,
+) -> io::Result<OwnedFd> {
+    let map = sys::bpf_socket_map(listener)?;
+    let program = sys::bpf_load_sk_lookup(&program(from, map.as_fd()))?;
+    sys::bpf_attach_sk_lookup(program.as_fd(), namespace)
 }
 
 /// Assigns the socket in `map` to TCP connections to `from`'s port, anywhere in its /16.

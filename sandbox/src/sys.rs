@@ -8,6 +8,7 @@ use linux_raw_sys::loop_device::{
 };
 use nix::errno::Errno;
 use nix::sched::CloneFlags;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use nix::unistd::Pid;
 
 /// Sets `MOUNT_ATTR_*` flags on a mount and, if `recursive`, on all beneath it.
@@ -50,6 +51,23 @@ pub(crate) fn restore_default_signals() {
             libc::syscall(libc::SYS_rt_sigaction, signal, &raw const default, 0usize, 8usize)
         };
     }
+}
+
+/// Lets SIGHUP, SIGINT and SIGTERM pass without effect. Unlike ignoring them, it ends at `exec`.
+pub fn ignore_requests_to_stop() -> io::Result<()> {
+    extern "C" fn nothing(_: libc::c_int) {}
+    let action = SigAction::new(SigHandler::Handler(nothing), SaFlags::SA_RESTART, SigSet::empty());
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGTERM] {
+        // SAFETY: the handler does nothing, and the earlier one is not used.
+        unsafe { sigaction(signal, &action) }?;
+    }
+    Ok(())
+}
+
+pub fn random() -> io::Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())?;
+    Ok(u64::from_ne_bytes(bytes))
 }
 
 /// Starts a child that sleeps in a new user namespace until it is killed.

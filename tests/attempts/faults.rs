@@ -232,6 +232,9 @@ fn a_runner_killed_between_the_push_and_its_record_is_found_to_have_published() 
         folder.display(),
         id(&receipt)
     ));
+    // The monitor of a run on another repository may not touch this one.
+    let other = host.project(OPEN);
+    host.run(&other, &["--ref", "absent"], "true").says("finish it with `runnerd gc`");
     host.runnerd(&["gc"]).exits(0);
     let recovered = only_attempt(&host);
     assert_eq!(

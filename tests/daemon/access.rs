@@ -24,7 +24,7 @@ pub(crate) fn listen_on_tcp(host: &Host) {
     ));
 }
 
-fn call(host: &Host, token: Option<&str>, method: &str, path: &str) -> Reply {
+pub(crate) fn call(host: &Host, token: Option<&str>, method: &str, path: &str) -> Reply {
     let mut stream = host.ca.client(PORT.0, TcpStream::connect(PORT).unwrap());
     let header = token.map(|token| format!("Authorization: Bearer {token}"));
     send(&mut stream, method, path, header.as_deref().as_slice(), "").unwrap();

@@ -6,7 +6,9 @@ mod contract;
 mod crashes;
 mod knowledge;
 mod lifetime;
+mod processes;
 mod sessions;
+mod upgrade;
 
 use harness::{Host, clean, finish};
 

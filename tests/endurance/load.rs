@@ -27,11 +27,11 @@ impl Holdings {
                 .args(["-skc", "cache", "disks", "running", "services"])
                 .current_dir(host.path("state")),
         );
+        // The supervisor's, and the monitor's.
         let files = || {
-            fs::read_dir(format!("/proc/{pid}/fd"))
-                .unwrap()
-                .flatten()
-                .flat_map(|fd| fd.path().read_link())
+            let holders = [pid].into_iter().chain(harness::playing(pid, "__monitor"));
+            let all = holders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap());
+            all.flatten().flat_map(|fd| fd.path().read_link())
         };
         Self {
             descriptors: files().count(),

@@ -26,7 +26,8 @@ impl Broker {
     fn start() -> Self {
         sealed::enter();
         let (names, (ours, theirs)) = (NameServer::start(), UnixStream::pair().unwrap());
-        let sockets = Sockets::bind(false).unwrap();
+        let endpoints = Sockets::endpoints(false);
+        let sockets = Sockets::from_fds(endpoints.iter().map(|one| one.open().unwrap())).unwrap();
         thread::spawn(move || broker::serve(theirs, sockets));
         let egress = proxy::Settings {
             phase: Phase::Agent,

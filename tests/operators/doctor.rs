@@ -73,7 +73,7 @@ fn a_fit_host_passes_every_probe_and_keeps_nothing_of_them() {
     let ran = doctor_after(&host, "mkdir tmp; export TMPDIR=$PWD/tmp").exits(0);
     let (report, passed) = (ran.json(), names(&ran.json(), "ok"));
     assert_eq!((&report["ok"], names(&report, "skipped").len()), (&true.into(), 0));
-    assert_eq!(passed.iter().filter(|name| name.starts_with("probe ")).count(), 13, "{ran}");
+    assert_eq!(passed.iter().filter(|name| name.starts_with("probe ")).count(), 14, "{ran}");
     for name in ["profile", "gateway", "forge", "webhook", "API certificate", "service redis:7"] {
         assert!(passed.contains(&name.into()), "{name}: {ran}");
     }
@@ -161,12 +161,12 @@ fn a_configuration_that_does_not_parse_is_one_failure_among_the_checks() {
 }
 
 #[test]
-fn a_state_directory_that_cannot_hold_a_workspace_fails_the_first_probe() {
+fn a_state_directory_that_cannot_hold_a_workspace_fails_before_any_probe() {
     let host = Host::new();
     host.configure("limits.min_free_disk = 0");
     let ran = doctor_after(&host, "mkdir state; mount -t ramfs none state");
-    let report = assert_fails(ran, &[("probe attempt", "ext4")]);
-    assert_eq!(names(&report, "skipped"), ["other probes"]);
+    let report = assert_fails(ran, &[("state directory", "ext4")]);
+    assert_eq!(names(&report, "skipped"), ["probes"]);
 }
 
 #[test]

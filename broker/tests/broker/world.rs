@@ -76,9 +76,9 @@ impl Outside {
             serve(theirs, Sockets::from_fds(sockets.recv().unwrap()).unwrap())
         });
         sealed::enter();
-        let mut sockets = Sockets::bind(self.config.gateway.is_some()).unwrap();
-        sockets.hold_https_port().unwrap();
-        bound.send(sockets.into_fds()).unwrap();
+        let mut endpoints = Sockets::endpoints(self.config.gateway.is_some());
+        endpoints[0] = Sockets::https_port();
+        bound.send(endpoints.iter().map(|endpoint| endpoint.open().unwrap()).collect()).unwrap();
         let (reader, writer) = root_end(ours).unwrap();
         writer.send(&ToBroker::Configure(self.config.clone().into())).unwrap();
         let script =

@@ -1,7 +1,6 @@
 //! Reads an attempt's folder, whether it is live, interrupted or finished.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::envelope::Envelope;
@@ -94,36 +93,6 @@ impl AttemptDir {
         let open = if name == OUTPUT { DataKey::open_stream } else { DataKey::open };
         let sealed = files::read_if_present(&self.sealed_path(name))?;
         sealed.map(|sealed| open(key, &self.context(name), &sealed)).transpose()
-    }
-
-    /// Writes the bundle, decrypted, into a folder that is new or empty. Its files follow the umask.
-    pub fn export(&self, to: &Path, key: &DataKey) -> Result<()> {
-        let _lock =
-            Lock::try_shared(&self.path)?.ok_or_else(|| Error::Live(self.attempt.clone()))?;
-        let (statement, _) =
-            self.signed()?.ok_or_else(|| Error::Unfinished(self.attempt.clone()))?;
-        // Decrypt first, so that a wrong key leaves nothing behind.
-        let mut decrypted = Vec::new();
-        for name in statement.subject.iter().map(|subject| subject.name.as_str()) {
-            if ![EVENTS, RECEIPT].contains(&name) {
-                decrypted.push((name, self.file(name, key)?.unwrap_or_default()));
-            }
-        }
-        fs::create_dir_all(to).during("create", to)?;
-        if !files::list(to)?.is_empty() {
-            return Err(io::Error::other("it is not empty; name a new folder"))
-                .during("export to", to);
-        }
-        let create = |name| fs::File::create_new(to.join(name)).during("create", &to.join(name));
-        for (name, bytes) in decrypted {
-            create(name)?.write_all(&bytes).during("write", &to.join(name))?;
-        }
-        for name in [EVENTS, RECEIPT, ENVELOPE] {
-            let mut source =
-                fs::File::open(self.path.join(name)).during("open", &self.path.join(name))?;
-            io::copy(&mut source, &mut create(name)?).during("write", &to.join(name))?;
-        }
-        Ok(())
     }
 
     /// The statement last signed. Nothing is synced on the way, so a power cut can leave an

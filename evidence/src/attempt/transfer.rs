@@ -29,7 +29,7 @@ impl AttemptDir {
         Ok(found)
     }
 
-    /// A finished attempt's files, as [`Self::export`] writes them.
+    /// A finished attempt's signed files, decrypted.
     pub fn bundle(&self, key: &DataKey) -> Result<Files> {
         let _lock =
             Lock::try_shared(self.path())?.ok_or_else(|| Error::Live(self.attempt().into()))?;

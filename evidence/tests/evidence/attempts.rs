@@ -21,10 +21,7 @@ fn others_can_tell_a_live_attempt_from_an_interrupted_one() {
     assert_says(Recorder::reopen(&runner.dir, &runner.keys).err().unwrap(), "still running");
     drop(recorder);
     assert_eq!(runner.dir.state().unwrap(), AttemptState::Interrupted);
-    assert_says(
-        runner.dir.export(&runner.path("out"), runner.keys.data_key()).unwrap_err(),
-        "has not finished",
-    );
+    assert_says(runner.dir.bundle(runner.keys.data_key()).unwrap_err(), "has not finished");
     assert!(Recorder::create(&runner.dir, &runner.keys, Credentials::default(), 1).is_err());
 }
 
@@ -184,13 +181,4 @@ fn an_extra_file_cannot_take_a_path_or_a_reserved_name() {
         assert_says(recorder.write_file(name, b"x").unwrap_err(), "cannot name a file");
     }
     recorder.write_file("trace.jsonl", b"x").unwrap();
-}
-
-#[test]
-fn export_overwrites_nothing() {
-    let runner = Runner::new();
-    runner.publish();
-    let export = || runner.dir.export(&runner.path("new/bundle"), runner.keys.data_key());
-    export().unwrap();
-    assert_says(export().unwrap_err(), "it is not empty");
 }

@@ -58,7 +58,9 @@ impl Runner {
 
     pub(crate) fn export(&self) -> TempDir {
         let bundle = TempDir::new().unwrap();
-        self.dir.export(bundle.path(), self.keys.data_key()).unwrap();
+        for (name, bytes) in self.dir.bundle(self.keys.data_key()).unwrap() {
+            std::fs::write(bundle.path().join(name), bytes).unwrap();
+        }
         bundle
     }
 

@@ -4,10 +4,10 @@
 //! byte for byte what a program's package shipped. An edit may have added a credential, so an edited
 //! file is left out.
 
-use std::fs::{self, Metadata, Permissions};
-use std::io::ErrorKind;
+use std::fs::{self, Metadata};
+use std::io::{ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -124,7 +124,7 @@ impl Sources {
     }
 }
 
-/// Makes `into/etc` from the `etc` under `root`.
+/// Makes `into/etc` from the `etc` under `root`. The umask must be 022.
 pub(crate) fn copy(root: &Path, into: &Path, options: &EtcOptions) -> Result<Sources> {
     let sources = Sources { boot: boot(), ..Sources::default() };
     let mut copier = Copier { root, into, options, links: Vec::new(), sources };
@@ -279,22 +279,14 @@ impl Copier<'_> {
     }
 }
 
-/// The modes are set outright, whatever the umask.
 fn make_folder(path: &Path) -> Result<()> {
-    if path.exists() {
-        return Ok(());
-    }
-    make_folder(path.parent().unwrap_or(path))?;
-    fs::create_dir(path)
-        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(0o755)))
-        .at("make", path)
+    fs::create_dir_all(path).at("make", path)
 }
 
 fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     make_folder(path.parent().unwrap_or(path))?;
-    fs::write(path, bytes)
-        .and_then(|()| fs::set_permissions(path, Permissions::from_mode(mode)))
-        .at("write", path)
+    let file = fs::File::options().write(true).create_new(true).mode(mode).open(path);
+    file.and_then(|mut file| file.write_all(bytes)).at("write", path)
 }
 
 /// The paths that a pattern of [`LISTED`] stands for, given the names in `/etc`.

@@ -13,9 +13,6 @@ use crate::error::{Error, Result, failed, refuse};
 use crate::store::Store;
 use crate::unpack::{Limits, Unpacker};
 
-/// The first argument with which the jailed program must call [`serve_unpacking`].
-pub const UNPACK_ROLE: &str = "__unpack";
-
 /// Some tools end a layer right after its last byte of data, without tar's padding or marker.
 const MISSING_END_BYTES: u64 = 1024;
 
@@ -28,7 +25,8 @@ pub(super) struct JailedUnpacker(Session<'static>);
 impl JailedUnpacker {
     pub(super) fn start(store: &Store, folder: &Path) -> Result<Self> {
         let Some(jails) = &store.jails else { refuse!("this store has no jail to unpack in") };
-        let needs = Needs { role: UNPACK_ROLE, write: vec![folder.into()], ..Needs::default() };
+        let (read, write, descriptors) = (Vec::new(), vec![folder.into()], Vec::new());
+        let needs = Needs { role: monitor_client::Role::Unpack, read, write, descriptors };
         let session = Session::start(&**jails, &needs, "unpack it", &|| Ok(()))?;
         session.send(&(folder, store.limits), io::empty())?;
         Ok(Self(session))

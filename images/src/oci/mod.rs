@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use self::http::{Credentials, PullOptions};
-pub use self::jailed::{UNPACK_ROLE, serve_unpacking};
+pub use self::jailed::serve_unpacking;
 pub(crate) use self::reference::Reference;
 pub use self::reference::registry_of;
 use self::registry::Registry;

@@ -1,10 +1,9 @@
 //! An image saved as files: an OCI layout, or what `docker save` writes.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
 use serde::Deserialize;
 
 use super::formats;
@@ -13,14 +12,13 @@ use super::plan::{CONFIG, Layer, Plan, Source};
 use super::stream::{Report, Step, Watched};
 use crate::digest::Digest;
 use crate::error::{At, Result, refuse};
-use crate::root::Root;
 use crate::store::Store;
 
 const OCI_INDEX: &str = "index.json";
 const DOCKER_MANIFEST: &str = "manifest.json";
 
 /// The folder of a saved image. Its files may be links, but none leads out of it.
-pub(super) struct Saved(Root);
+pub(super) struct Saved(PathBuf);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -32,18 +30,18 @@ struct DockerImage {
 impl Saved {
     /// Opens a folder, or extracts an archive into `scratch`.
     pub(super) fn open(path: &Path, scratch: &Path, store: &Store, report: Report) -> Result<Self> {
-        let found = fs::metadata(path).at("open", path)?;
-        if found.is_dir() {
-            return Root::new(path).map(Self);
-        }
-        let archive = File::open(path).at("open", path)?;
+        let archive = match monitor_client::open(path) {
+            Err(error) if error.kind() == ErrorKind::IsADirectory => return Ok(Self(path.into())),
+            archive => archive.at("open", path)?,
+        };
+        let found = archive.metadata().at("inspect", path)?;
         let archive = Watched::new(archive, Step::ReadArchive, found.len(), report);
         JailedUnpacker::start(store, scratch)?.apply(archive, None)?;
-        Root::new(scratch).map(Self)
+        Ok(Self(scratch.into()))
     }
 
     pub(super) fn plan(&mut self) -> Result<Plan> {
-        let has = |name: &str| self.0.open(Path::new(name), OFlags::RDONLY).is_ok();
+        let has = |name: &str| monitor_client::open_beneath(&self.0, Path::new(name)).is_ok();
         if has(OCI_INDEX) {
             Plan::follow(self.document(Path::new(OCI_INDEX))?, self)
         } else if has(DOCKER_MANIFEST) {
@@ -83,12 +81,14 @@ impl Saved {
     }
 
     fn file(&self, path: &Path) -> Result<(File, u64)> {
-        let file = self.0.open(path, OFlags::RDONLY).at("open its", path)?;
-        let found = file.metadata().at("inspect its", path)?;
-        if !found.is_file() {
-            refuse!("its {path:?} is not a regular file");
+        let file = monitor_client::open_beneath(&self.0, path);
+        match file.and_then(|file| Ok((file.metadata()?, file))) {
+            Ok((found, file)) if found.is_file() => Ok((file, found.len())),
+            Err(error) if error.kind() != ErrorKind::IsADirectory => {
+                Err(error).at("open its", path)
+            }
+            _ => refuse!("its {path:?} is not a regular file"),
         }
-        Ok((file, found.len()))
     }
 }
 

@@ -1,10 +1,9 @@
 //! Finding a service's programs.
 
-use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::OFlags;
+use rustix::fs::{FileType, OFlags};
 
 use super::table::{Definition, Origin};
 use crate::image::Image;
@@ -33,7 +32,7 @@ pub(super) fn find(service: &Definition, store: &Store) -> Result<Location, Stri
 
 fn on_host(prefixes: &[PathBuf], programs: &[String]) -> Result<Location, String> {
     let found = prefixes.iter().find_map(|prefix| {
-        Some((prefix.canonicalize().ok()?, identity(&prefix.join("bin"), programs)?))
+        Some((monitor_client::inspect(prefix).ok()?.path, identity(&prefix.join("bin"), programs)?))
     });
     let (prefix, identity) = found.ok_or_else(|| {
         let folders: Vec<_> = prefixes.iter().map(|prefix| prefix.join("bin")).collect();
@@ -49,19 +48,22 @@ fn on_host(prefixes: &[PathBuf], programs: &[String]) -> Result<Location, String
 
 fn identity(bin: &Path, programs: &[String]) -> Option<String> {
     let identify = |program: &String| {
-        let file = fs::metadata(bin.join(program)).ok().filter(is_runnable)?;
-        Some(format!("{} {} {}.{};", file.ino(), file.size(), file.mtime(), file.mtime_nsec()))
+        let file = monitor_client::inspect(&bin.join(program))
+            .ok()
+            .filter(|file| is_runnable(file.mode))?;
+        Some(format!("{} {} {}.{};", file.inode, file.size, file.modified.0, file.modified.1))
     };
     programs.iter().map(identify).collect()
 }
 
 fn in_image(image: Image, programs: &[String]) -> Result<Location, String> {
-    let (tree, identity) = image.lease.as_ref().zip(image.digest.clone()).ok_or("not stored")?;
-    let root = Root::new(&tree.rootfs()).map_err(|e| e.to_string())?;
+    let ((rootfs, _), identity) =
+        image.lease.as_ref().zip(image.digest.clone()).ok_or("not stored")?;
+    let root = Root::new(rootfs).map_err(|e| e.to_string())?;
     let path = image.env.get("PATH").map_or("", String::as_str);
     let has = |folder: &Path, program: &str| {
         let file = root.open(&folder.join(program), OFlags::RDONLY);
-        file.and_then(|file| file.metadata()).is_ok_and(|file| is_runnable(&file))
+        file.and_then(|file| file.metadata()).is_ok_and(|file| is_runnable(file.mode()))
     };
     let folder_of = |program: &String| {
         let folder = path.split(':').map(Path::new).find(|folder| has(folder, program));
@@ -72,6 +74,6 @@ fn in_image(image: Image, programs: &[String]) -> Result<Location, String> {
     Ok(Location { prefix: prefix.to_string_lossy().into(), identity, image })
 }
 
-fn is_runnable(file: &Metadata) -> bool {
-    file.is_file() && file.mode() & 0o001 != 0
+fn is_runnable(mode: u32) -> bool {
+    FileType::from_raw_mode(mode).is_file() && mode & 0o001 != 0
 }

@@ -6,11 +6,11 @@ mod table;
 mod template;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 pub use self::service::{Command, Service};
-use self::table::Definition;
 pub use self::table::ServiceTable;
+use self::table::{Definition, Origin};
 pub use self::template::Password;
 use crate::error::{Error, Result};
 use crate::store::Store;
@@ -43,6 +43,14 @@ impl Catalog {
     /// Each service's name and port, by name.
     pub fn ports(&self) -> impl Iterator<Item = (&str, u16)> {
         self.0.iter().map(|(name, definition)| (name.as_str(), definition.port))
+    }
+
+    /// The folders of the host in which services' programs are looked for.
+    pub fn prefixes(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.values().flat_map(|definition| match &definition.origin {
+            Origin::Prefixes(prefixes) => &prefixes[..],
+            Origin::Image(_) => &[],
+        })
     }
 
     /// Finds a service's programs. Their version is still to be checked, in a sandbox.

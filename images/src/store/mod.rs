@@ -31,7 +31,7 @@ use jail::Launcher;
 use self::lock::Lock;
 pub(crate) use self::name::Name;
 use self::scratch::Scratch;
-pub(crate) use self::tree::Tree;
+use self::tree::Tree;
 use crate::digest::Digest;
 use crate::error::{At, Error, Result};
 use crate::image::{Image, children};
@@ -102,7 +102,7 @@ impl Store {
             overlay_base: record.has_modes().then(|| tree.rootfs()),
             env: record.env,
             entries: tree::entries(&tree.rootfs())?,
-            lease: Some(Arc::new(tree)),
+            lease: Some((tree.rootfs(), Arc::new(tree))),
         })
     }
 

@@ -38,13 +38,13 @@ impl Scratch {
     }
 
     pub(super) fn delete(self) -> Result<()> {
-        fs::remove_dir_all(self.path()).at("delete", &self.path())
+        monitor_client::remove(&self.path()).at("delete", &self.path())
     }
 }
 
 impl Drop for Scratch {
     fn drop(&mut self) {
         // What cannot be deleted now is met again by the next sweep, which reports it.
-        let _ = fs::remove_dir_all(self.path());
+        let _ = monitor_client::remove(&self.path());
     }
 }

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 
+use monitor_client::{AGENT_ID, NewFile};
 use policy::{EditRules, RepoPath};
 use rustix::fs::{
     AtFlags, Gid, Mode, Stat, Timespec, Timestamps, Uid, chmodat, chownat, utimensat,
@@ -12,9 +13,6 @@ use rustix::fs::{
 use crate::files::{self, ancestors, components, join};
 use crate::git::{EntryMode, TreeEntry};
 use crate::view::{self, Kind};
-
-/// The agent's uid and gid, on disk and inside the sandbox. The lock's owner is uid 0.
-pub const AGENT_ID: u32 = 1000;
 
 /// Every checked-out file has this time. It is long past, so git never doubts the index.
 const CHECKOUT_TIME: Timespec = Timespec { tv_sec: 1_000_000_000, tv_nsec: 0 };
@@ -43,16 +41,20 @@ impl Ownership {
         Self { locked: stat.st_uid != AGENT_ID, kind: Kind::of(stat), mode: stat.st_mode & 0o1777 }
     }
 
-    /// Gives it to a name that nobody else is changing, with ids shifted up by `first_id`.
-    pub fn apply(self, dir: impl AsFd, name: &[u8], first_id: u32) -> io::Result<()> {
-        let owner = Uid::from_raw(first_id + if self.locked { 0 } else { AGENT_ID });
-        chownat(
-            &dir,
-            name,
-            Some(owner),
-            Some(Gid::from_raw(first_id + AGENT_ID)),
-            AtFlags::SYMLINK_NOFOLLOW,
-        )?;
+    /// A small file or a folder that has it.
+    pub fn new_file(self, path: &[u8], content: Option<&[u8]>) -> NewFile {
+        NewFile {
+            path: path.into(),
+            content: content.map(Into::into),
+            locked: self.locked,
+            mode: self.mode,
+        }
+    }
+
+    /// Gives it to a name that nobody else is changing.
+    pub(crate) fn apply(self, dir: impl AsFd, name: &[u8]) -> io::Result<()> {
+        let owner = Uid::from_raw(if self.locked { 0 } else { AGENT_ID });
+        chownat(&dir, name, Some(owner), Some(Gid::from_raw(AGENT_ID)), AtFlags::SYMLINK_NOFOLLOW)?;
         if self.kind != Kind::Link {
             chmodat(&dir, name, Mode::from_raw_mode(self.mode), AtFlags::empty())?;
         }
@@ -90,7 +92,7 @@ impl<'a> Lock<'a> {
         self.folders.extend(ancestors(locked).map(<[u8]>::to_vec));
     }
 
-    fn ownership(&self, path: &[u8], kind: Kind) -> Ownership {
+    pub fn ownership(&self, path: &[u8], kind: Kind) -> Ownership {
         let Some(rules) = self.rules else { return Ownership::new(kind, false) };
         match path {
             b".git/hooks" => Ownership { locked: true, kind, mode: 0o755 },
@@ -103,7 +105,7 @@ impl<'a> Lock<'a> {
     }
 
     /// Sets the owner, mode and time of `name` and all below it, and gives the disk space that they take.
-    pub fn apply(&self, dir: BorrowedFd, name: &[u8], path: &[u8]) -> io::Result<u64> {
+    pub(crate) fn apply(&self, dir: BorrowedFd, name: &[u8], path: &[u8]) -> io::Result<u64> {
         let stat = view::stat(dir, name)?.ok_or(io::ErrorKind::NotFound)?;
         let kind = Kind::of(&stat);
         let mut bytes = stat.st_blocks.unsigned_abs() * 512;
@@ -114,7 +116,7 @@ impl<'a> Lock<'a> {
                 bytes += self.apply(folder.as_fd(), &inner, &join(path, &inner))?;
             }
         }
-        self.ownership(path, kind).apply(dir, name, 0)?;
+        self.ownership(path, kind).apply(dir, name)?;
         // Git distrusts an entry that is no older than the index.
         if !path.ends_with(b".git/index") {
             let times = Timestamps { last_access: CHECKOUT_TIME, last_modification: CHECKOUT_TIME };

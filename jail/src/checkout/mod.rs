@@ -16,14 +16,12 @@ use policy::EditRules;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::build::is_attributes;
-pub use self::lock::{AGENT_ID, Lock, Ownership};
+pub use self::lock::{Lock, Ownership};
 use crate::error::Context;
 use crate::files::as_path;
 use crate::git::Repo;
 use crate::pointer::Pointer;
 use crate::{CommitId, Watch, worker};
-
-pub const ROLE: &str = "__checkout";
 
 #[derive(Serialize, Deserialize)]
 pub struct Job {
@@ -56,7 +54,7 @@ pub struct Budget {
 pub struct GitFiles(pub Vec<(String, Vec<u8>)>);
 
 impl GitFiles {
-    pub fn write(&self, git_dir: &Path) -> io::Result<()> {
+    fn write(&self, git_dir: &Path) -> io::Result<()> {
         self.0.iter().try_for_each(|(name, content)| {
             let path = git_dir.join(name);
             fs::create_dir_all(path.parent().unwrap_or(git_dir))?;

@@ -26,8 +26,6 @@ use crate::pointer::Pointer;
 use crate::view::Kind;
 use crate::{CommitId, worker};
 
-pub const ROLE: &str = "__gate";
-
 /// The jail's descriptors are the mounted overlay, its upper directory and, if setup or a snapshot
 /// is among the layers, an overlay of just the lower ones.
 #[derive(Serialize, Deserialize)]

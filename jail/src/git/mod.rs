@@ -4,10 +4,8 @@ mod ids;
 mod process;
 mod refs;
 mod repo;
-mod user;
 
 pub use ids::{Branch, CommitId};
 pub use process::{Git, records};
 pub use refs::RefFiles;
 pub use repo::{EntryMode, Repo, TreeEntry, inside_repository};
-pub use user::User;

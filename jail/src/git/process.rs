@@ -3,45 +3,21 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Seek, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::Instant;
 
 use bstr::ByteSlice;
 use bstr::io::BufReadExt;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use monitor_client::git::Operation;
+use monitor_client::{Child, Connection, RepoName};
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{
-    Pid, PidfdFlags, Resource, Rlimit, Signal, kill_process_group, pidfd_open, prlimit,
-};
+use rustix::process::{Resource, Rlimit, prlimit};
 
-use super::User;
 use crate::error::Context;
 use crate::watch::TICK;
 use crate::{Error, Result, Watch, limits};
-
-const ENVIRONMENT: [(&str, &str); 9] = [
-    ("LC_ALL", "C"),
-    ("GIT_CONFIG_NOSYSTEM", "1"),
-    ("GIT_ATTR_NOSYSTEM", "1"),
-    ("GIT_TERMINAL_PROMPT", "0"),
-    ("GIT_NO_REPLACE_OBJECTS", "1"),
-    ("GIT_LITERAL_PATHSPECS", "1"),
-    ("GIT_OPTIONAL_LOCKS", "0"),
-    // A partial clone must not reach for its promisor; only calls to a URL allow a protocol.
-    ("GIT_NO_LAZY_FETCH", "1"),
-    ("GIT_ALLOW_PROTOCOL", "none"),
-];
-
-/// Whatever a repository's own configuration says, git starts no other program.
-const CONFIG: [(&str, &str); 4] = [
-    ("core.hooksPath", "/dev/null"),
-    ("core.fsmonitor", "false"),
-    ("gc.auto", "0"),
-    ("maintenance.auto", "false"),
-];
 
 /// How much of git's complaint an error keeps.
 const MESSAGE_BYTES: u64 = 1500;
@@ -57,28 +33,31 @@ pub fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub struct Git<'a> {
     command: Command,
     config: Vec<(String, OsString)>,
+    /// For another user's repository, where the monitor runs git. Only operands and input then count.
+    foreign: Option<(RepoName, Operation)>,
+    connection: Option<Connection>,
+    input: Option<File>,
     /// Completes "could not …".
     action: String,
     watch: &'a Watch,
 }
 
 impl<'a> Git<'a> {
-    pub(super) fn new(
-        git_dir: &Path,
-        user: Option<&User>,
-        action: String,
-        watch: &'a Watch,
-    ) -> Self {
-        let mut command = Command::new("git");
-        let path =
-            std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
-        command.env_clear().env("PATH", path).envs(ENVIRONMENT).env("GIT_DIR", git_dir);
-        command.current_dir("/").stdin(Stdio::null()).process_group(0);
-        if let Some(user) = user.filter(|user| user.needs_switch()) {
-            command.uid(user.uid).gid(user.gid);
+    pub(super) fn new(git_dir: &Path, action: String, watch: &'a Watch) -> Self {
+        let (command, config) = (monitor_client::git::command(git_dir), Vec::new());
+        Self { command, config, foreign: None, connection: None, input: None, action, watch }
+    }
+
+    pub(super) fn operation(self, operation: Operation, foreign: Option<RepoName>) -> Self {
+        match foreign {
+            Some(name) => Self { foreign: Some((name, operation)), ..self },
+            None => self.args(operation.arguments()),
         }
-        let config = CONFIG.iter().map(|&(key, value)| (key.into(), value.into())).collect();
-        Self { command, config, action, watch }
+    }
+
+    /// Lets git reach a URL from a staging repository.
+    pub fn connection(self, connection: Connection) -> Self {
+        Self { connection: Some(connection), ..self }
     }
 
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
@@ -91,7 +70,6 @@ impl<'a> Git<'a> {
         self
     }
 
-    /// Settings travel in the environment, which other users cannot read as they can arguments.
     pub fn config(mut self, key: impl Into<String>, value: impl Into<OsString>) -> Self {
         self.config.push((key.into(), value.into()));
         self
@@ -126,31 +104,25 @@ impl<'a> Git<'a> {
     }
 
     pub fn input(self, input: &[u8]) -> Result<Self> {
-        let mut file = memory_file().context(&self.action)?;
-        file.write_all(input).and_then(|()| file.rewind()).context(&self.action)?;
+        let file = file_of(input).context(&self.action)?;
         Ok(self.input_file(file))
     }
 
-    pub fn input_file(mut self, file: File) -> Self {
-        self.command.stdin(file);
-        self
+    pub fn input_file(self, file: File) -> Self {
+        Self { input: Some(file), ..self }
     }
 
     /// Gives `each` the records of `-z` output as they come, until it says to stop. Says whether it
-    /// saw them all. It has no time limit of its own, so it is for a jail.
+    /// saw them all. Reading has no time limit, so it is for a jail.
     pub(crate) fn stream(mut self, mut each: impl FnMut(&[u8]) -> bool) -> Result<bool> {
         let complaint = memory_file().context(&self.action)?;
         let (output, writer) = io::pipe().context(&self.action)?;
-        let mut child = self
+        let child = self
             .spawn(&OwnedFd::from(writer).into(), &complaint)
             .context(format_args!("start git to {}", self.action))?;
         let most = Some(limits::LISTING_MEMORY);
         // It fails only if git has ended already.
-        let _ = prlimit(
-            Some(Pid::from_child(&child)),
-            Resource::Data,
-            Rlimit { current: most, maximum: most },
-        );
+        let _ = prlimit(child.pid(), Resource::Data, Rlimit { current: most, maximum: most });
         // The command holds a copy of the pipe's other end.
         self.command.stdout(Stdio::null());
         let mut whole = true;
@@ -158,11 +130,8 @@ impl<'a> Git<'a> {
             whole = each(record);
             Ok(whole)
         });
-        if !whole || read.is_err() {
-            let _ = child.kill();
-        }
-        let status = child.wait().and_then(|status| read.map(|()| status)).context(&self.action)?;
-        if whole { self.check(status, complaint).map(|()| true) } else { Ok(false) }
+        read.context(&self.action)?;
+        if whole { self.wait(&child, complaint).map(|()| true) } else { Ok(false) }
     }
 
     fn check(&self, status: ExitStatus, complaint: File) -> Result<()> {
@@ -178,39 +147,32 @@ impl<'a> Git<'a> {
     pub fn run_into(mut self, mut output: File) -> Result<File> {
         self.watch.check()?;
         let complaint = memory_file().context(&self.action)?;
-        let mut child = self
+        let child = self
             .spawn(&output, &complaint)
             .context(format_args!("start git to {}", self.action))?;
-        let waited = self.wait(&child);
-        if waited.is_err() {
-            // The leader is not reaped yet, so the group's id is still ours.
-            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        }
-        let status = child.wait().context(&self.action)?;
-        waited?;
-        self.check(status, complaint)?;
+        self.wait(&child, complaint)?;
         output.rewind().context(&self.action)?;
         Ok(output)
     }
 
     fn spawn(&mut self, output: &File, complaint: &File) -> io::Result<Child> {
-        self.command.env("GIT_CONFIG_COUNT", self.config.len().to_string());
-        for (n, (key, value)) in self.config.iter().enumerate() {
-            self.command
-                .env(format!("GIT_CONFIG_KEY_{n}"), key)
-                .env(format!("GIT_CONFIG_VALUE_{n}"), value);
+        let input = self.input.take().map_or_else(memory_file, Ok)?;
+        if let Some((name, operation)) = self.foreign.take() {
+            let operands = self.command.get_args().map(Into::into).collect();
+            let streams = [input.as_fd(), output.as_fd(), complaint.as_fd()];
+            return name.git((operation, operands), self.connection.take(), streams);
         }
-        self.command.stdout(output.try_clone()?).stderr(complaint.try_clone()?).spawn()
+        monitor_client::git::configure(&mut self.command, &self.config);
+        self.command.stdin(input).stdout(output.try_clone()?).stderr(complaint.try_clone()?);
+        Child::spawn(&mut self.command)
     }
 
-    fn wait(&self, child: &Child) -> Result<()> {
-        let exit = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).context(&self.action)?;
-        let tick = Timespec { tv_sec: 0, tv_nsec: TICK.subsec_nanos().into() };
+    fn wait(&self, child: &Child, complaint: File) -> Result<()> {
         let started = Instant::now();
         while started.elapsed() < limits::GIT_TIME {
-            match poll(&mut [PollFd::new(&exit, PollFlags::IN)], Some(&tick)) {
-                Ok(0) | Err(rustix::io::Errno::INTR) => self.watch.check()?,
-                ready => return ready.map(drop).context(&self.action),
+            match child.wait(TICK).context(&self.action)? {
+                Some(status) => return self.check(status, complaint),
+                None => self.watch.check()?,
             }
         }
         Err(Error::TimedOut { action: self.action.clone(), seconds: limits::GIT_TIME.as_secs() })
@@ -219,6 +181,12 @@ impl<'a> Git<'a> {
 
 fn memory_file() -> io::Result<File> {
     Ok(memfd_create("git", MemfdFlags::CLOEXEC)?.into())
+}
+
+/// A file in memory, to be read from its start.
+pub(super) fn file_of(content: &[u8]) -> io::Result<File> {
+    let mut file = memory_file()?;
+    file.write_all(content).and_then(|()| file.rewind()).map(|()| file)
 }
 
 /// The end of git's standard error as one line. A server wrote some of it, so controls are dropped.

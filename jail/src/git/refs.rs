@@ -1,15 +1,14 @@
 //! The questions that every attempt asks of a local repository, answered from its ref files.
 //!
-//! It saves starting git. Root reads here, so no link is followed, and whatever is unusual is left to git.
-
-use std::fs::File;
-use std::path::Path;
+//! With git in their place, a no-op attempt would start three more processes. gix could not read
+//! as the repository's owner. No link is followed, and whatever is unusual is left to git.
 
 use bstr::ByteSlice;
+use monitor_client::{Found, Part, Place, Want};
 
 use crate::files::{ancestors, digest, join};
 use crate::git::Repo;
-use crate::view::{Kind, View};
+use crate::view::read;
 use crate::{Branch, CommitId, FileRead};
 
 /// Git searches a larger `packed-refs` sooner than it can be read.
@@ -19,28 +18,31 @@ const LOOSE_BYTES: u64 = 1024;
 const MAX_HOPS: usize = 5;
 
 /// Git lists more loose refs sooner than they can be read one by one.
-const MAX_LOOSE: usize = 500;
+const MAX_LOOSE: u16 = 40;
 
 /// Only git can tell.
 struct Unsure;
 
-pub struct RefFiles {
+pub struct RefFiles<'a> {
     /// The work tree's own git directory, which has its `HEAD`.
-    own: View,
-    common: View,
+    own: Place<'a>,
+    common: Place<'a>,
 }
 
-impl RefFiles {
+fn has(place: Place<'_>, name: &[u8]) -> Option<bool> {
+    Some(place.look(name, Want::Nothing).ok()?.0 != Found::Absent)
+}
+
+impl<'a> RefFiles<'a> {
     /// Nothing, unless the repository keeps its refs in files.
-    pub fn open(repo: &Repo) -> Option<Self> {
-        let view = |dir: &Path| File::open(dir).and_then(View::of).ok();
-        let files = Self { own: view(&repo.git_dir)?, common: view(&repo.common_dir)? };
-        (!files.common.has(b"reftable").ok()?).then_some(files)
+    pub fn open(repo: &'a Repo) -> Option<Self> {
+        let files = Self { own: repo.place(Part::GitDir)?, common: repo.place(Part::CommonDir)? };
+        (!has(files.common, b"reftable")?).then_some(files)
     }
 
     /// The refs of a `.git` that an agent has had.
-    pub fn of_work_tree(tree: &View) -> Option<Self> {
-        Some(Self { own: tree.enter(b".git").ok()?, common: tree.enter(b".git").ok()? })
+    pub(crate) fn of_git_dir(git_dir: Place<'a>) -> Self {
+        Self { own: git_dir, common: git_dir }
     }
 
     /// The object that `HEAD`, a branch or a tag names, tried in the order of gitrevisions(7).
@@ -54,7 +56,7 @@ impl RefFiles {
             && !["worktree", "main-worktree", "bisect", "rewritten"]
                 .iter()
                 .any(|own| rev.trim_start_matches("refs/").starts_with(own));
-        if !plain || (!rev.starts_with("refs/") && self.own.has(rev.as_bytes()).ok()?) {
+        if !plain || (!rev.starts_with("refs/") && has(self.own, rev.as_bytes())?) {
             return None;
         }
         let names = ["", "refs/", "refs/tags/", "refs/heads/", "refs/remotes/"]
@@ -72,7 +74,7 @@ impl RefFiles {
         let full = branch.full_name();
         let name = full.as_bytes();
         // A path through a link is not absent, and neither is a folder.
-        let loose = |path| self.common.read_file(path, 0).ok();
+        let loose = |path| read(self.common, path, 0).ok();
         let above = || ancestors(name).skip(2);
         loose(name) == Some(FileRead::Absent)
             && above()
@@ -90,8 +92,8 @@ impl RefFiles {
             start.into_iter().chain(["refs/tags"]).map(Into::into).collect();
         let mut parts = Vec::new();
         while let Some(name) = ahead.pop() {
-            let dir = if name == b"HEAD" { &self.own } else { &self.common };
-            match dir.read_file(&name, LOOSE_BYTES).ok()? {
+            let dir = if name == b"HEAD" { self.own } else { self.common };
+            match read(dir, &name, LOOSE_BYTES).ok()? {
                 FileRead::Bytes(line) => {
                     if let Some(target) = line.trim_end().strip_prefix(b"ref: ") {
                         ahead.push(target.into());
@@ -101,14 +103,15 @@ impl RefFiles {
                     parts.push(line);
                 }
                 FileRead::Absent => {}
-                _ if dir.at(&name, |node| Ok(node.kind)).ok()? == Some(Kind::Dir) => {
-                    let inner = dir.enter(&name).and_then(|folder| folder.names()).ok()?;
-                    ahead.extend(inner.iter().map(|inner| join(&name, inner)));
+                _ => {
+                    let inner = dir.look(&name, Want::Names(MAX_LOOSE + 1)).ok()?.0;
+                    let Found::Folder { mut names, .. } = inner else { return None };
+                    names.sort_unstable();
+                    ahead.extend(names.iter().map(|inner| join(&name, inner)));
                 }
-                _ => return None,
             }
             parts.push(name);
-            if parts.len() / 2 + ahead.len() > MAX_LOOSE {
+            if parts.len() / 2 + ahead.len() > MAX_LOOSE.into() {
                 return None;
             }
         }
@@ -117,9 +120,9 @@ impl RefFiles {
     }
 
     fn value(&self, name: &[u8], hops_left: usize) -> Result<Option<CommitId>, Unsure> {
-        let dir = if name == b"HEAD" { &self.own } else { &self.common };
+        let dir = if name == b"HEAD" { self.own } else { self.common };
         let parse = |id: &[u8]| id.to_str_lossy().parse().map(Some).map_err(|_| Unsure);
-        match dir.read_file(name, LOOSE_BYTES).map_err(|_| Unsure)? {
+        match read(dir, name, LOOSE_BYTES).map_err(|_| Unsure)? {
             FileRead::Bytes(line) => match line.trim_end().strip_prefix(b"ref: ") {
                 None => parse(line.trim_end()),
                 Some(target) if target.starts_with(b"refs/heads/") && hops_left > 0 => {
@@ -138,7 +141,7 @@ impl RefFiles {
 
     /// Read anew after each loose file, because git packs a ref before it deletes that file.
     fn packed(&self) -> Result<Vec<u8>, Unsure> {
-        match self.common.read_file(b"packed-refs", PACKED_BYTES) {
+        match read(self.common, b"packed-refs", PACKED_BYTES) {
             Ok(FileRead::Bytes(lines)) => Ok(lines),
             Ok(FileRead::Absent) => Ok(Vec::new()),
             _ => Err(Unsure),

@@ -4,16 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io;
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
+use monitor_client::git::Operation;
+use monitor_client::{Found, Part, Place, RepoName, Want};
 use policy::RepoPath;
 
-use super::{CommitId, Git, User, records};
+use super::process::file_of;
+use super::{CommitId, Git, records};
 use crate::error::Context;
 use crate::files::{self, ancestors, as_path};
-use crate::{Error, FileRead, Result, Watch, limits};
+use crate::{Error, FileRead, Result, Watch, limits, view};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryMode {
@@ -56,37 +60,38 @@ impl TreeEntry {
     }
 }
 
-/// A git directory, and the user whom git runs as there.
+/// A git directory.
 #[derive(Clone, Debug)]
 pub struct Repo {
     pub git_dir: PathBuf,
     /// Where objects and branches are; a linked work tree shares it.
     pub common_dir: PathBuf,
-    pub user: Option<User>,
+    /// Present if it is not the runner's own, and so is read and written as its owner.
+    pub foreign: Option<RepoName>,
 }
 
 impl Repo {
     pub fn at(dir: &Path) -> Self {
-        Self { git_dir: dir.into(), common_dir: dir.into(), user: None }
+        Self { git_dir: dir.into(), common_dir: dir.into(), foreign: None }
     }
 
-    /// Writes an empty bare repository, which is much quicker than `git init`.
+    /// Writes an empty bare repository.
     pub fn create(dir: &Path, sha256: bool) -> Result<Self> {
-        let write = || -> io::Result<()> {
-            for folder in ["refs", "objects", "objects/info", "objects/pack"] {
-                files::make_dir(&dir.join(folder), 0o755)?;
-            }
-            fs::write(dir.join("config"), Self::config(sha256, "bare = true"))?;
-            fs::write(dir.join("HEAD"), "ref: refs/heads/unborn\n")
-        };
-        write().context(format_args!("make a repository in {}", dir.display()))?;
+        monitor_client::git::init(dir, sha256)
+            .context(format_args!("make a repository in {}", dir.display()))?;
         Ok(Self::at(dir))
     }
 
-    /// A repository's configuration file, with these lines in `[core]`.
-    pub fn config(sha256: bool, core: &str) -> String {
-        let extensions = if sha256 { "[extensions]\n\tobjectFormat = sha256\n" } else { "" };
-        format!("[core]\n\trepositoryFormatVersion = {}\n\t{core}\n{extensions}", u8::from(sha256))
+    /// One of the folders of a repository that is not the runner's own.
+    pub fn place(&self, part: Part) -> Option<Place<'_>> {
+        self.foreign.as_ref().map(|name| Place::Repository(name, part))
+    }
+
+    /// Writes an LFS object into such a repository or, into a staging one, what git needs to fetch.
+    pub fn put(&self, path: &str, content: &[u8]) -> Result<()> {
+        let name = self.foreign.as_ref().ok_or(io::ErrorKind::Unsupported.into());
+        let written = name.and_then(|name| name.put(path, file_of(content)?.as_fd()));
+        written.context(format_args!("write {path} in {}", self.common_dir.display()))
     }
 
     /// An empty repository that reads the objects of this one and cannot add to them.
@@ -103,9 +108,11 @@ impl Repo {
 
     /// The commits at which history is cut off, one a line.
     pub fn shallow(&self) -> Result<Vec<u8>> {
-        let read = File::open(&self.common_dir)
-            .and_then(crate::view::View::of)
-            .and_then(|dir| dir.read_file(b"shallow", 64 << 20));
+        let read = match self.place(Part::CommonDir) {
+            Some(place) => view::read(place, b"shallow", 64 << 20),
+            None => files::optional(fs::read(self.common_dir.join("shallow")))
+                .map(|lines| FileRead::Bytes(lines.unwrap_or_default())),
+        };
         match read.context(format_args!("read {}/shallow", self.common_dir.display()))? {
             FileRead::Bytes(lines) => Ok(lines),
             _ => Ok(Vec::new()),
@@ -114,21 +121,32 @@ impl Repo {
 
     /// Whether it was cloned with `--filter`, and so lacks objects of its history.
     pub fn is_partial(&self) -> Result<bool> {
-        let packs = self.objects().join("pack");
-        let all = files::list(&packs).context(format_args!("list {}", packs.display()))?;
-        Ok(all.iter().any(|path| path.extension().is_some_and(|found| found == "promisor")))
+        let Some(place) = self.place(Part::CommonDir) else { return Ok(false) };
+        let packs = place.look(b"objects/pack", Want::Names(u16::MAX));
+        match packs.context(format_args!("list the packs of {}", self.common_dir.display()))?.0 {
+            Found::Folder { names, .. } => {
+                Ok(names.iter().any(|name| name.ends_with(b".promisor")))
+            }
+            _ => Ok(false),
+        }
     }
 
+    /// Any git command, in a repository of the runner's own.
     pub fn git<'a>(&self, action: impl Display, watch: &'a Watch) -> Git<'a> {
-        Git::new(&self.git_dir, self.user.as_ref(), action.to_string(), watch)
+        Git::new(&self.git_dir, action.to_string(), watch)
+    }
+
+    /// One of the git commands that can be run in any repository.
+    pub fn run<'a>(&self, operation: Operation, action: impl Display, watch: &'a Watch) -> Git<'a> {
+        self.git(action, watch).operation(operation, self.foreign.clone())
     }
 
     /// The commit that each revision names, if any.
     pub fn resolve_all(&self, revs: &[&str], watch: &Watch) -> Result<Vec<Option<CommitId>>> {
         let input: String = revs.iter().map(|rev| format!("{rev}^{{commit}}\n")).collect();
-        let git = self.git(format_args!("read {}", self.git_dir.display()), watch);
-        let output =
-            git.args(["cat-file", "--batch-check=%(objectname)"]).run_with(input.as_bytes())?;
+        let git =
+            self.run(Operation::Resolve, format_args!("read {}", self.git_dir.display()), watch);
+        let output = git.run_with(input.as_bytes())?;
         Ok(output.lines().map(|line| line.to_str_lossy().parse().ok()).collect())
     }
 
@@ -138,8 +156,8 @@ impl Repo {
 
     /// Every file, link and submodule of a commit.
     pub fn entries(&self, commit: &CommitId, watch: &Watch) -> Result<Vec<TreeEntry>> {
-        let git = self.git(format_args!("list commit {commit}"), watch);
-        let output = git.args(["ls-tree", "-r", "-z", "--full-tree", commit.as_str()]).run()?;
+        let git = self.run(Operation::ListTree, format_args!("list commit {commit}"), watch);
+        let output = git.args([commit.as_str()]).run()?;
         Ok(records(&output).filter_map(TreeEntry::parse).collect())
     }
 
@@ -151,11 +169,9 @@ impl Repo {
         watch: &Watch,
     ) -> Result<Vec<TreeEntry>> {
         let inside: Vec<_> = folders.iter().map(|folder| [folder, &b"/"[..]].concat()).collect();
-        let git = self.git(format_args!("list commit {commit}"), watch);
-        let output = git
-            .args(["ls-tree", "-t", "-l", "-z", "--full-tree", commit.as_str(), "--", "."])
-            .args(inside.iter().map(|path| as_path(path)))
-            .run()?;
+        let git = self.run(Operation::ListPaths, format_args!("list commit {commit}"), watch);
+        let output =
+            git.args([commit.as_str(), "."]).args(inside.iter().map(|path| as_path(path))).run()?;
         Ok(records(&output).filter_map(TreeEntry::parse).collect())
     }
 
@@ -213,11 +229,9 @@ impl Repo {
     ) -> Result<Vec<FileRead>> {
         let paths = paths.iter().map(|path| inside_repository(path)).collect::<Result<Vec<_>>>()?;
         let wanted = paths.iter().flat_map(|path| ancestors(path).chain([&path[..]])).map(as_path);
-        let git = self.git(format_args!("read files of commit {commit}"), watch);
-        let listing = git
-            .args(["ls-tree", "-t", "-l", "-z", "--full-tree", commit.as_str(), "--"])
-            .args(wanted)
-            .run()?;
+        let git =
+            self.run(Operation::ListPaths, format_args!("read files of commit {commit}"), watch);
+        let listing = git.args([commit.as_str()]).args(wanted).run()?;
         let entries: Vec<_> = records(&listing).filter_map(TreeEntry::parse).collect();
         let find = |path: &[u8]| entries.iter().find(|entry| entry.path == path);
         let is_link = |path| find(path).is_some_and(|entry| entry.mode == EntryMode::Link);
@@ -229,8 +243,10 @@ impl Repo {
                 Some(entry) if entry.mode != EntryMode::File => FileRead::NotRegular,
                 Some(entry) if entry.size > max_bytes => FileRead::TooLarge { size: entry.size },
                 Some(entry) => {
-                    let git = self.git(format_args!("read {}", RepoPath::new(path.clone())), watch);
-                    FileRead::Bytes(git.args(["cat-file", "blob", &entry.id]).run()?)
+                    let action = format_args!("read {}", RepoPath::new(path.clone()));
+                    FileRead::Bytes(
+                        self.run(Operation::ReadBlob, action, watch).args([&entry.id]).run()?,
+                    )
                 }
             });
         }
@@ -274,10 +290,9 @@ impl Repo {
             shallow.lines().map(|id| format!("--shallow {}\n", id.as_bstr())).collect();
         input.extend(wanted.iter().map(|id| format!("{id}\n")));
         input.extend(known.iter().map(|id| format!("^{id}\n")));
-        let git = self.git(format_args!("copy from {}", self.git_dir.display()), watch);
-        git.args(["pack-objects", "--revs", "--stdout", "--delta-base-offset", "-q"])
-            .input(input.as_bytes())?
-            .run_into(file)
+        let git =
+            self.run(Operation::Pack, format_args!("copy from {}", self.git_dir.display()), watch);
+        git.input(input.as_bytes())?.run_into(file)
     }
 }
 

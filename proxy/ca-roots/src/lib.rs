@@ -20,7 +20,7 @@ pub fn system() -> Certificates {
 
 /// The certificates of a PEM file, which may hold none.
 pub fn read(path: &Path) -> Result<Certificates, String> {
-    let pem = std::fs::read(path).map_err(|cause| unusable(path, cause))?;
+    let pem = monitor_client::read(path).map_err(|cause| unusable(path, cause))?;
     // A byte order mark would hide the first certificate's opening line.
     let pem = pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem);
     let all: Result<_, _> = CertificateDer::pem_slice_iter(pem).collect();

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use api::{Client, FleetView, Submission};
+use attempt::Needs;
 use evidence::Receipt;
 use git::Origin;
 use serde_json::{Value, json};
 use store::Role;
 
 use super::terminal::{print, print_json, table};
-use super::{Context, DONE, actor, bad_input, run};
+use super::{Context, DONE, actor, bad_input, confining, run};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -134,8 +135,13 @@ fn serve(context: &Context) -> Result<()> {
         .with_writer(std::io::stderr);
     let logs = tracing::Dispatch::new(logs.with_max_level(tracing::Level::INFO).finish());
     tracing::dispatcher::set_global_default(logs.clone())?;
+    if let Err(error) = api::connect_to_systemd() {
+        tracing::warn!(%error, "cannot reach NOTIFY_SOCKET");
+    }
     // This thread has a default of its own, for warnings on a terminal.
-    Ok(tracing::dispatcher::with_default(&logs, || api::serve(context.runner()?))?)
+    Ok(tracing::dispatcher::with_default(&logs, || {
+        api::serve(context.runner(Needs { listens: true, ..confining() })?)
+    })?)
 }
 
 fn submit(client: &Client, args: Submit) -> Result<ExitCode> {
@@ -197,7 +203,7 @@ fn drain(client: &Client, no_wait: bool) -> Result<()> {
 }
 
 fn token(context: &Context, command: Token) -> Result<()> {
-    let runner = context.runner()?;
+    let runner = context.runner(Needs::default())?;
     let store = runner.store()?;
     match command {
         Token::Create { name, role, json } => {
@@ -224,7 +230,7 @@ fn token(context: &Context, command: Token) -> Result<()> {
 }
 
 fn fleet(context: &Context, command: Fleet) -> Result<()> {
-    let runner = context.runner()?;
+    let runner = context.runner(Needs::default())?;
     if runner.config().fleet.is_none() {
         return Err(bad_input("this host is in no fleet; add [fleet] to the configuration").into());
     }

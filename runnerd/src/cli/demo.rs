@@ -8,7 +8,7 @@ use evidence::{Outcome, Receipt};
 use super::sample::Sample;
 use super::screen::Screen;
 use super::terminal::{cancel_at_signal, print, print_receipt};
-use super::{Context, DONE};
+use super::{Context, DONE, confining};
 
 const BASELINE: &str = r#"{
   "policy": {
@@ -67,8 +67,8 @@ const SCENARIOS: [Scenario; 4] = [
 ];
 
 pub(super) fn main(context: &Context) -> Result<ExitCode> {
-    let runner = context.runner()?;
-    runner.cgroups()?;
+    let runner = context.runner(confining())?;
+    attempt::check_can_confine()?;
     let (sample, cancel) = (Sample::new(&FILES)?, cancel_at_signal()?);
     print(format!("The sample repository's {} is:\n\n{BASELINE}", policy::BASELINE_PATH))?;
     for (index, scenario) in SCENARIOS.iter().enumerate() {

@@ -4,13 +4,14 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::Needs;
 use bytesize::ByteSize;
 use images::{Credentials, Progress, PullOptions, Stored};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
 use super::terminal::{inert, print, print_json, table};
-use super::{Context, DONE, bad_input, read_secret};
+use super::{Context, DONE, bad_input, confining, read_secret, reading};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -47,14 +48,14 @@ pub(super) enum Command {
 }
 
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
-    let runner = context.runner()?;
-    let store = runner.state().images()?;
+    let store = || context.runner(Needs::default())?.state().images();
     match command {
         Command::Import { path, name } => {
             let stem = path.file_prefix().map(|stem| stem.to_string_lossy().into_owned());
             let name =
                 name.or(stem).ok_or_else(|| bad_input("give the image a name with --name"))?;
-            let store = runner.images_to_add_to()?;
+            let store =
+                context.runner(Needs { confines: true, ..reading([&path]) })?.images_to_add_to()?;
             add(|report| store.import(&path, &name, report))?;
         }
         Command::Pull { reference, name, username, password_file, plain_http } => {
@@ -63,6 +64,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
             let credentials = username
                 .zip(password)
                 .map(|(username, password)| Credentials { username, password });
+            let runner = context.runner(confining())?;
             let network = runner.config().network();
             let options = PullOptions {
                 credentials,
@@ -74,9 +76,9 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
             let store = runner.images_to_add_to()?;
             add(|report| store.pull(&reference, name.as_deref(), &options, report))?;
         }
-        Command::List { json } => list(&store.list()?, json)?,
+        Command::List { json } => list(&store()?.list()?, json)?,
         Command::Rm { name } => {
-            store.remove(&name)?;
+            store()?.remove(&name)?;
             print(inert(&format!("Removed {name}\n")))?;
         }
     }

@@ -7,7 +7,9 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::Needs;
 use git::{CommitText, FileRead, Watch};
+use monitor_client::Bounds;
 use policy::BASELINE_PATH;
 use rustix::fs::{Gid, Mode, OFlags, Uid, fchown, mkdirat, openat};
 
@@ -83,7 +85,9 @@ fn propose(context: &Context, commit: &Commit, baseline: &str) -> Result<String>
     const BODY: &str = "`.jern/baseline.json` says what a coding agent may do in this repository. This first \
         one opens the source folders for editing, and grants no host, service, tool or memory.\n\n\
         `runnerd policy check --ref runnerd/baseline` shows its rules.";
-    let (runner, watch) = (context.runner()?, Watch::default());
+    let (repositories, caller) = (commit.origin.folders(), invoking_user());
+    let bounds = Bounds { repositories, caller, ..Bounds::default() };
+    let (runner, watch) = (context.runner(Needs { bounds, ..Needs::default() })?, Watch::default());
     let source = runner.source(&commit.origin, invoking_user())?;
     let base = source.mirror.pin(commit.id.as_str(), &source.access, &watch)?;
     let author = &runner.config().commit;

@@ -1,7 +1,7 @@
 //! `runnerd memory` and `runnerd claims`.
 
-use std::io::{IsTerminal, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
@@ -9,8 +9,9 @@ use evidence::terminal_line;
 use git::Origin;
 use store::{Claim, Draft, Evidence, Kind, Memory, Repo, Source, Status};
 
+use super::memory_edit::Edit;
 use super::terminal::{inert, print, print_json};
-use super::{Context, DONE, actor, bad_input};
+use super::{Context, DONE, actor};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -106,15 +107,27 @@ pub(super) struct Text {
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
     let (Command::Memory { of, .. } | Command::Claims { of, .. }) = &command;
     let (origin, json) = (Origin::parse(&of.repo)?, of.json);
-    let (runner, repo) = (context.runner()?, Repo { id: origin.id(), name: origin.name() });
+    let repo = Repo { id: origin.id(), name: origin.name() };
+    let source = match &command {
+        Command::Memory { command: MemoryCommand::Edit { file }, .. } => {
+            Some(Edit::new(file.as_deref())?)
+        }
+        _ => None,
+    };
+    let runner = context.runner(source.as_ref().map(Edit::needs).unwrap_or_default())?;
     match command {
-        Command::Memory { command, .. } => memory(&runner, &repo, command, json)?,
+        Command::Memory { command, .. } => memory(&runner, &repo, (command, source), json)?,
         Command::Claims { command, .. } => claims(runner.store()?, &repo, command, json)?,
     }
     DONE
 }
 
-fn memory(runner: &attempt::Runner, repo: &Repo, command: MemoryCommand, json: bool) -> Result<()> {
+fn memory(
+    runner: &attempt::Runner,
+    repo: &Repo,
+    (command, source): (MemoryCommand, Option<Edit>),
+    json: bool,
+) -> Result<()> {
     let store = runner.store()?;
     let (changed, said) = match command {
         MemoryCommand::Show => {
@@ -122,7 +135,7 @@ fn memory(runner: &attempt::Runner, repo: &Repo, command: MemoryCommand, json: b
             // Anywhere but on a terminal, it must stay the document that `edit` takes.
             return Ok(print(if std::io::stdout().is_terminal() { inert(&text) } else { text })?);
         }
-        MemoryCommand::Edit { file } => {
+        MemoryCommand::Edit { .. } => {
             let given = store.memory(&repo.id)?;
             let save = |bytes: &[u8]| {
                 Ok(store
@@ -130,10 +143,7 @@ fn memory(runner: &attempt::Runner, repo: &Repo, command: MemoryCommand, json: b
                     .is_some())
             };
             let changed =
-                match file.or_else(|| (!std::io::stdin().is_terminal()).then(|| "-".into())) {
-                    Some(file) => save(&read(&file)?)?,
-                    None => edit(runner.state().path(), &given, save)?,
-                };
+                source.context("nothing to edit")?.apply(&given, runner.state().path(), save)?;
             (
                 changed,
                 if changed { "Stored the memory of" } else { "Nothing changed in the memory of" },
@@ -148,42 +158,6 @@ fn memory(runner: &attempt::Runner, repo: &Repo, command: MemoryCommand, json: b
         true => print_json(&serde_json::json!({ "repo": repo.name, "changed": changed })),
         false => Ok(print(format!("{said} {}.\n", terminal_line(&repo.name)))?),
     }
-}
-
-/// Reads one byte past the limit, which is enough to refuse the file.
-fn read(file: &Path) -> attempt::Result<Vec<u8>> {
-    let (mut bytes, limit) = (Vec::new(), Memory::MAX_BYTES as u64 + 1);
-    let read = match file.to_str() {
-        Some("-") => std::io::stdin().take(limit).read_to_end(&mut bytes),
-        _ => std::fs::File::open(file).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
-    };
-    read.map(|_| bytes)
-        .map_err(|cause| bad_input(format!("cannot read {}: {cause}", file.display())))
-}
-
-/// An edit that cannot be stored stays on disk, where only root can read it.
-fn edit(folder: &Path, given: &Memory, save: impl Fn(&[u8]) -> Result<bool>) -> Result<bool> {
-    let mut file =
-        tempfile::Builder::new().prefix("memory-").suffix(".json").tempfile_in(folder)?;
-    writeln!(file, "{}", serde_json::to_string_pretty(given)?)?;
-    let named = ["VISUAL", "EDITOR"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok().filter(|editor| !editor.is_empty()));
-    let editor = named.unwrap_or_else(|| "vi".into());
-    // Through the shell, as git does, since an editor's command often has arguments.
-    let status = std::process::Command::new("sh")
-        .args(["-c", &format!("{editor} \"$1\""), "sh"])
-        .arg(file.path())
-        .status()?;
-    anyhow::ensure!(
-        status.success(),
-        "the editor ({editor}) ended with {status}; nothing was stored"
-    );
-    save(&read(file.path())?).or_else(|error| {
-        let (_, kept) = file.keep()?;
-        Err(error)
-            .context(format!("nothing was stored; mend {} and pass it with --file", kept.display()))
-    })
 }
 
 fn claims(store: &store::Store, repo: &Repo, command: ClaimsCommand, json: bool) -> Result<()> {

@@ -3,7 +3,9 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use attempt::Needs;
 use bytesize::ByteSize;
+use monitor_client::Bounds;
 
 use super::terminal::{inert, print, print_json};
 use super::{Context, DONE, actor, invoking_user};
@@ -28,7 +30,11 @@ pub(super) enum Command {
 }
 
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
-    let runner = context.runner()?;
+    // Both finish pushes, and only an attempt's evidence says which repository it was on.
+    let bounds =
+        Bounds { repositories: vec!["/".into()], caller: invoking_user(), ..Bounds::default() };
+    let confines = matches!(command, Command::Gc { .. });
+    let runner = context.runner(Needs { confines, bounds, ..Needs::default() })?;
     match command {
         Command::Publish { attempt, json } => {
             super::run::conclude(&runner.publish_again(&attempt, &actor(), invoking_user())?, json)

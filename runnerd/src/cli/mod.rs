@@ -8,6 +8,7 @@ mod init;
 mod knowledge;
 mod maintenance;
 mod manual;
+mod memory_edit;
 mod policy;
 mod review;
 mod run;
@@ -18,9 +19,10 @@ mod terminal;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use anyhow::Result;
-use attempt::{Config, Runner};
+use attempt::{Config, Needs, Runner};
 use clap::{Parser, Subcommand};
 use git::User;
 
@@ -73,14 +75,17 @@ impl Context {
         Config::load(self.config.as_deref())
     }
 
-    fn runner(&self) -> attempt::Result<Runner> {
-        Runner::open(self.config()?)
+    /// Gives up root first, so call it once, and before any thread starts.
+    fn runner(&self, needs: Needs) -> attempt::Result<Runner> {
+        let config = self.config()?;
+        config.give_up_root(needs).and_then(|()| Runner::open(config))
     }
 }
 
 pub(crate) fn main() -> ExitCode {
     let Cli { config, command } = Cli::parse();
     let context = &Context { config };
+    actor();
     let _diagnostics = terminal::warnings();
     let done = match command {
         Command::Run(args) => run::main(context, *args),
@@ -122,20 +127,31 @@ fn bad_input(message: impl ToString) -> attempt::Error {
     attempt::Error::Invalid(message.to_string())
 }
 
-/// Who typed the command, for the logs.
+/// Who typed the command, for the logs. `main` asks first, before root is given up.
 fn actor() -> String {
-    let by_sudo = std::env::var("SUDO_USER").ok();
-    by_sudo.unwrap_or_else(|| match rustix::process::getuid().as_raw() {
-        0 => "root".into(),
-        uid => format!("uid {uid}"),
-    })
+    static UID: OnceLock<u32> = OnceLock::new();
+    let uid = *UID.get_or_init(|| rustix::process::getuid().as_raw());
+    let own = || if uid == 0 { "root".into() } else { format!("uid {uid}") };
+    std::env::var("SUDO_USER").unwrap_or_else(|_| own())
 }
 
 /// The user who called sudo, whose git settings and keys reach a URL.
 fn invoking_user() -> Option<User> {
     let id = |name| std::env::var(name).ok()?.parse().ok();
-    let ssh_agent = std::env::var_os("SSH_AUTH_SOCK").map(Into::into);
+    let ssh_agent = std::env::var_os("SSH_AUTH_SOCK");
     Some(User { ssh_agent, ..User::with_uid(id("SUDO_UID")?, id("SUDO_GID")?) })
+}
+
+/// For a command that starts sandboxes or jails.
+fn confining() -> Needs {
+    Needs { confines: true, ..Needs::default() }
+}
+
+/// For a command that reads these files of its command line.
+fn reading<'a>(files: impl IntoIterator<Item = &'a PathBuf>) -> Needs {
+    let mut needs = Needs::default();
+    needs.bounds.files = files.into_iter().flat_map(std::path::absolute).map(Into::into).collect();
+    needs
 }
 
 /// A secret as a file holds it, less a byte order mark and its last line end.

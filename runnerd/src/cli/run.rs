@@ -10,7 +10,7 @@ use evidence::{Outcome, Receipt};
 
 use super::screen::Screen;
 use super::terminal::{cancel_at_signal, print_receipt};
-use super::{Context, actor, bad_input, invoking_user, read_secret};
+use super::{Context, actor, bad_input, confining, invoking_user, read_secret};
 
 #[derive(clap::Args)]
 #[command(
@@ -171,12 +171,16 @@ fn attempt(context: &Context, args: Args) -> Result<Receipt> {
     let mut request = args.options.into_request()?;
     request.read_only = args.read_only.iter().map(|path| place(path)).collect::<Result<_>>()?;
     request.check()?;
-    git::Origin::parse(&request.repo)?;
+    let mut needs = confining();
+    needs.bounds.repositories = git::Origin::parse(&request.repo)?.folders();
+    needs.bounds.repositories.extend(git::repo_list::folders(&request.fetch_allow));
+    needs.bounds.sources.named.clone_from(&request.read_only);
+    needs.bounds.caller = invoking_user();
+    let runner = context.runner(needs)?;
+    attempt::check_can_confine()?;
     let no_thread = |cause| attempt::Error::Failed(format!("cannot start a thread: {cause}"));
     let (cancel, screen) =
         (cancel_at_signal().map_err(no_thread)?, Screen::new().map_err(no_thread)?);
-    let runner = context.runner()?;
-    runner.cgroups()?;
     runner.recover()?;
     let job = Job { caller: Some(actor()), user: invoking_user(), ..Job::new(request) };
     let receipt = runner.run(&job, &screen.control(cancel));

@@ -17,7 +17,7 @@ const PREFIX: &str = "runnerd-";
 const CPU_PERIOD: f64 = 100_000.0;
 
 /// What the processes of one group may use together.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct Limits {
     /// Bytes of memory, with no swap on top.
     pub memory: u64,
@@ -28,7 +28,7 @@ pub struct Limits {
 }
 
 /// Where this process makes its groups.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cgroups {
     folders: Folders,
     /// The same in every sandbox.
@@ -44,7 +44,7 @@ pub(crate) struct View {
     pub(crate) covered: bool,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Folders {
     V1 { memory: PathBuf, pids: PathBuf, cpu: PathBuf, freezer: PathBuf },
     V2(PathBuf),
@@ -97,9 +97,10 @@ impl Cgroups {
     }
 
     /// Makes a group, which is removed when the value is dropped.
-    pub fn create(&self, name: &str, limits: Limits) -> Result<Cgroup> {
+    pub fn create(&self, limits: Limits) -> Result<Cgroup> {
+        let name = crate::sys::random().step("name a cgroup")?;
         let mut group = Cgroup {
-            folders: self.folders.join(&format!("{PREFIX}{name}")),
+            folders: self.folders.join(&format!("{PREFIX}{name:016x}")),
             covered: self.covered.clone(),
             affinity: Affinity::lease(limits.cpus.ceil() as usize)?,
             locks: vec![],
@@ -229,7 +230,7 @@ impl Cgroup {
     }
 
     /// The file that freezes or thaws the sandbox, and the word to write there.
-    pub(crate) fn freezer(&self, frozen: bool) -> (PathBuf, &'static str) {
+    fn freezer(&self, frozen: bool) -> (PathBuf, &'static str) {
         match &self.folders {
             Folders::V1 { freezer, .. } => {
                 (freezer.join("freezer.state"), if frozen { "FROZEN" } else { "THAWED" })
@@ -241,7 +242,7 @@ impl Cgroup {
     }
 
     /// A freeze returns when every process has stopped.
-    pub(crate) fn set_frozen(&self, frozen: bool) -> Result<()> {
+    pub fn set_frozen(&self, frozen: bool) -> Result<()> {
         let (file, word) = self.freezer(frozen);
         fs::write(&file, word).step(format_args!("write {word} to {}", file.display()))?;
         let has_stopped = || match &self.folders {

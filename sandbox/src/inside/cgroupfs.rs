@@ -12,7 +12,8 @@ const TOP: &str = "/sys/fs/cgroup";
 /// Call it before the stage covers the host's cgroups.
 pub(super) fn detach(views: &[View]) -> Result<Vec<OwnedFd>> {
     let detach = |view: &View| {
-        root::copy_tree(&view.source, root::READ_ONLY, None)
+        std::fs::File::open(&view.source)
+            .and_then(|group| root::copy_tree(group, root::READ_ONLY, None))
             .step(format_args!("show {}", view.source.display()))
     };
     views.iter().map(detach).collect()

@@ -3,8 +3,9 @@
 //! The user namespace is made last and owns none of the others, so a capability held in it gives
 //! no power over the sandbox's mounts, network or processes.
 
-use std::fs::{self, File};
-use std::path::Path;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::BorrowedFd;
 
 use caps::{CapSet, Capability, CapsHashSet};
 use nix::sched::{CloneFlags, setns};
@@ -12,6 +13,7 @@ use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::waitpid;
 use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
 
 use crate::error::{Result, Step};
 use crate::{AGENT_ID, sys};
@@ -25,27 +27,35 @@ const SPAWNING: [Capability; 4] =
 /// Makes a user namespace whose id 0 is `base` on the host. `proc` shows our PID namespace.
 ///
 /// The ids from `guest` on are mapped after its own, so that its capabilities cover their files.
-pub(super) fn user_namespace(proc: &Path, base: u32, guest: Option<u32>) -> Result<File> {
+pub(super) fn user_namespace(proc: BorrowedFd<'_>, base: u32, guest: Option<u32>) -> Result<File> {
     let holder = sys::hold_new_user_namespace().step("make a user namespace")?;
-    let folder = proc.join(holder.to_string());
     let width = AGENT_ID + 1;
     let guest = guest.map(|guest| format!("{width} {guest} {width}")).unwrap_or_default();
     let map = format!("0 {base} {width}\n{guest}");
-    let namespace = fs::write(folder.join("uid_map"), &map)
-        .and_then(|()| fs::write(folder.join("gid_map"), &map))
-        .and_then(|()| File::open(folder.join("ns/user")))
-        .step("map the user namespace")?;
+    let namespace = set(proc, &format!("{holder}/uid_map"), &map)
+        .and_then(|()| set(proc, &format!("{holder}/gid_map"), &map))
+        .and_then(|()| {
+            Ok(openat(proc, format!("{holder}/ns/user"), OFlags::CLOEXEC, Mode::empty())?)
+        })
+        .step("map the user namespace");
     kill(holder, Signal::SIGKILL)
         .and_then(|()| waitpid(holder, None))
         .step("end the user namespace's first process")?;
-    Ok(namespace)
+    namespace.map(File::from)
+}
+
+/// Writes a file of `proc` itself, and none that a mount has put in its place.
+fn set(proc: BorrowedFd<'_>, path: &str, value: &str) -> io::Result<()> {
+    let flags = OFlags::WRONLY | OFlags::CLOEXEC;
+    File::from(openat2(proc, path, flags, Mode::empty(), ResolveFlags::NO_XDEV)?)
+        .write_all(value.as_bytes())
 }
 
 /// Leaves real root for id 0 of the namespace.
-pub(super) fn become_init(users: File) -> Result<()> {
+pub(super) fn become_init(users: File, proc: BorrowedFd<'_>) -> Result<()> {
     setns(users, CloneFlags::CLONE_NEWUSER).step("enter the user namespace")?;
     // The seccomp filter refuses nested namespaces too.
-    fs::write("/proc/sys/user/max_user_namespaces", "0").step("forbid nested namespaces")?;
+    set(proc, "sys/user/max_user_namespaces", "0").step("forbid nested namespaces")?;
     set_ids(0)?;
     hold_only(&UNLOCKED.into_iter().chain(SPAWNING).collect())?;
     prctl::set_dumpable(false).step("hide the init's memory")
@@ -53,7 +63,7 @@ pub(super) fn become_init(users: File) -> Result<()> {
 
 /// Leaves real root for id 0 of the namespace, which may then either read another sandbox's files,
 /// or give its own to the agent.
-pub(super) fn become_file_jail(users: File, reads_only: bool) -> Result<()> {
+pub(super) fn become_jail(users: File, reads_only: bool) -> Result<()> {
     setns(users, CloneFlags::CLONE_NEWUSER).step("enter the user namespace")?;
     let kept = match reads_only {
         true => [Capability::CAP_DAC_READ_SEARCH].into(),

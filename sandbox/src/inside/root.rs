@@ -1,7 +1,7 @@
 //! Building the root file system.
 //!
 //! Every source becomes a detached mount first. Only after `pivot_root` is anything created or
-//! attached, so that a link in an image cannot lead to the host.
+//! attached, so that no link can lead to the host. A link of `/proc` still could, and is refused.
 
 use std::fs;
 use std::io::{self, Write};
@@ -11,14 +11,16 @@ use std::path::{Path, PathBuf};
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
 use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MoveMountFlags, OpenTreeFlags,
     UnmountFlags, fsconfig_create, fsconfig_set_flag, fsconfig_set_string, fsmount, fsopen, mount,
     move_mount, open_tree, unmount,
 };
 
+use super::sources::on_disk;
 use crate::error::{Result, Step};
-use crate::plan::{Layer, Mount, Overlay};
+use crate::plan::{Layer, Mount, Overlay, Sources};
 use crate::protocol::Build;
 use crate::{disk, sys};
 
@@ -40,14 +42,14 @@ impl Stage {
         Ok(Self)
     }
 
-    /// Returns where the new `/proc` is until the pivot.
-    pub(super) fn mount_proc(&self) -> Result<PathBuf> {
-        let at = PathBuf::from("root/proc");
-        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
-        rustix::fs::mkdir(&at, Mode::RWXU)
-            .and_then(|()| mount("proc", &at, "proc", flags, None))
-            .step("mount /proc")?;
-        Ok(at)
+    /// Returns the new `/proc`.
+    pub(super) fn mount_proc(&self) -> Result<OwnedFd> {
+        let (at, flags) =
+            ("root/proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC);
+        rustix::fs::mkdir(at, Mode::RWXU)
+            .and_then(|()| mount("proc", at, "proc", flags, None))
+            .and_then(|()| rustix::fs::open(at, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()))
+            .step("mount /proc")
     }
 
     /// The detached mounts of each entry.
@@ -61,7 +63,7 @@ impl Stage {
             attach(disk.as_fd(), Path::new("disk")).step("attach the scratch disk")?;
         }
         let layered = |index, overlay| {
-            mount_overlay(index, overlay, users).step(
+            mount_overlay(index, overlay, &build.sources, users).step(
                 "mount an overlay with idmapped layers (it takes Linux 5.19, and a state_dir on \
                  ext4, XFS or Btrfs)",
             )
@@ -70,18 +72,17 @@ impl Stage {
         for (index, entry) in build.mounts.iter().enumerate() {
             trees.push(match entry {
                 Mount::ReadOnly { source, .. } => vec![
-                    copy_tree(source, READ_ONLY, None)
+                    (build.sources.on_host(source, build.host_id))
+                        .and_then(|source| copy_tree(source, READ_ONLY, None))
                         .step(format_args!("show {}", source.display()))?,
                 ],
                 Mount::Shared { folder, writable } => {
                     let flags = if *writable { READ_ONLY & !MOUNT_ATTR_RDONLY } else { READ_ONLY };
-                    vec![copy_tree(folder, flags, users).step(format_args!(
-                        "show {} with its owners mapped (it takes a state_dir on ext4, XFS or Btrfs)",
-                        folder.display()
-                    ))?]
+                    let tree = copy_shared(folder, &build.sources, flags, users);
+                    vec![tree.step(format_args!("show {}", folder.display()))?]
                 }
                 Mount::Scratch { folder, .. } => vec![
-                    copy_tree(&on_disk(folder), MOUNT_ATTR_NOSUID, None)
+                    copy_scratch(folder, MOUNT_ATTR_NOSUID)
                         .step(format_args!("mount the scratch folder {}", folder.display()))?,
                 ],
                 Mount::Overlay { overlay, .. } => vec![layered(index, overlay)?],
@@ -107,28 +108,35 @@ impl Stage {
 pub(super) fn populate(build: &Build, trees: Vec<Vec<OwnedFd>>) -> Result<Vec<OwnedFd>> {
     let mut overlays = Vec::new();
     for (entry, trees) in build.mounts.iter().zip(trees) {
-        if let Mount::Overlay { at: Some(at), .. } = entry {
-            make_folders(at, build.host_id).step(format_args!("make {}", at.display()))?;
-        }
         for (index, at) in places_of(entry).iter().enumerate() {
-            place(entry, at, trees.get(index)).step(format_args!("make {}", at.display()))?;
+            place(entry, at, trees.get(index), build.host_id)
+                .step(format_args!("make {}", at.display()))?;
         }
         if let Mount::Overlay { .. } = entry {
             overlays.extend(trees);
         }
     }
-    fs::File::open("/")
+    std::env::set_current_dir("/")
+        .and_then(|()| fs::File::open("/"))
         .and_then(|root| sys::set_mount_attributes(root.as_fd(), MOUNT_ATTR_RDONLY, None, false))
         .step("make the root read-only")?;
     Ok(overlays)
 }
 
-/// They may be made in an image's overlay, where they should be its root's like their neighbours.
-fn make_folders(path: &Path, owner: u32) -> io::Result<()> {
-    let Some(parent) = path.parent().filter(|_| !path.exists()) else { return Ok(()) };
-    make_folders(parent, owner)?;
-    fs::create_dir(path)?;
-    lchown(path, Some(owner), Some(owner))
+/// Makes `folder` the working directory. What it has to make of that path, `owner` gets.
+fn enter_folder(folder: &Path, owner: Option<u32>) -> io::Result<()> {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let open = |path: &Path| openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_MAGICLINKS);
+    let opened = match (open(folder), folder.parent().zip(folder.file_name())) {
+        (Err(Errno::NOENT), Some((parent, name))) => {
+            enter_folder(parent, owner)?;
+            fs::create_dir(name)?;
+            lchown(name, owner, owner)?;
+            open(name.as_ref())
+        }
+        (opened, _) => opened,
+    };
+    Ok(rustix::process::fchdir(opened?)?)
 }
 
 fn places_of(entry: &Mount) -> &[PathBuf] {
@@ -144,13 +152,18 @@ fn places_of(entry: &Mount) -> &[PathBuf] {
     }
 }
 
-fn place(entry: &Mount, at: &Path, tree: Option<&OwnedFd>) -> io::Result<()> {
-    fs::create_dir_all(at.parent().unwrap_or(at))?;
+fn place(entry: &Mount, at: &Path, tree: Option<&OwnedFd>, host_id: u32) -> io::Result<()> {
+    let (parent, name) = at.parent().zip(at.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
+    // An overlay's place may be made in an image, where it should be its root's like its neighbours.
+    let owner = matches!(entry, Mount::Overlay { .. }).then_some(host_id);
+    enter_folder(parent, owner)?;
+    let at = Path::new(name);
     match (entry, tree) {
         (_, Some(tree)) => attach(tree.as_fd(), at),
         (Mount::Link { to, .. }, _) => symlink(to, at),
         (Mount::File { text, mode, .. }, _) => {
-            let mut file = fs::File::options().write(true).create_new(true).mode(*mode).open(at)?;
+            let mut file =
+                fs::File::options().write(true).create_new(true).mode(mode & 0o777).open(at)?;
             file.write_all(text.as_bytes())
         }
         _ => cover(at),
@@ -162,19 +175,30 @@ pub(super) fn cover(at: &Path) -> io::Result<()> {
     Ok(mount("tmpfs", at, "tmpfs", MountFlags::RDONLY, c"mode=755")?)
 }
 
-fn on_disk(folder: &Path) -> PathBuf {
-    Path::new("disk").join(disk::TOP).join(folder)
+fn copy_scratch(folder: &Path, flags: u64) -> io::Result<OwnedFd> {
+    copy_tree(fs::File::open(on_disk(folder)?)?, flags, None)
+}
+
+/// Without the mapping, its owners would be the host's own users.
+fn copy_shared(
+    folder: &Path,
+    sources: &Sources,
+    flags: u64,
+    users: Option<BorrowedFd<'_>>,
+) -> io::Result<OwnedFd> {
+    copy_tree(sources.in_state(folder)?, flags, Some(users.ok_or(io::ErrorKind::InvalidInput)?))
 }
 
 pub(super) fn copy_tree(
-    source: &Path,
+    source: impl AsFd,
     flags: u64,
     users: Option<BorrowedFd<'_>>,
 ) -> io::Result<OwnedFd> {
     let how = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_EMPTY_PATH
         | OpenTreeFlags::AT_RECURSIVE;
-    let tree = open_tree(CWD, source, how)?;
+    let tree = open_tree(source, "", how)?;
     sys::set_mount_attributes(tree.as_fd(), flags, users, true)?;
     Ok(tree)
 }
@@ -199,7 +223,7 @@ pub(super) fn attach(tree: BorrowedFd<'_>, at: &Path) -> io::Result<()> {
     if !at.exists() {
         match FileType::from_raw_mode(rustix::fs::fstat(tree)?.st_mode) {
             FileType::Directory => fs::create_dir(at)?,
-            _ => drop(rustix::fs::open(at, OFlags::CREATE | OFlags::CLOEXEC, Mode::RUSR)?),
+            _ => drop(fs::File::create_new(at)?),
         }
     }
     let how = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
@@ -209,6 +233,7 @@ pub(super) fn attach(tree: BorrowedFd<'_>, at: &Path) -> io::Result<()> {
 fn mount_overlay(
     index: usize,
     overlay: &Overlay,
+    sources: &Sources,
     users: Option<BorrowedFd<'_>>,
 ) -> io::Result<OwnedFd> {
     let mut lower = Vec::new();
@@ -216,8 +241,8 @@ fn mount_overlay(
         // Short names keep host paths out of the options, which the agent can read.
         let name = format!("{index}.{depth}");
         let tree = match layer {
-            Layer::Shared(folder) => copy_tree(folder, READ_ONLY, users)?,
-            Layer::Scratch(folder) => copy_tree(&on_disk(folder), READ_ONLY, None)?,
+            Layer::Shared(folder) => copy_shared(folder, sources, READ_ONLY, users)?,
+            Layer::Scratch(folder) => copy_scratch(folder, READ_ONLY)?,
         };
         attach(tree.as_fd(), Path::new(&name))?;
         lower.push(name);
@@ -231,9 +256,9 @@ fn mount_overlay(
         fsconfig_set_string(&context, option, value)?;
     }
     if let Some(upper) = &overlay.upper {
-        let work = on_disk(upper).with_extension("work");
+        let work = on_disk(upper)?.with_extension("work");
         fs::create_dir(&work)?;
-        fsconfig_set_string(&context, "upperdir", on_disk(upper))?;
+        fsconfig_set_string(&context, "upperdir", on_disk(upper)?)?;
         fsconfig_set_string(&context, "workdir", work)?;
         fsconfig_set_flag(&context, "volatile")?;
     }

@@ -1,6 +1,6 @@
 //! Which system calls are allowed.
 //!
-//! AgentResult out on purpose, so that they answer ENOSYS: `clone3`, whose flags a filter cannot read;
+//! Left out on purpose, so that they answer ENOSYS: `clone3`, whose flags a filter cannot read;
 //! io_uring, whose operations no filter sees; and the key rings, which no namespace covers.
 
 use libc::*;
@@ -113,3 +113,14 @@ pub(super) const NAMESPACE_FLAGS: [c_int; 7] = [
 
 /// Netlink only for its routing protocol, which lists the interfaces.
 pub(super) const SOCKET_FAMILIES: [c_int; 4] = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
+
+/// Each call that sets a mode, and which of its arguments that is.
+pub(super) const SETTING_MODES: &[(i64, u8)] = &[
+    (SYS_fchmod, 1),
+    (SYS_fchmodat, 2),
+    #[cfg(target_arch = "x86_64")]
+    (SYS_chmod, 1),
+];
+
+/// An access control list is an attribute, and sets the mode too.
+pub(super) const SETTING_ATTRIBUTES: [i64; 3] = [SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr];

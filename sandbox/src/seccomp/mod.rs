@@ -8,6 +8,7 @@ mod calls;
 use std::collections::BTreeMap;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, sock_filter,
@@ -20,20 +21,50 @@ const AUDIT_ARCH: u32 = 0xc000_003e;
 #[cfg(target_arch = "aarch64")]
 const AUDIT_ARCH: u32 = 0xc000_00b7;
 
+type Rules = BTreeMap<i64, Vec<SeccompRule>>;
+type Compiled<T> = std::result::Result<T, BackendError>;
+
 /// Confines an init and all that it starts.
 pub(crate) fn confine_sandbox() -> Result<()> {
-    confine(&[calls::BASIC, calls::ORDINARY, calls::LEGACY].concat(), calls::IGNORED)
+    confine(&programs(), calls::IGNORED, refusals())
 }
 
 /// Confines a helper: it can neither start a process nor change a file.
 pub(crate) fn confine_helper() -> Result<()> {
-    confine(calls::BASIC, &[])
+    confine(calls::BASIC, &[], refusals())
+}
+
+/// Confines a jail. What it writes is root's on disk, so nothing there may become set-uid.
+pub(crate) fn confine_jail() -> Result<()> {
+    confine(&programs(), calls::IGNORED, refusing_modes(&[libc::S_ISUID, libc::S_ISGID]))
+}
+
+/// Confines the supervisor. As a jail, and it can neither open the state directory to other users,
+/// nor type into the terminal that it shares with root's shell.
+pub(crate) fn confine_supervisor() -> Result<()> {
+    let modes = [libc::S_ISUID, libc::S_ISGID, libc::S_IXGRP, libc::S_IXOTH];
+    let rules = refusing_modes(&modes).and_then(|mut rules| {
+        rules.extend(calls::SETTING_ATTRIBUTES.map(|call| (call, Vec::new())));
+        let request = |request: libc::Ioctl| when(&[(1, Eq, request as _)]);
+        rules.insert(libc::SYS_ioctl, vec![request(libc::TIOCSTI)?, request(libc::TIOCLINUX)?]);
+        Ok(rules)
+    });
+    confine(&[&programs(), calls::IGNORED].concat(), &[], rules)
+}
+
+fn programs() -> Vec<i64> {
+    [calls::BASIC, calls::ORDINARY, calls::LEGACY].concat()
 }
 
 /// Loading a filter sets `no_new_privs`. Of two answers, the later filter's is given.
-fn confine(allowed: &[i64], ignored: &[i64]) -> Result<()> {
+fn confine(allowed: &[i64], ignored: &[i64], refused: Compiled<Rules>) -> Result<()> {
     seccompiler::apply_filter(&allowlist(allowed, ignored)).step("load the seccomp allowlist")?;
-    let refusals = refusals().step("compile the seccomp filter")?;
+    let refusals = refused.and_then(|rules| -> Compiled<BpfProgram> {
+        let refuse = SeccompAction::Errno(libc::EPERM as u32);
+        let architecture = std::env::consts::ARCH.try_into()?;
+        SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?.try_into()
+    });
+    let refusals = refusals.step("compile the seccomp filter")?;
     seccompiler::apply_filter(&refusals).step("load the seccomp filter")
 }
 
@@ -62,14 +93,24 @@ fn allowlist(allowed: &[i64], ignored: &[i64]) -> BpfProgram {
     program
 }
 
-fn refusals() -> std::result::Result<BpfProgram, BackendError> {
-    use SeccompCmpOp::{Eq, MaskedEq, Ne};
-    let when = |conditions: &[(u8, SeccompCmpOp, u64)]| {
-        let condition = |(argument, test, value): &(u8, SeccompCmpOp, u64)| {
-            SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, test.clone(), *value)
-        };
-        SeccompRule::new(conditions.iter().map(condition).collect::<std::result::Result<_, _>>()?)
+fn when(conditions: &[(u8, SeccompCmpOp, u64)]) -> Compiled<SeccompRule> {
+    let condition = |(argument, test, value): &(u8, SeccompCmpOp, u64)| {
+        SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, test.clone(), *value)
     };
+    SeccompRule::new(conditions.iter().map(condition).collect::<Compiled<_>>()?)
+}
+
+/// The usual refusals, and that of a new mode with any of these bits.
+fn refusing_modes(bits: &[libc::mode_t]) -> Compiled<Rules> {
+    let mut rules = refusals()?;
+    for &(call, argument) in calls::SETTING_MODES {
+        let has = |&bit: &libc::mode_t| when(&[(argument, MaskedEq(bit.into()), bit.into())]);
+        rules.insert(call, bits.iter().map(has).collect::<Compiled<_>>()?);
+    }
+    Ok(rules)
+}
+
+fn refusals() -> Compiled<Rules> {
     let mut namespaces = Vec::new();
     for flag in calls::NAMESPACE_FLAGS.map(|flag| flag as u64) {
         namespaces.push(when(&[(0, MaskedEq(flag), flag)])?);
@@ -84,7 +125,5 @@ fn refusals() -> std::result::Result<BpfProgram, BackendError> {
     rules.insert(libc::SYS_unshare, namespaces);
     rules.insert(libc::SYS_socket, sockets.clone());
     rules.insert(libc::SYS_socketpair, sockets);
-    let refuse = SeccompAction::Errno(libc::EPERM as u32);
-    let architecture = std::env::consts::ARCH.try_into()?;
-    SeccompFilter::new(rules, SeccompAction::Allow, refuse, architecture)?.try_into()
+    Ok(rules)
 }

@@ -107,7 +107,7 @@ impl Host {
         self.change(|state| was_draining = std::mem::replace(&mut state.draining, true));
         if !was_draining {
             tracing::info!(by = actor, running = self.state().busy, "draining");
-            let _ = sd_notify::notify(&[sd_notify::NotifyState::Stopping]);
+            crate::systemd::notify("STOPPING=1\n");
             self.runner.state().audit()?.append(actor, None, evidence::Action::Drained)?;
         }
         Ok(())

@@ -20,6 +20,7 @@ mod read_model;
 mod serve;
 mod single;
 mod submission;
+mod systemd;
 mod work;
 
 pub use api::FleetView;
@@ -28,3 +29,4 @@ pub use listen::check_certificate;
 pub use read_model::RunnerView;
 pub use serve::{move_to_fleet, serve};
 pub use submission::Submission;
+pub use systemd::connect_to_systemd;

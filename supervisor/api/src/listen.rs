@@ -1,10 +1,8 @@
 //! The Unix socket and the TLS port.
 
 use std::collections::HashMap;
-use std::fs::{self, Permissions};
 use std::io::ErrorKind;
-use std::os::unix::fs::{FileTypeExt, PermissionsExt, chown};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,9 +13,9 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use nix::unistd::{Group, User};
+use nix::unistd::User;
 use rustls::ServerConfig;
-use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use store::Role;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -50,7 +48,8 @@ pub(crate) struct Server {
     file: SocketFile,
 }
 
-struct SocketFile(PathBuf);
+/// Dropping it deletes the socket.
+type SocketFile = Box<dyn Send + Sync>;
 
 impl Listeners {
     pub(crate) async fn bind(host: &Host) -> Result<Self> {
@@ -61,12 +60,19 @@ impl Listeners {
             (api.listen, &api.tls_cert, &api.tls_key)
         {
             let tls = tls(certificate, key)?;
-            port = Some((
-                TcpListener::bind(address).await.map_err(cannot(format!("listen on {address}")))?,
-                tls,
-            ));
+            let listener = monitor_client::listen_on_port(address).and_then(|listener| {
+                listener.set_nonblocking(true).and_then(|()| TcpListener::from_std(listener))
+            });
+            port = Some((listener.map_err(cannot(format!("listen on {address}")))?, tls));
         }
-        let (socket, file) = bind_socket(api)?;
+        let listening = monitor_client::listen_on_socket(&api.socket, api.socket_group.clone());
+        let adopted = listening.and_then(|(socket, file)| {
+            socket.set_nonblocking(true).and_then(|()| Ok((UnixListener::from_std(socket)?, file)))
+        });
+        let (socket, file) = adopted.map_err(|cause| match cause.kind() {
+            ErrorKind::InvalidInput => Error::Invalid(cause.to_string()),
+            _ => cannot(format!("listen on api.socket {}", api.socket.display()))(cause),
+        })?;
         Ok(Self { socket, file, users, port })
     }
 
@@ -86,12 +92,6 @@ impl Server {
         self.stop.send_replace(());
         let _ = timeout(GRACE, self.stop.closed()).await;
         drop(self.file);
-    }
-}
-
-impl Drop for SocketFile {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
     }
 }
 
@@ -181,38 +181,6 @@ async fn serve_connection(
     let _ = connection.await;
 }
 
-fn bind_socket(api: &Api) -> Result<(UnixListener, SocketFile)> {
-    let path = &api.socket;
-    let taken = |by: &str| {
-        Err(Error::Invalid(format!("api.socket {} is {by}; name another path", path.display())))
-    };
-    let failed = || cannot(format!("listen on api.socket {}", path.display()));
-    match path.symlink_metadata() {
-        Ok(file) if !file.file_type().is_socket() => return taken("a file that is not a socket"),
-        Ok(_) => match std::os::unix::net::UnixStream::connect(path) {
-            Err(error) if error.kind() == ErrorKind::ConnectionRefused => {
-                fs::remove_file(path).map_err(failed())?
-            }
-            _ => return taken("in use by another program"),
-        },
-        Err(_) => fs::create_dir_all(path.parent().unwrap_or(path)).map_err(failed())?,
-    }
-    let group = api.socket_group.as_ref().map(|name| {
-        let known = || Some(Group::from_name(name).ok()??.gid.as_raw());
-        name.parse()
-            .ok()
-            .or_else(known)
-            .ok_or_else(|| Error::Invalid(format!("api.socket_group: there is no group {name:?}")))
-    });
-    let group = group.transpose()?;
-    // Whoever connects before the mode is set still has to have a role.
-    let bound = (UnixListener::bind(path).map_err(failed())?, SocketFile(path.clone()));
-    chown(path, None, group).map_err(failed())?;
-    fs::set_permissions(path, Permissions::from_mode(if group.is_some() { 0o660 } else { 0o600 }))
-        .map_err(failed())?;
-    Ok(bound)
-}
-
 fn users(api: &Api) -> Result<HashMap<u32, Caller>> {
     let mut users = HashMap::new();
     for (name, &role) in &api.users {
@@ -235,9 +203,11 @@ fn tls(certificate: &Path, key: &Path) -> Result<TlsAcceptor> {
     let wrong = |setting: &str, path: &Path, cause: String| {
         Error::Invalid(format!("cannot use api.{setting} {} as PEM: {cause}", path.display()))
     };
-    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
+    let read = |path| monitor_client::read(path).map_err(pem::Error::Io);
+    let chain = read(certificate).and_then(|pem| CertificateDer::pem_slice_iter(&pem).collect());
     let chain = chain.map_err(|cause| wrong("tls_cert", certificate, cause.to_string()))?;
-    let private = PrivateKeyDer::from_pem_file(key)
+    let private = read(key)
+        .and_then(|pem| PrivateKeyDer::from_pem_slice(&pem))
         .map_err(|cause| wrong("tls_key", key, cause.to_string()))?;
     let config =
         ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())

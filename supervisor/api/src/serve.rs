@@ -18,7 +18,7 @@ use crate::{maintenance, outbox, work};
 /// Serves until a signal or a drain, then finishes the attempts that are running.
 pub fn serve(runner: Runner) -> Result<()> {
     let _alone = lock(&runner)?;
-    runner.cgroups()?;
+    attempt::check_can_confine()?;
     let config = runner.config();
     let webhook = config
         .webhook
@@ -43,12 +43,19 @@ pub fn serve(runner: Runner) -> Result<()> {
         });
     }
 
-    host.runner.cgroups()?.sweep();
+    // Without the monitor no attempt can run. The next start recovers those that did.
+    thread::spawn(|| {
+        if monitor_client::has_died() {
+            tracing::error!("the monitor died");
+            std::process::exit(1);
+        }
+    });
+    monitor_client::sweep().unwrap_or_else(|error| tracing::warn!(%error, "cannot sweep"));
     // Workers and the collector repeat pushes, so that a forge which hangs cannot hold up the start.
     host.runner.mark_interrupted()?;
     host.mode.report(&host.runner, 0, HostState::Active)?;
     let server = runtime.block_on(async { listeners.start(&host) });
-    let _ = sd_notify::notify(&[sd_notify::NotifyState::Ready]);
+    crate::systemd::notify("READY=1\n");
     tracing::info!(socket = %host.runner.config().api.socket.display(), version = env!("CARGO_PKG_VERSION"), "serving");
 
     // It can take long, and is safe to cut short.

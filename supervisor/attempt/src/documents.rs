@@ -39,7 +39,7 @@ impl Documents {
     pub fn read(path: &Path) -> Result<Vec<u8>> {
         use std::io::Read;
         let mut bytes = Vec::new();
-        std::fs::File::open(path)
+        monitor_client::open(path)
             .and_then(|file| file.take(MAX_DOCUMENT_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(|cause| invalid(format!("cannot read {}: {cause}", path.display())))?;
         Ok(bytes)

@@ -73,5 +73,5 @@ sort! {
     policy::PolicyError => _,
     policy::DigestError => _,
     evidence::CredentialError => _,
-    sandbox::Error => _,
+    monitor_client::Error => _,
 }

@@ -24,7 +24,7 @@ pub struct Collected {
 impl Runner {
     /// `cache_bytes` replaces `retention.cache_size`. `actor` is for the audit log.
     pub fn collect_garbage(&self, cache_bytes: Option<u64>, actor: &str) -> Result<Collected> {
-        self.cgroups()?.sweep();
+        crate::check_can_confine()?;
         self.recover()?;
         let mut collected = Collected::default();
         self.evict(

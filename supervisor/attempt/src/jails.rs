@@ -1,17 +1,18 @@
-//! Starting the jails in which commits are checked out, changes read and images unpacked.
+//! Starting the jails in which commits are checked out, changes read, setup's result copied and
+//! images unpacked.
 
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytesize::ByteSize;
 use images::Image;
 use jail::{Launcher, Needs, Process};
-use sandbox::{Cgroup, Cgroups, Confinement, Ids, Jail, Limits, Mount};
+use monitor_client::{Group, Jail, Limits, Mount};
 
-use crate::Runner;
 use crate::error::Result;
-use crate::request::random_hex;
 use crate::rootfs::RootFs;
+use crate::{Runner, check_can_confine};
 
 /// The agent chooses what the gate reads, so the gate gets what the agent had, and at least this.
 const GATE_MEMORY: ByteSize = ByteSize::mib(192);
@@ -21,18 +22,18 @@ const UNPACKING_MEMORY: ByteSize = ByteSize::gib(2);
 const PIDS: u32 = 64;
 
 /// Jails with no program but runnerd's own.
-#[derive(Clone)]
-struct Bare {
-    cgroups: Cgroups,
+pub(crate) struct Bare {
     limits: Limits,
     floor: ByteSize,
+    /// The uids and the cgroup of a sandbox that is gone. Without them, each jail has its own.
+    group: Option<Arc<Group>>,
 }
 
 /// Jails that have the host's programs too, for git.
 pub(crate) struct GitJails<'a> {
     runner: &'a Runner,
     /// The sandbox whose files they read. Without one, they write a checkout.
-    reads_for: Option<&'a Ids>,
+    reads_for: Option<&'a Group>,
 }
 
 impl Runner {
@@ -40,20 +41,29 @@ impl Runner {
         GitJails { runner: self, reads_for: None }
     }
 
-    pub(crate) fn gate_jails<'a>(&'a self, agent: &'a Ids) -> GitJails<'a> {
+    pub(crate) fn gate_jails<'a>(&'a self, agent: &'a Group) -> GitJails<'a> {
         GitJails { runner: self, reads_for: Some(agent) }
+    }
+
+    /// They own what a sandbox of that group wrote.
+    pub(crate) fn copy_jails(&self, group: &Arc<Group>) -> Bare {
+        Bare { group: Some(group.clone()), ..self.bare_jails(ByteSize(0)) }
     }
 
     /// The image store, able to import and pull.
     pub fn images_to_add_to(&self) -> Result<images::Store> {
-        Ok(self.state().images()?.with_jails(self.bare_jails(UNPACKING_MEMORY)?))
+        check_can_confine()?;
+        Ok(self.state().images()?.with_jails(self.bare_jails(UNPACKING_MEMORY)))
     }
 
-    fn bare_jails(&self, floor: ByteSize) -> Result<Bare> {
+    fn bare_jails(&self, floor: ByteSize) -> Bare {
         let attempts = &self.config().limits;
         let memory = attempts.memory.max(floor).as_u64();
-        let limits = Limits { memory, pids: PIDS, cpus: attempts.cpus.max(1.0) };
-        Ok(Bare { cgroups: self.cgroups()?.clone(), limits, floor })
+        Bare {
+            limits: Limits { memory, pids: PIDS, cpus: attempts.cpus.max(1.0) },
+            floor,
+            group: None,
+        }
     }
 }
 
@@ -61,7 +71,7 @@ impl Bare {
     fn start_on(
         &self,
         root: Option<RootFs>,
-        reads_for: Option<&Ids>,
+        reads_for: Option<&Group>,
         needs: &Needs<'_>,
     ) -> Result<Running> {
         let shared =
@@ -70,15 +80,17 @@ impl Bare {
         mounts.extend(
             needs.read.iter().map(shared(false)).chain(needs.write.iter().map(shared(true))),
         );
-        let (ids, cgroup) = (Ids::lease()?, self.cgroups.create(&random_hex::<8>(), self.limits)?);
-        let within = Confinement { ids: &ids, cgroup: &cgroup };
-        let jail = Jail::for_files(needs.role, within, reads_for, mounts, &needs.descriptors)?;
+        let (group, earlier_kills) = match &self.group {
+            Some(group) => (group.clone(), group.usage().memory_kills),
+            None => (Group::new(self.limits, false)?.into(), 0),
+        };
+        let jail = Jail::start(needs.role, &group, (None, reads_for), mounts, &needs.descriptors)?;
         let memory = ByteSize(self.limits.memory);
         let limit = match memory > self.floor {
             true => format!("limits.memory, {memory}"),
             false => format!("{memory}, the least that it gets whatever limits.memory is"),
         };
-        Ok(Running { jail, cgroup, limit, _ids: ids, _root: root })
+        Ok(Running { jail, group, earlier_kills, limit, _root: root })
     }
 }
 
@@ -93,7 +105,7 @@ impl Launcher for GitJails<'_> {
         let floor = self.reads_for.map_or(UNPACKING_MEMORY, |_| GATE_MEMORY);
         let start = || {
             let root = RootFs::new(self.runner, &Image::host()?, &[], None)?;
-            self.runner.bare_jails(floor)?.start_on(Some(root), self.reads_for, needs)
+            self.runner.bare_jails(floor).start_on(Some(root), self.reads_for, needs)
         };
         boxed(start())
     }
@@ -108,12 +120,11 @@ fn boxed(started: Result<Running>) -> jail::Result<Box<dyn Process>> {
     }
 }
 
-/// The fields are dropped in order: the processes die before their cgroup and uids go.
 struct Running {
     jail: Jail,
-    cgroup: Cgroup,
+    group: Arc<Group>,
+    earlier_kills: u64,
     limit: String,
-    _ids: Ids,
     _root: Option<RootFs>,
 }
 
@@ -123,6 +134,6 @@ impl Process for Running {
     }
 
     fn exceeded(&self) -> Option<String> {
-        (self.cgroup.memory_kills() > 0).then(|| self.limit.clone())
+        (self.group.usage().memory_kills > self.earlier_kills).then(|| self.limit.clone())
     }
 }

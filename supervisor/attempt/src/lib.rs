@@ -2,8 +2,10 @@
 //!
 //! `runnerd run` and the daemon both call [`Runner::run`], and may share a state directory.
 //!
-//! This is root's code. It trusts the operator's configuration and the state directory. It trusts
-//! neither a repository, nor a sandbox, nor the broker that parses the agent's traffic for it.
+//! It runs in the supervisor, and asks the monitor for all that takes root. It trusts the
+//! operator's configuration and the state directory. It trusts neither a repository, nor a sandbox,
+//! nor a jail, nor the broker that parses the agent's traffic for it.
+//!
 //! Every call blocks. A program that uses it must call [`play_role`] first thing in `main`.
 
 pub mod config;
@@ -16,6 +18,7 @@ mod image;
 mod jails;
 mod journal;
 mod lifecycle;
+mod privileges;
 mod publish;
 mod recipes;
 mod recover;
@@ -36,6 +39,7 @@ pub use control::{BeforePush, Cancel, Control, Intent};
 pub use documents::{Documents, POLICY_FILES};
 pub use error::{Error, Result};
 pub use gc::Collected;
+pub use privileges::{Needs, check_can_confine};
 pub use request::{Job, Request, SessionPin, SessionTurn, new_id};
 pub use roles::play_role;
 pub use runner::Runner;

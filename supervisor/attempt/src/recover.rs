@@ -1,15 +1,16 @@
 //! Finishing the attempts whose runner died. Their sandboxes died with it.
 
 use evidence::{AttemptDir, AttemptState, Receipt, Recorder};
+use git::Origin;
 
 use crate::Runner;
-use crate::error::Result;
+use crate::error::{Context, Result};
 
 impl Runner {
     /// Finishes every interrupted attempt, and repeats the push of one that had logged its intent.
     pub fn recover(&self) -> Result<()> {
         if self.finish_all(true)? {
-            self.cgroups()?.sweep();
+            monitor_client::sweep().context("remove the cgroups of dead runners")?;
         }
         Ok(())
     }
@@ -31,7 +32,7 @@ impl Runner {
     fn finish_all(&self, may_push: bool) -> Result<bool> {
         let mut found = false;
         for dir in self.state().unfinished()? {
-            match self.finish_one(&dir, may_push) {
+            match self.finish_one(&dir, may_push && is_within_bounds(&dir)) {
                 Ok(dead) => found |= dead,
                 Err(error) => tracing::warn!(attempt = dir.attempt(), %error, "cannot recover"),
             }
@@ -71,4 +72,20 @@ impl Runner {
         }
         Ok(true)
     }
+}
+
+/// A push to a repository that this process was not told of is left for one that is.
+fn is_within_bounds(dir: &AttemptDir) -> bool {
+    let is_refused = |receipt: &Receipt| {
+        let origin =
+            receipt.repo.as_deref().filter(|_| receipt.publishing.is_some()).map(Origin::parse);
+        origin.is_some_and(|origin| origin.is_err_and(|error| error.is_out_of_bounds()))
+    };
+    let is_waiting = dir.state().is_ok_and(|state| state == AttemptState::Interrupted)
+        && dir.receipt().is_ok_and(|receipt| is_refused(&receipt));
+    if is_waiting {
+        let attempt = dir.attempt();
+        tracing::warn!("the push of {attempt} was interrupted; finish it with `runnerd gc`");
+    }
+    !is_waiting
 }

@@ -3,10 +3,9 @@
 use std::sync::OnceLock;
 
 use forge::Forges;
-use sandbox::Cgroups;
 use store::Store;
 
-use crate::error::{Result, invalid};
+use crate::error::Result;
 use crate::rootfs::Binary;
 use crate::{Config, State};
 
@@ -16,7 +15,6 @@ pub struct Runner {
     state: State,
     forges: Forges,
     pub(crate) binary: Binary,
-    cgroups: OnceLock<Result<Cgroups>>,
     store: OnceLock<Store>,
 }
 
@@ -27,7 +25,6 @@ impl Runner {
             state: State::open(&config.state_dir)?.join(config.fleet.as_ref())?,
             binary: Binary::find()?,
             config,
-            cgroups: OnceLock::new(),
             store: OnceLock::new(),
         })
     }
@@ -51,14 +48,5 @@ impl Runner {
         let key = self.state.keys()?.data_key().clone();
         let store = Store::open(self.state.path(), key, self.state.audit()?)?;
         Ok(self.store.get_or_init(|| store))
-    }
-
-    /// On cgroup v2 the first call may move this process, so make it before starting another.
-    pub fn cgroups(&self) -> Result<&Cgroups> {
-        let prepare = || match rustix::process::geteuid().is_root() {
-            true => Ok(Cgroups::prepare()?),
-            false => Err(invalid("building a sandbox takes root; run this command with sudo")),
-        };
-        self.cgroups.get_or_init(prepare).as_ref().map_err(Clone::clone)
     }
 }

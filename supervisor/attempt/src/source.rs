@@ -32,7 +32,13 @@ impl Config {
             None => None,
         };
         let network = self.network();
-        Ok(Access { user, token, ca_file: network.ca_file, proxy: network.proxy, anonymous: false })
+        Ok(Access {
+            user,
+            token,
+            ca_file: network.ca_file,
+            proxy: network.proxy,
+            ..Access::default()
+        })
     }
 }
 

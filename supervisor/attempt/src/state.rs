@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use evidence::{AttemptDir, AuditLog, Keys};
@@ -12,6 +12,13 @@ use crate::error::{Context, Result, invalid};
 
 /// Raised when an older runnerd could misread the layout.
 const VERSION: &str = "1";
+
+/// How the names at the top of the directory start.
+#[rustfmt::skip]
+const NAMES: [&str; 18] = [
+    ".tmp", "attempts", "audit.jsonl", "cache", "daemon.lock", "disks", "doctor", "host-id", "images",
+    "index.", "keys", "lost", "memory-", "published", "runnerd.", "running", "services", "version",
+];
 
 /// A state directory, which any number of threads and processes may use at once.
 #[derive(Clone)]
@@ -43,6 +50,23 @@ impl State {
             Err(error) => return Err(unusable(error)),
         }
         path.canonicalize().map(|path| Self(path, None)).map_err(unusable)
+    }
+
+    /// The supervisor gets the whole folder, and the monitor closes it to other users. So one that
+    /// is still open to them must hold nothing else.
+    pub(crate) fn check_can_take_over(path: &Path) -> Result<()> {
+        let is_private = |found: fs::Metadata| found.uid() == 0 && found.mode() & 0o077 == 0;
+        let is_ours = |name: &str| NAMES.iter().any(|ours| name.starts_with(ours));
+        let entries = fs::read_dir(path).ok().filter(|_| !path.metadata().is_ok_and(is_private));
+        let mut names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+        match names.find(|name| !name.to_str().is_some_and(is_ours)) {
+            None => Ok(()),
+            Some(name) => Err(invalid(format!(
+                "the state directory {0} is open to other users, and holds {name:?}, which is not \
+                 runnerd's; set state_dir to a folder of its own, or give {0} to root with mode 700",
+                path.display()
+            ))),
+        }
     }
 
     /// From now on the data key is the fleet's, and so are the attempts that can be read.

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use monitor_client::NamedCommand;
 use serde::Deserialize;
 use url::Url;
 
@@ -38,10 +39,10 @@ impl ForgeConfig {
         self.folder = Some(folder);
     }
 
-    /// The programs of the token commands: each a whole path, or a name to look for on `PATH`.
-    pub fn token_programs(&self) -> impl Iterator<Item = PathBuf> {
+    /// Each program is a whole path, or a name to look for on `PATH`.
+    pub fn token_commands(&self) -> impl Iterator<Item = NamedCommand> {
         [self.read_mint(), self.write_mint()].into_iter().filter_map(|mint| match mint {
-            Ok(Some(Mint::Command { program, .. })) => Some(program),
+            Ok(Some(Mint::Command(command))) => Some(command),
             _ => None,
         })
     }
@@ -77,14 +78,15 @@ impl ForgeConfig {
                 Err(format!("has both {access}_token_command and {access}_token_file; keep one"))
             }
             (Some([]), None) => Err(format!("{access}_token_command is empty; name a program")),
-            (Some([program, arguments @ ..]), None) => Ok(Some(Mint::Command {
+            (Some([program, arguments @ ..]), None) => Ok(Some(Mint::Command(NamedCommand {
                 program: match &self.folder {
-                    Some(folder) if program.contains('/') => folder.join(program),
+                    Some(folder) if program.contains('/') => folder.join(program).into(),
                     _ => program.into(),
                 },
-                arguments: arguments.to_vec(),
+                arguments: arguments.iter().map(Into::into).collect(),
                 folder: self.folder.clone(),
-            })),
+                interactive: false,
+            }))),
             (None, Some(file)) => Ok(Some(Mint::File(file.into()))),
             (None, None) => Ok(self.app.clone().map(Mint::App)),
         }

@@ -3,8 +3,9 @@
 mod app;
 mod command;
 
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
+
+use monitor_client::NamedCommand;
 
 pub use self::app::AppConfig;
 use crate::Token;
@@ -27,7 +28,7 @@ impl Access {
 
 /// A source of tokens. It is asked each time, so a rotated secret needs no restart.
 pub(crate) enum Mint {
-    Command { program: PathBuf, arguments: Vec<String>, folder: Option<PathBuf> },
+    Command(NamedCommand),
     File(PathBuf),
     App(AppConfig),
 }
@@ -37,13 +38,10 @@ impl Mint {
         match self {
             Self::File(path) => Token::read(path),
             Self::App(config) => app::installation_token(config, api, access),
-            Self::Command { program, arguments, folder } => {
-                let mut command = Command::new(program);
-                command.args(arguments).current_dir(folder.as_deref().unwrap_or(Path::new(".")));
-                command.env("RUNNERD_FORGE_HOST", &api.server.host);
-                command.env("RUNNERD_REPOSITORY", api.repository);
-                let program = program.display();
-                let output = command::output(&mut command, api.deadline)
+            Self::Command(command) => {
+                let program = command.program.display();
+                let forge = (api.server.host.clone(), api.repository.into());
+                let output = command::output(command, forge, api.deadline)
                     .map_err(|cause| format!("`{program}`: {cause}"))?;
                 Token::parse(&output).map_err(|cause| format!("output of `{program}`: {cause}"))
             }

@@ -1,7 +1,6 @@
 //! Tokens, and the bounded reading of secrets.
 
 use std::fmt;
-use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -54,7 +53,7 @@ impl fmt::Debug for Token {
 
 pub(crate) fn read_secret(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    let read = File::open(path).and_then(|mut file| read_bounded(&mut file, &mut bytes));
+    let read = monitor_client::open(path).and_then(|mut file| read_bounded(&mut file, &mut bytes));
     read.map(|()| bytes).map_err(|error| format!("{}: {error}", path.display()))
 }
 

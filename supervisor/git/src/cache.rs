@@ -2,14 +2,13 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::source::STAGING_PARENT;
 use crate::{Mirror, Result};
 use jail::error::Context;
 use jail::files::{self, Flush, Scratch, optional};
@@ -72,7 +71,7 @@ impl Cache {
     /// Opens the directory, and makes it if need be. Only its owner can enter it.
     pub fn open(dir: &Path) -> Result<Self> {
         let open = || -> io::Result<Self> {
-            files::make_dir(dir, 0o700)?;
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
             ["mirrors", "checkouts", "snapshots", "tmp"]
                 .iter()
                 .try_for_each(|name| fs::create_dir_all(dir.join(name)))?;
@@ -116,15 +115,13 @@ impl Cache {
         let doomed = bin.path().join("entry");
         fs::rename(&entry.path, &doomed).context(&action)?;
         drop(lock);
-        files::remove_tree(&doomed).context(action)?;
+        monitor_client::remove(&doomed).context(action)?;
         Ok(true)
     }
 
     /// Deletes the temporary folders that dead processes left behind.
     pub fn sweep(&self) -> Result<()> {
-        let sweep =
-            |dir: &Path| Scratch::sweep(dir).context(format_args!("sweep {}", dir.display()));
-        sweep(&self.tmp()).and(sweep(Path::new(STAGING_PARENT)))
+        Scratch::sweep(&self.tmp()).and(monitor_client::sweep()).context("sweep temporary folders")
     }
 
     pub(crate) fn mirror_dir(&self, id: &str) -> PathBuf {

@@ -13,17 +13,17 @@ mod checkout;
 mod credentials;
 mod gate;
 mod lfs;
-mod setup;
+mod snapshot;
 mod source;
 
 pub use cache::{Cache, CacheEntry, EntryKind};
 pub use checkout::{Checkout, CheckoutRequest, OBJECTS_INSIDE, Planted};
 pub use gate::{Gate, Judgement, Tree, Verdict, VerifiedChange, read_file};
-pub use jail::checkout::AGENT_ID;
 pub use jail::gate::{CommitText, FileChange, Status};
-pub use jail::{Branch, CommitId, Error, FileRead, MEMORY_PATH, Result, User, Watch, limits};
+pub use jail::{Branch, CommitId, Error, FileRead, MEMORY_PATH, Result, Watch, limits};
 pub use lfs::Uploads;
-pub use setup::{Saved, SetupResult, Snapshot, SnapshotKey};
+pub use monitor_client::{AGENT_ID, User};
+pub use snapshot::{Saved, SetupResult, Snapshot, SnapshotKey};
 pub use source::{
     Access, Fetch, Fetcher, Mirror, Origin, Preview, Revert, StoredCommit, Token, repo_list,
 };

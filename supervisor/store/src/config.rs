@@ -1,7 +1,6 @@
 //! The `[fleet]` table of the configuration.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -142,7 +141,7 @@ impl FleetConfig {
 
 /// A file's text, less a byte order mark and its last line end.
 pub(crate) fn read_text(setting: &str, path: &Path) -> Result<String> {
-    match fs::read_to_string(path) {
+    match monitor_client::read_to_string(path) {
         Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).into()),
         Err(cause) => invalid(format!("cannot read {setting} {}: {cause}", path.display())),
     }

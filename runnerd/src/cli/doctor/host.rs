@@ -98,9 +98,7 @@ fn loop_devices() -> Finding {
 
 fn cgroups() -> Finding {
     let limits = Limits { memory: 64 << 20, pids: 8, cpus: 1.0 };
-    let made = Cgroups::prepare().and_then(|all| {
-        all.create(&attempt::new_id("doctor"), limits).map(|_removed| all.version())
-    });
+    let made = Cgroups::prepare().and_then(|all| all.create(limits).map(|_removed| all.version()));
     match made {
         Ok(version) => Finding::Ok(format!("{version}, with limits on memory, processes and CPU")),
         Err(error) => failure(
@@ -114,7 +112,7 @@ fn cgroups() -> Finding {
 /// Tries, in a network of its own, what keeps that port free in an attempt's.
 fn https_port() -> Finding {
     let redirected = Network::new().and_then(|network| {
-        let listener = network.bind(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
+        let listener = network.enter(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
         network.redirect(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 443), listener.as_fd())
     });
     match redirected {

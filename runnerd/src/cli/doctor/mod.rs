@@ -5,6 +5,7 @@ mod listeners;
 mod probes;
 mod report;
 mod settings;
+mod split;
 
 use std::process::ExitCode;
 
@@ -24,12 +25,17 @@ pub(super) struct Args {
 }
 
 pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
-    let (mut report, cancel) = (Report::new(args.json), cancel_at_signal()?);
+    // The probes read it again, when the supervisor has left the working directory.
+    let context =
+        &Context { config: context.config.as_deref().map(std::path::absolute).transpose()? };
+    let mut report = Report::new(args.json);
     host::check(&mut report);
     let runner = settings::check(context, &mut report);
+    let cancel = cancel_at_signal()?;
     // A probe on an unfit host would only repeat the failure above.
     match runner.filter(|_| report.is_fit()) {
         Some(runner) => {
+            report.add("probe split", split::probe(runner.state().path()));
             probes::run(context, &runner, &cancel, &mut report);
             services(&runner, &cancel, &mut report)?;
         }

@@ -31,7 +31,7 @@ const FILES: [(&str, &str); 3] = [
 ];
 const NAMESPACES: [&str; 7] = ["cgroup", "ipc", "mnt", "net", "pid", "user", "uts"];
 
-const KERNEL: &str = "run runnerd on a plain Linux kernel, outside any container or emulator that \
+pub(super) const KERNEL: &str = "run runnerd on a plain Linux kernel, outside any container or emulator that \
                       filters system calls; if it is on one, report this as a bug in runnerd";
 const CGROUPS: &str = "run runnerd on a kernel that enforces cgroup limits; an emulated cgroup \
                        file system accepts them and enforces nothing";
@@ -216,7 +216,7 @@ impl<'a> Bench<'a> {
             .with_context(|| format!("cannot use {}", folder.display()))?;
         let state = folder.join("state");
         // A doctor that was killed left it.
-        let _ = fs::remove_dir_all(&state);
+        let _ = monitor_client::remove(&state);
 
         let sample = Sample::new(&FILES)?;
         let listeners = Listeners::new().context("cannot listen on loopback")?;
@@ -279,7 +279,7 @@ impl<'a> Bench<'a> {
 
 impl Drop for Bench<'_> {
     fn drop(&mut self) {
-        let _ = fs::remove_dir_all(&self.state);
+        let _ = monitor_client::remove(&self.state);
     }
 }
 

@@ -1,19 +1,20 @@
 //! The configuration, the files that it names, and the state directory. Nothing here dials, and no
 //! token command runs: the write token is for a change that has passed the gate.
 
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use attempt::{Config, Documents, Runner, State};
+use attempt::{Config, Documents, Needs, Runner, State};
 use bytesize::ByteSize;
 use forge::{ForgeConfig, Forges, Webhook};
 use rustls::pki_types::PrivateKeyDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::report::{Finding, Report, failure};
-use crate::cli::Context;
+use crate::cli::{Context, reading};
 
 /// Returns a runner if the configuration and its state directory can be used.
 pub(super) fn check(context: &Context, report: &mut Report) -> Option<Runner> {
@@ -36,7 +37,11 @@ pub(super) fn check(context: &Context, report: &mut Report) -> Option<Runner> {
     config.fleet = None;
 
     let fix = "as root, set state_dir to a writable folder on ext4, XFS or Btrfs";
-    let runner = Runner::open(config).and_then(|runner| keys(runner.state()).map(|()| runner));
+    let needs = Needs { confines: report.is_fit(), ..reading([&file.to_owned()]) };
+    let runner = config
+        .give_up_root(needs)
+        .and_then(|()| Runner::open(config))
+        .and_then(|runner| keys(runner.state()).map(|()| runner));
     let path = runner.as_ref().map(|runner| runner.state().path().display().to_string());
     report.add("state directory", path.map_or_else(|error| failure(error, fix), Finding::Ok));
     let runner = runner.ok()?;
@@ -114,10 +119,10 @@ fn token_sources(forge: &ForgeConfig) -> Result<(), String> {
     };
     let search = std::env::var_os("PATH").unwrap_or_default();
     // Joining keeps an absolute path as it is.
-    let is_found = |program: &PathBuf| {
+    let is_found = |program: &OsString| {
         std::env::split_paths(&search).any(|folder| is_runnable(folder.join(program)))
     };
-    match forge.token_programs().find(|program| !is_found(program)) {
+    match forge.token_commands().map(|command| command.program).find(|program| !is_found(program)) {
         Some(program) => Err(format!("the token command {} cannot be run", program.display())),
         None => Ok(()),
     }

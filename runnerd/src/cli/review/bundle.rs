@@ -1,7 +1,7 @@
 //! `runnerd export`, `key` and `verify`.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -50,7 +50,12 @@ pub(super) fn export(runner: &Runner, attempt: &str, to: &Path) -> Result<ExitCo
             return Err(error).context(format!("the evidence in {place} does not verify"));
         }
     }
-    dir.export(to, keys.data_key())?;
+    let bundle = dir.bundle(keys.data_key())?;
+    let write = || {
+        let output = monitor_client::Output::new(to)?;
+        bundle.iter().try_for_each(|(name, bytes)| output.create(name)?.write_all(bytes))
+    };
+    write().with_context(|| format!("cannot export to {}", to.display()))?;
     note(&format!("Exported {attempt} to {}.", to.display()));
     DONE
 }

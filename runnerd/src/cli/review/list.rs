@@ -3,13 +3,14 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use attempt::Runner;
+use attempt::Needs;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evidence::Outcome;
 use search::{AttemptFilter, AttemptSummary, Index, Status};
 
 use super::output::{note, print_json, report_damage, to_the_second};
 use super::scope::{self, Period};
+use crate::cli::Context;
 use crate::cli::terminal::{print, table};
 
 const MAX_TITLE_CHARS: usize = 60;
@@ -46,11 +47,13 @@ fn status() -> impl TypedValueParser<Value = Status> {
     })
 }
 
-pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
+pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
+    let repo = args.repo.as_deref().map(scope::Repo::new);
+    let runner = &super::open(context, Needs::default())?;
     let mut index = Index::open(runner.state().path())?;
     super::refresh(&mut index)?;
     let filter = AttemptFilter {
-        repo: scope::repo(&index, args.repo.as_deref())?,
+        repo: repo.map(|repo| repo.key(&index)).transpose()?,
         status: args.outcome,
         host: args.host.clone(),
         with_denials: args.denied,

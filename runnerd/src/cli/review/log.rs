@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use attempt::Runner;
+use attempt::Needs;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evidence::{AttemptDir, AttemptState, CSV_HEADER, Phase, csv_cell, wording};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::output::{Format, Lines, note, report_damage, to_the_second};
 use super::scope::{self, Period};
+use crate::cli::Context;
 use crate::cli::terminal::table;
 
 const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
@@ -57,7 +58,9 @@ fn phase() -> impl TypedValueParser<Value = Phase> {
         .map(|word| if word == "setup" { Phase::Setup } else { Phase::Agent })
 }
 
-pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
+pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
+    let repo = args.repo.as_deref().map(scope::Repo::new);
+    let runner = &super::open(context, Needs::default())?;
     let dir = args.attempt.as_deref().map(|id| runner.state().attempt(id)).transpose()?;
     let mut index = Index::open(runner.state().path())?;
     // A summary says which hosts are new, which takes every attempt to know.
@@ -69,7 +72,7 @@ pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
     }
     let filter = EventFilter {
         attempt: args.attempt.clone(),
-        repo: scope::repo(&index, args.repo.as_deref())?,
+        repo: repo.map(|repo| repo.key(&index)).transpose()?,
         host: args.host.clone(),
         access: args.denied.then_some(Access::Denied).or(args.allowed.then_some(Access::Allowed)),
         phase: args.phase,

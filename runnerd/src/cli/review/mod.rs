@@ -16,8 +16,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::Result;
-use attempt::Runner;
+use attempt::{Needs, Runner};
 use evidence::TerminalFilter;
+use monitor_client::Bounds;
 use search::Index;
 
 pub(super) use self::policy_replay::{against, suggest};
@@ -59,22 +60,29 @@ pub(super) enum Command {
 }
 
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
+    let plain = Needs::default;
     match command {
-        Command::List(args) => list::main(&open(context)?, &args),
-        Command::Receipt { attempt, json, md } => receipt(&open(context)?, &attempt, json, md),
-        Command::Diff { attempt } => diff(&open(context)?, &attempt),
-        Command::Log(args) => log::main(&open(context)?, &args),
-        Command::Export { attempt, dir } => bundle::export(&open(context)?, &attempt, &dir),
-        Command::Key { rotate } => bundle::key(&context.runner()?, rotate),
+        Command::List(args) => list::main(context, &args),
+        Command::Receipt { attempt, json, md } => {
+            receipt(&open(context, plain())?, &attempt, json, md)
+        }
+        Command::Diff { attempt } => diff(&open(context, plain())?, &attempt),
+        Command::Log(args) => log::main(context, &args),
+        Command::Export { attempt, dir } => {
+            let bounds =
+                Bounds { output: Some(std::path::absolute(&dir)?.into()), ..Bounds::default() };
+            bundle::export(&open(context, Needs { bounds, ..plain() })?, &attempt, &dir)
+        }
+        Command::Key { rotate } => bundle::key(&context.runner(plain())?, rotate),
         Command::Verify(args) => bundle::verify(&args),
-        Command::Audit(args) => audit::main(&context.runner()?, &args),
-        Command::Console(args) => web::main(open(context)?, &args),
+        Command::Audit(args) => audit::main(&context.runner(plain())?, &args),
+        Command::Console(args) => web::main(context, &args),
     }
 }
 
 /// An attempt whose runner died is finished first, so that it never reads as running.
-fn open(context: &Context) -> Result<Runner> {
-    let runner = context.runner()?;
+fn open(context: &Context, needs: Needs) -> Result<Runner> {
+    let runner = context.runner(needs)?;
     runner.mark_interrupted()?;
     Ok(runner)
 }

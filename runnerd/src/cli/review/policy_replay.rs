@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use attempt::{Documents, Runner};
+use attempt::{Documents, Needs, Runner};
 use evidence::{
     Decision, Egress, Event, Phase, PolicyInForce, Reason, Receipt, Rules, Via, wording,
 };
@@ -72,7 +72,7 @@ impl PastAttempt {
 }
 
 pub(in crate::cli) fn suggest(context: &Context, attempt: &str) -> Result<ExitCode> {
-    let runner = super::open(context)?;
+    let runner = super::open(context, Needs::default())?;
     let PastAttempt { receipt, policy: PolicyInForce { source, .. }, rules, .. } =
         PastAttempt::read(&runner, attempt)?;
     let base = rules.document(source);
@@ -105,11 +105,11 @@ pub(in crate::cli) fn against(
     attempt: &str,
     json: bool,
 ) -> Result<ExitCode> {
-    let runner = super::open(context)?;
+    let baseline = Some(Documents::read(file)?);
+    let runner = super::open(context, Needs::default())?;
     let past = PastAttempt::read(&runner, attempt)?;
     let jern_json = Some(past.rules.document(Source::JernJson));
-    let policy =
-        Documents { baseline: Some(Documents::read(file)?), jern_json }.load(runner.config())?;
+    let policy = Documents { baseline, jern_json }.load(runner.config())?;
     let (denied, allowed) = (would_deny(&past, &policy), would_allow(&past.receipt, &policy));
     if json {
         let against = json!({ "attempt": attempt, "would_deny": denied, "would_allow": allowed });

@@ -21,19 +21,40 @@ fn time(text: &str) -> search::Result<Timestamp> {
     search::parse_time(text, Timestamp::now())
 }
 
-/// What the index knows a repository by. It may have been deleted since its attempts.
-pub(super) fn repo(index: &Index, text: Option<&str>) -> Result<Option<String>> {
-    let Some(text) = text else { return Ok(None) };
-    let id = |text: &str| Origin::parse(text).ok().map(|origin| origin.id());
-    let path = std::path::absolute(text).ok();
-    let path = path.map(|path| path.display().to_string().trim_end_matches('/').to_owned());
-    for repo in [id(text), Some(text.to_owned()), path, id(&format!("https://{text}"))] {
-        let filter = AttemptFilter { repo, ..AttemptFilter::default() };
-        if filter.repo.is_some() && !index.attempts(&filter, None, 1)?.items.is_empty() {
-            return Ok(filter.repo);
-        }
+/// A repository as it was typed. It may have been deleted since its attempts.
+pub(super) struct Repo<'a> {
+    text: &'a str,
+    id: Option<String>,
+    path: Option<String>,
+}
+
+fn id(text: &str) -> Option<String> {
+    Origin::parse(text).ok().map(|origin| origin.id())
+}
+
+impl<'a> Repo<'a> {
+    /// It looks at the host, so call it before root is given up.
+    pub(super) fn new(text: &'a str) -> Self {
+        let path = std::path::absolute(text).ok();
+        let path = path.map(|path| path.display().to_string().trim_end_matches('/').to_owned());
+        Self { text, id: id(text), path }
     }
-    let unknown =
-        || bad_input(format!("no attempt ran on {text}; `runnerd list` shows the repositories"));
-    Ok(Some(id(text).ok_or_else(unknown)?))
+
+    /// What the index knows it by.
+    pub(super) fn key(self, index: &Index) -> Result<String> {
+        let Self { text, id: own, path } = self;
+        for repo in [own.clone(), Some(text.to_owned()), path, id(&format!("https://{text}"))]
+            .into_iter()
+            .flatten()
+        {
+            let filter = AttemptFilter { repo: Some(repo.clone()), ..AttemptFilter::default() };
+            if !index.attempts(&filter, None, 1)?.items.is_empty() {
+                return Ok(repo);
+            }
+        }
+        let unknown = || {
+            bad_input(format!("no attempt ran on {text}; `runnerd list` shows the repositories"))
+        };
+        Ok(own.ok_or_else(unknown)?)
+    }
 }

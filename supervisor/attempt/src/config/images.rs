@@ -50,16 +50,18 @@ impl Images {
     /// What the table of the registry `host` says. The password is read at each call.
     pub(crate) fn pull_options(&self, host: &str) -> Result<PullOptions> {
         let Some(registry) = self.registries.get(host) else { return Ok(PullOptions::default()) };
-        let login = |(username, file): (&String, &PathBuf)| match std::fs::read_to_string(file) {
-            Ok(text) => {
-                let password = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-                Ok(Credentials { username: username.clone(), password: password.into() })
-            }
-            Err(cause) => Err(invalid(format!(
-                "cannot read images.registries.{host:?}.password_file {}: {cause}",
-                file.display()
-            ))),
-        };
+        let login =
+            |(username, file): (&String, &PathBuf)| match monitor_client::read_to_string(file) {
+                Ok(text) => {
+                    let password =
+                        text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+                    Ok(Credentials { username: username.clone(), password: password.into() })
+                }
+                Err(cause) => Err(invalid(format!(
+                    "cannot read images.registries.{host:?}.password_file {}: {cause}",
+                    file.display()
+                ))),
+            };
         let credentials = registry
             .username
             .as_ref()

@@ -107,7 +107,7 @@ impl Config {
             return Ok(Self::default());
         }
         let parse = || {
-            let text = std::fs::read_to_string(path).map_err(invalid)?;
+            let text = monitor_client::read_to_string(path).map_err(invalid)?;
             let mut config: Self =
                 toml::from_str(&text).map_err(|error| invalid(syntax::explain(&error)))?;
             config.folder = std::path::absolute(path).map_err(invalid)?;

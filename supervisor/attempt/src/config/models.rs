@@ -88,7 +88,7 @@ impl Gateway {
         else {
             return Ok(None);
         };
-        let read = |path: &PathBuf| match std::fs::read_to_string(path) {
+        let read = |path: &PathBuf| match monitor_client::read_to_string(path) {
             Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().to_owned()),
             Err(cause) => Err(invalid(format!(
                 "cannot read gateway.{name}.key_file {}: {cause}",

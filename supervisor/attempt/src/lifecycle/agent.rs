@@ -1,16 +1,16 @@
 //! The agent's phase, and how it ended.
 
-use std::fs::{self, File};
+use std::collections::BTreeMap;
+use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::chown;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
 use evidence::{Ended, Event};
 use gateway::Cap;
 use git::Tree;
-use sandbox::{Command, Exit, Ids, Mount, Overlay};
+use monitor_client::{Command, Exit, Folder, Group, Mount, NewFile, Overlay, Place, Sandbox};
 use store::Memory;
 
 use super::Attempt;
@@ -19,27 +19,27 @@ use super::not_started::{explain, explain_in_repository};
 use super::plan::Plan;
 use super::setup::{Layers, shared};
 use crate::error::{Context, Error, Result, failed};
-use crate::resources::{Folder, Resources};
+use crate::resources::Resources;
 use crate::rootfs::HOME;
 use crate::tail::Tail;
 
-/// The agent's tree as root sees it. It stays readable when the sandbox is gone.
+/// The agent's tree. It stays readable when the sandbox's processes are gone.
 pub(super) struct Workspace {
     /// The owners of its files.
-    pub(super) ids: Arc<Ids>,
+    pub(super) group: Arc<Group>,
     /// When the agent's time is up.
     pub(super) deadline: Instant,
     pub(super) merged: OwnedFd,
     upper: File,
-    after_setup: Option<OwnedFd>,
     /// What the agent wrote to its home.
     pub(super) home: File,
+    sandbox: Sandbox,
     _layers: Layers,
 }
 
 impl Workspace {
     pub(super) fn tree(&self) -> Tree<'_> {
-        let after_setup = self.after_setup.as_ref().map(AsFd::as_fd);
+        let after_setup = self.sandbox.overlay(1);
         Tree { merged: self.merged.as_fd(), upper: self.upper.as_fd(), after_setup }
     }
 }
@@ -59,41 +59,39 @@ impl Live<'_> {
         let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
         let (upper, home) = (self.repo_folder("repo")?, resources.folder("home", Folder::Agent)?);
         let workdir = plan.pinned.environment.workdir.as_str();
-        // Root writes only to folders that are still empty, so no link of setup's can lead it astray.
-        let memory = attempt.restore_memory(plan, resources, &resources.open(&upper)?)?;
-        for (path, text) in &plan.launch.files {
-            write_as(resources.ids.agent(), &resources.disk.path(&home), path, text)
-                .context(format_args!("write ~/{}", path.display()))?;
-        }
+        let memory = attempt.restore_memory(plan, &upper.dir)?;
+        Place::Workspace(home.dir.as_fd())
+            .write(with_folders(&plan.launch.files))
+            .context("write the recipe's files")?;
 
         let lower = [layers.repo.clone(), shared(plan.checkout.layers())].concat();
         let overlay = |lower, upper: Option<&PathBuf>, at: Option<&str>| Mount::Overlay {
             overlay: Overlay { lower, upper: upper.cloned() },
             at: at.map(Into::into),
         };
-        let mut own = vec![overlay(lower.clone(), Some(&upper), Some(workdir))];
+        let mut own = vec![overlay(lower.clone(), Some(&upper.name), Some(workdir))];
         if layers.repo.is_empty() {
-            own.push(Mount::Scratch { folder: home.clone(), at: HOME.into() });
+            own.push(home.at(HOME));
         } else {
             own.extend([
                 overlay(lower, None, None),
-                overlay(layers.home.clone(), Some(&home), Some(HOME)),
+                overlay(layers.home.clone(), Some(&home.name), Some(HOME)),
             ]);
         }
         own.extend(resources.temporary_folders("agent")?.into_iter().chain(plan.fixtures.clone()));
         let image_writes = self.image_folder("image")?;
-        let image_writes =
-            image_writes.map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper) });
-        let (sandbox, overlays) = resources.start(plan.root.with(image_writes, own))?;
+        let image_writes = image_writes
+            .map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper.name) });
+        let sandbox = resources.start(plan.root.with(image_writes, own))?;
         let env = attempt.agent_variables(plan, &layers.exported);
-        let mut overlays = overlays.into_iter();
+        let merged = sandbox.overlay(0).ok_or_else(|| failed("the sandbox has no workspace"))?;
         let workspace = Workspace {
-            ids: resources.ids.clone(),
+            group: resources.group.clone(),
             deadline: self.deadline,
-            merged: overlays.next().ok_or_else(|| failed("the sandbox has no workspace"))?,
-            after_setup: overlays.next(),
-            upper: resources.open(&upper)?,
-            home: resources.open(&home)?,
+            merged: merged.try_clone_to_owned().context("open the workspace")?,
+            upper: upper.dir,
+            home: home.dir,
+            sandbox,
             _layers: layers,
         };
 
@@ -104,7 +102,7 @@ impl Live<'_> {
             unlocked: false,
         };
         let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());
-        match self.run_phase(&sandbox, command, Some(&workspace), &mut tail)? {
+        match self.run_phase(&workspace.sandbox, command, Some(&workspace), &mut tail)? {
             Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
                 let (program, tree) = (&plan.launch.argv[0], workspace.merged.as_fd());
                 let hint = plan.launch.hint();
@@ -117,10 +115,19 @@ impl Live<'_> {
     }
 }
 
-fn write_as(owner: u32, home: &Path, path: &Path, text: &str) -> std::io::Result<()> {
-    fs::create_dir_all(home.join(path.parent().unwrap_or(path)))?;
-    fs::write(home.join(path), text)?;
-    path.ancestors().try_for_each(|made| chown(home.join(made), Some(owner), Some(owner)))
+/// The agent's own files, each after the folders above it.
+fn with_folders(files: &BTreeMap<PathBuf, String>) -> Vec<NewFile> {
+    let above = files.keys().flat_map(|path| path.ancestors().skip(1));
+    let mut all: BTreeMap<_, _> =
+        above.filter(|path| path.file_name().is_some()).map(|path| (path, None)).collect();
+    all.extend(files.iter().map(|(path, text)| (path.as_path(), Some(text))));
+    let new_file = |(path, text): (&std::path::Path, Option<&String>)| NewFile {
+        path: path.as_os_str().as_encoded_bytes().into(),
+        content: text.map(|text| text.clone().into()),
+        locked: false,
+        mode: if text.is_some() { 0o644 } else { 0o755 },
+    };
+    all.into_iter().map(new_file).collect()
 }
 
 impl Attempt<'_> {
@@ -142,7 +149,7 @@ impl Attempt<'_> {
             Stop::Exited(_) | Stop::OutOfTime if cap.is_some() => (Ended::TokenCap, None),
             Stop::Exited(Exit::Status(0)) => (Ended::Exit, None),
             Stop::OutOfTime => (Ended::Timeout, None),
-            _ if resources.cgroup.memory_kills() > 0 => {
+            _ if resources.group.usage().memory_kills > 0 => {
                 let limit = self.runner.config().limits.memory;
                 let error = match (&result.stop, &stopped) {
                     (Stop::Fault(fault), _) | (_, Err(fault)) => {
@@ -175,16 +182,11 @@ impl Attempt<'_> {
 
     /// A command that meets a limit seldom says so clearly.
     pub(super) fn note_limits(&self, resources: &Resources) -> Result<()> {
-        let limits = &self.runner.config().limits;
+        let (limits, usage) = (&self.runner.config().limits, resources.group.usage());
         let met = [
+            (usage.memory_kills > 0, "A process was killed", "memory", limits.memory.to_string()),
             (
-                resources.cgroup.memory_kills() > 0,
-                "A process was killed",
-                "memory",
-                limits.memory.to_string(),
-            ),
-            (
-                resources.cgroup.refused_forks() > 0,
+                usage.refused_forks > 0,
                 "A new process or thread was refused",
                 "pids",
                 limits.pids.to_string(),

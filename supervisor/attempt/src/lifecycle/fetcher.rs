@@ -7,13 +7,12 @@ use std::net::Ipv4Addr;
 use std::os::fd::AsFd;
 
 use git::{Access, Fetch, Origin, repo_list};
+use monitor_client::{Endpoint, Group, Jail, Limits, Network, Role};
 use proxy::public::{Fault, Settings};
-use sandbox::{Cgroup, Confinement, Ids, Jail, Limits, Network};
 
 use super::Attempt;
 use crate::error::{Context, Error, Result, failed};
-use crate::request::random_hex;
-use crate::{Runner, roles, rootfs};
+use crate::{Runner, rootfs};
 
 const PORT: u16 = 3128;
 const PROXY_LIMITS: Limits = Limits { memory: 256 << 20, pids: 16, cpus: 1.0 };
@@ -65,11 +64,10 @@ impl<'a> Fetcher<'a> {
             anonymous: true,
             ca_file: runner.config().egress.ca_file.clone(),
             proxy: Some(format!("http://{}:{PORT}", Ipv4Addr::LOCALHOST)),
+            network: Some(proxy.network.id()),
             ..Access::default()
         };
-        // Git starts in the proxy's network namespace, so no redirect or setting leads around it.
-        let fetched = proxy.network.bind(|| Ok(fetch(&access)))?;
-        match (fetched, proxy.first_fault()) {
+        match (fetch(&access), proxy.first_fault()) {
             (Ok(()), _) => Ok(()),
             (Err(git::Error::Cancelled), _) => Err(Error::Cancelled),
             (Err(_), Some(Fault { host, reason })) => {
@@ -103,23 +101,19 @@ fn for_workspace(error: Error) -> git::Error {
 }
 
 /// A jailed proxy to any public host, and a network namespace in which nothing else listens.
-///
-/// The fields are dropped in order: the process dies before its cgroup and uid go.
 struct PublicProxy {
     jail: Jail,
     network: Network,
-    _cgroup: Cgroup,
-    _ids: Ids,
 }
 
 impl PublicProxy {
     fn start(runner: &Runner) -> Result<Self> {
-        let (ids, network) = (Ids::lease()?, Network::new()?);
-        let cgroup = runner.cgroups()?.create(&random_hex::<8>(), PROXY_LIMITS)?;
-        let listener = network.bind(|| relay::bind((Ipv4Addr::LOCALHOST, PORT)))?;
-        let within = Confinement { ids: &ids, cgroup: &cgroup };
-        let mounts = rootfs::host_resolver_files();
-        let jail = Jail::start(roles::PUBLIC_PROXY, within, None, mounts, &[listener.as_fd()])?;
+        let (group, network) = (Group::new(PROXY_LIMITS, false)?, Network::new()?);
+        let listener = network.sockets(vec![Endpoint::Tcp((Ipv4Addr::LOCALHOST, PORT).into())]);
+        let (listener, mounts) =
+            (listener.context("listen for git")?, rootfs::host_resolver_files());
+        let jail =
+            Jail::start(Role::PublicProxy, &group, (None, None), mounts, &[listener[0].as_fd()])?;
         let egress = &runner.config().egress;
         let settings = Settings {
             nameservers: egress.nameservers.clone(),
@@ -130,7 +124,7 @@ impl PublicProxy {
         writeln!(control, "{}", serde_json::json!(settings))
             .and_then(|()| control.set_nonblocking(true))
             .context("start the proxy for submodules and LFS files")?;
-        Ok(Self { jail, network, _cgroup: cgroup, _ids: ids })
+        Ok(Self { jail, network })
     }
 
     /// The first host that the proxy has refused or failed to reach since the last call.

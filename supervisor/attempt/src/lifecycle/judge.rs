@@ -37,7 +37,7 @@ impl Attempt<'_> {
             policy: &plan.pinned.policy,
             credentials: &self.journal.patterns(),
             scratch_paths: plan.launch.scratch_paths(),
-            jails: &self.runner.gate_jails(&workspace.ids),
+            jails: &self.runner.gate_jails(&workspace.group),
             go_on,
         })?)
     }

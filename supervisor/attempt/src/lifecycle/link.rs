@@ -1,8 +1,8 @@
-//! Root's side of the broker: starting it, logging its reports, and doubting them.
+//! The supervisor's side of the broker: starting it, logging its reports, and doubting them.
 
 use std::io::ErrorKind;
 use std::net::SocketAddrV4;
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -15,15 +15,15 @@ use broker::protocol::{
     Answer, Config, FromBroker, MAX_LOG_LINES, Report, RootReader, RootWriter, ToBroker, root_end,
 };
 use evidence::{Decision, Event, Phase};
+use monitor_client::{Group, Jail, Mount, Network, Role};
 use policy::{OFFERED_TOOLS, TOOL_PREFIX};
-use sandbox::{Confinement, Jail, Mount, Network, Redirect};
 
 use super::Attempt;
 use super::live::Signal;
 use super::plan::Plan;
 use crate::error::{Context, Error, Result, failed, invalid};
 use crate::journal::Journal;
-use crate::{Runner, roles, rootfs};
+use crate::{Runner, rootfs};
 
 const SYSTEM_ROOTS: &str = "/system-roots.pem";
 const EXTRA_ROOTS: &str = "/extra-roots.pem";
@@ -34,15 +34,11 @@ const MAX_PENDING_CALLS: usize = 4096;
 pub(super) struct Broker {
     jail: Jail,
     ca_files: Vec<PathBuf>,
-    redirect: Option<Redirect>,
+    redirect: Option<OwnedFd>,
 }
 
 impl Broker {
-    pub(super) fn start(
-        runner: &Runner,
-        within: Confinement<'_>,
-        network: &Network,
-    ) -> Result<Self> {
+    pub(super) fn start(runner: &Runner, group: &Group, network: &Network) -> Result<Self> {
         let config = runner.config();
         let (mut mounts, mut ca_files) = (rootfs::host_resolver_files(), Vec::new());
         if let Some(source) = ca_roots::system_file() {
@@ -55,21 +51,21 @@ impl Broker {
                 |cause| invalid(format!("cannot read egress.ca_file {}: {cause}", path.display()));
             mounts.push(rootfs::file(
                 EXTRA_ROOTS,
-                std::fs::read_to_string(path).map_err(unreadable)?,
+                monitor_client::read_to_string(path).map_err(unreadable)?,
             ));
             ca_files.push(EXTRA_ROOTS.into());
         }
         let with_gateway = config.gateway.providers().next().is_some();
-        let mut sockets = network.bind(|| Sockets::bind(with_gateway))?;
+        let listen = |endpoints| network.sockets(endpoints).context("listen inside the sandbox");
+        let mut sockets = listen(Sockets::endpoints(with_gateway))?;
         let hosts = SocketAddrV4::new(proxy::FIRST_HOST_ADDRESS, proxy::HTTPS_PORT);
-        let redirect = network.redirect(hosts, sockets.egress.direct.as_fd());
+        let redirect = network.redirect(hosts, sockets[0].as_fd());
         if let Err(cause) = &redirect {
             tracing::warn!("{cause}; the attempt cannot listen on port 443");
-            network.bind(|| sockets.hold_https_port())?;
+            sockets.splice(..1, listen(vec![Sockets::https_port()])?);
         }
-        let sockets = sockets.into_fds();
         let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
-        let jail = Jail::start(roles::BROKER, within, None, mounts, &sockets)?;
+        let jail = Jail::start(Role::Broker, group, (None, None), mounts, &sockets)?;
         Ok(Self { jail, ca_files, redirect: redirect.ok() })
     }
 
@@ -135,7 +131,7 @@ pub(super) struct Link {
     writer: RootWriter,
     pending: Arc<AtomicUsize>,
     thread: Option<JoinHandle<()>>,
-    _redirect: Option<Redirect>,
+    _redirect: Option<OwnedFd>,
 }
 
 impl Link {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use broker::protocol::{Call, ToBroker};
 use evidence::Phase;
 use gateway::Cap;
-use sandbox::{Command, Exit, Sandbox};
+use monitor_client::{Command, Exit, Sandbox};
 
 use super::Attempt;
 use super::agent::Workspace;

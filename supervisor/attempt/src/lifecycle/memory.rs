@@ -11,16 +11,10 @@ use super::Attempt;
 use super::agent::AgentResult;
 use super::plan::Plan;
 use crate::error::{Result, failed, invalid};
-use crate::resources::Resources;
 
 impl Attempt<'_> {
     /// Puts the memory into the agent's empty upper directory, if the policy allows it.
-    pub(super) fn restore_memory(
-        &self,
-        plan: &Plan,
-        resources: &Resources,
-        upper: &File,
-    ) -> Result<Option<Memory>> {
+    pub(super) fn restore_memory(&self, plan: &Plan, upper: &File) -> Result<Option<Memory>> {
         if !plan.pinned.policy.memory() {
             return Ok(None);
         }
@@ -28,11 +22,7 @@ impl Attempt<'_> {
             self.runner.store()?.memory(&plan.pinned.source.origin().id()).map_err(|cause| {
                 failed(format!("{cause}. If it is lost, start afresh with `runnerd memory delete`"))
             })?;
-        let why = match plan.checkout.plant_memory(
-            upper.as_fd(),
-            resources.ids.base(),
-            memory.to_json().as_bytes(),
-        )? {
+        let why = match plan.checkout.plant_memory(upper.as_fd(), memory.to_json().as_bytes())? {
             Planted::Yes if memory.entries().is_empty() => return Ok(Some(memory)),
             Planted::Yes => {
                 return self.note_memory(MemoryAction::Restored, None).map(|()| Some(memory));

@@ -42,11 +42,11 @@ impl Attempt<'_> {
     fn pass(&self, origin: Result<Origin>) -> Result<Outcome> {
         self.control.cancel.check()?;
         self.job.request.check()?;
-        self.runner.cgroups()?;
+        crate::check_can_confine()?;
         let (allocated, plan) = in_parallel(
             || {
-                Resources::new(self.runner, |within, network| {
-                    Broker::start(self.runner, within, network)
+                Resources::new(self.runner, |group, network| {
+                    Broker::start(self.runner, group, network)
                 })
             },
             || self.plan(self.pin(&origin?)?),

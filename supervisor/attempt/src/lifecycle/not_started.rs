@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 
 use git::FileRead;
-use sandbox::Exit;
+use monitor_client::Exit;
 
 use crate::error::{Error, invalid};
 use crate::rootfs::REPO;

@@ -5,7 +5,7 @@ use std::path::Path;
 use gateway::Caps;
 use git::{Checkout, CheckoutRequest, CommitId};
 use images::Image;
-use sandbox::Mount;
+use monitor_client::Mount;
 
 use super::Attempt;
 use super::fetcher::Fetcher;

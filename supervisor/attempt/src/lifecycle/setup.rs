@@ -1,18 +1,17 @@
 //! The setup phase, or the snapshot that stands in for it.
 
-use std::fs::File;
 use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use evidence::Setup;
 use git::{Checkout, Saved, SetupResult, Snapshot, SnapshotKey};
+use monitor_client::{Command, Exit, Folder, Layer, Mount, Overlay, Place};
 use policy::{Lock, Workdir};
-use sandbox::{Command, Exit, Layer, Mount, Overlay};
 
 use super::live::{Live, Stop};
 use super::variables::{Variables, exported};
-use crate::error::{Context, Error, Result, failed};
-use crate::resources::Folder;
+use crate::error::{Error, Result, failed};
+use crate::resources::ScratchFolder;
 use crate::rootfs::HOME;
 use crate::tail::{Tail, last_lines};
 
@@ -34,7 +33,7 @@ pub(super) fn shared(folders: Vec<PathBuf>) -> Vec<Layer> {
 
 impl Live<'_> {
     /// Makes the folder that takes a phase's writes to the repository.
-    pub(super) fn repo_folder(&self, name: &str) -> Result<PathBuf> {
+    pub(super) fn repo_folder(&self, name: &str) -> Result<ScratchFolder> {
         match self.plan.pinned.environment.lock {
             Lock::Files => self.resources.folder(name, Folder::Locked),
             Lock::None => self.resources.folder(name, Folder::Agent),
@@ -42,7 +41,7 @@ impl Live<'_> {
     }
 
     /// Makes the folder that takes a phase's writes to a stored image. The host's files take none.
-    pub(super) fn image_folder(&self, name: &str) -> Result<Option<PathBuf>> {
+    pub(super) fn image_folder(&self, name: &str) -> Result<Option<ScratchFolder>> {
         let is_stored = self.plan.image.digest.is_some();
         is_stored.then(|| self.resources.folder(name, Folder::Locked)).transpose()
     }
@@ -57,9 +56,9 @@ impl Live<'_> {
             .transpose()?;
         let checkout = first.as_ref().unwrap_or(&plan.checkout);
 
-        let key = self.snapshot_key(checkout, command)?;
+        let (key, jails) = (self.snapshot_key(checkout, command)?, self.copy_jails());
         let snapshot =
-            key.as_ref().map(|key| Snapshot::restore(checkout, key, &watch)).transpose()?;
+            key.as_ref().map(|key| Snapshot::restore(checkout, key, &jails, &watch)).transpose()?;
         let mut event = Setup { command: command.clone(), ..Setup::default() };
         let layers = match snapshot.flatten() {
             Some(snapshot) => {
@@ -75,16 +74,15 @@ impl Live<'_> {
         begun?;
 
         if first.is_some() {
-            let (newer, base) = (PathBuf::from("newer"), self.resources.ids.base());
-            plan.checkout.write_changes_since(
-                &pinned.first,
-                &self.resources.disk.path(&newer),
-                base,
-                &watch,
-            )?;
-            layers.repo.insert(0, Layer::Scratch(newer));
+            let newer = self.resources.folder("newer", Folder::Locked)?;
+            plan.checkout.write_changes_since(&pinned.first, newer.dir.as_fd(), &jails, &watch)?;
+            layers.repo.insert(0, Layer::Scratch(newer.name));
         }
         Ok(layers)
+    }
+
+    fn copy_jails(&self) -> impl jail::Launcher + use<> {
+        self.attempt.runner.copy_jails(&self.resources.group)
     }
 
     fn snapshot_key(&self, checkout: &Checkout, command: &str) -> Result<Option<SnapshotKey>> {
@@ -119,18 +117,15 @@ impl Live<'_> {
             (self.repo_folder("setup-repo")?, resources.folder("setup-home", Folder::Agent)?);
         let (image, workdir) =
             (self.image_folder("setup-image")?, plan.pinned.environment.workdir.as_str());
-        let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.clone()) };
-        let own = [
-            Mount::Overlay { overlay, at: Some(workdir.into()) },
-            Mount::Scratch { folder: home.clone(), at: HOME.into() },
-        ];
+        let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.name.clone()) };
+        let own = [Mount::Overlay { overlay, at: Some(workdir.into()) }, home.at(HOME)];
         let own = own
             .into_iter()
             .chain(resources.temporary_folders("setup")?)
             .chain(plan.fixtures.clone());
-        let image_writes = image.clone().map(|upper| Overlay { lower: vec![], upper: Some(upper) });
-        let (sandbox, overlays) = resources.start(plan.root.with(image_writes, own))?;
-        drop(overlays);
+        let image_writes =
+            image.as_ref().map(|upper| Overlay { lower: vec![], upper: Some(upper.name.clone()) });
+        let sandbox = resources.start(plan.root.with(image_writes, own))?;
         let command = Command {
             argv: ["/bin/sh", "-c", "--", &event.command].map(Into::into).into(),
             env: attempt.setup_variables(plan),
@@ -139,6 +134,8 @@ impl Live<'_> {
         };
         let mut tail = Tail::new(64 << 10, attempt.journal.credentials());
         let stop = self.run_phase(&sandbox, command, None, &mut tail)?;
+        // Its overlays go with it, so that their upper folders can become layers.
+        drop(sandbox);
         if let Stop::Exited(Exit::Status(status)) = stop {
             event.exit_code = Some(status);
         }
@@ -148,18 +145,18 @@ impl Live<'_> {
             return Err(error);
         }
 
-        let exported = exported(resources.open(&home)?.as_fd())?;
-        checkout.relock(resources.open(&upper)?.as_fd(), resources.ids.base())?;
-        match key.map(|key| self.save(checkout, key, [&upper, &home], image.as_deref())) {
+        let exported = exported(Place::Workspace(home.dir.as_fd()))?;
+        checkout.relock(upper.dir.as_fd(), &self.copy_jails(), &attempt.control.watch())?;
+        match key.map(|key| self.save(checkout, key, [&upper, &home], image.as_ref())) {
             None => {}
             Some(Ok(Saved::Kept)) => event.snapshot_kept = true,
             Some(Ok(Saved::NotKept { reason })) => event.not_kept_because = Some(reason),
             Some(Err(error)) => event.not_kept_because = Some(error.to_string()),
         }
         Ok(Layers {
-            repo: vec![Layer::Scratch(upper)],
-            home: vec![Layer::Scratch(home)],
-            image: image.into_iter().map(Layer::Scratch).collect(),
+            repo: vec![Layer::Scratch(upper.name)],
+            home: vec![Layer::Scratch(home.name)],
+            image: image.into_iter().map(|folder| Layer::Scratch(folder.name)).collect(),
             exported,
             _snapshot: None,
         })
@@ -169,10 +166,10 @@ impl Live<'_> {
         Some(match stop {
             Stop::Exited(Exit::Status(0)) => return None,
             Stop::Cancelled => Error::Cancelled,
-            Stop::Fault(fault) if self.resources.cgroup.memory_kills() > 0 => {
+            Stop::Fault(fault) if self.resources.group.usage().memory_kills > 0 => {
                 failed(format!("{fault}; setup had reached limits.memory"))
             }
-            _ if self.resources.cgroup.memory_kills() > 0 => {
+            _ if self.resources.group.usage().memory_kills > 0 => {
                 failed("setup ran out of memory; see limits.memory")
             }
             Stop::Exited(Exit::Status(status)) => {
@@ -188,18 +185,15 @@ impl Live<'_> {
         &self,
         checkout: &Checkout,
         key: &SnapshotKey,
-        [upper, home]: [&PathBuf; 2],
-        image: Option<&Path>,
+        [upper, home]: [&ScratchFolder; 2],
+        image: Option<&ScratchFolder>,
     ) -> Result<Saved> {
         let (attempt, source) = (self.attempt, &self.plan.pinned.source);
         let watch = attempt.control.watch();
-        let (upper, home) = (self.resources.open(upper)?, self.resources.open(home)?);
-        let image = image.map(|image| self.resources.open(image)).transpose()?;
         let result = SetupResult {
-            upper: upper.as_fd(),
-            home: home.as_fd(),
-            image: image.as_ref().map(AsFd::as_fd),
-            first_id: self.resources.ids.base(),
+            upper: upper.dir.as_fd(),
+            home: home.dir.as_fd(),
+            image: image.map(|image| image.dir.as_fd()),
             credentials: &attempt.journal.patterns(),
             on_default_branch: source.mirror.is_on_default_branch(
                 checkout.commit(),
@@ -208,17 +202,16 @@ impl Live<'_> {
             )?,
             max_bytes: attempt.runner.config().limits.disk.as_u64(),
         };
-        Ok(Snapshot::save(checkout, key, &result, &watch)?)
+        Ok(Snapshot::save(checkout, key, &result, &self.copy_jails(), &watch)?)
     }
 }
 
 fn restore(snapshot: Snapshot) -> Result<Layers> {
-    let home = File::open(snapshot.home()).context("open the snapshot")?;
     Ok(Layers {
         repo: shared(snapshot.layers()),
         home: shared(vec![snapshot.home()]),
         image: shared(snapshot.image().into_iter().collect()),
-        exported: exported(home.as_fd())?,
+        exported: exported(Place::State(&snapshot.home()))?,
         _snapshot: Some(snapshot),
     })
 }

@@ -69,7 +69,7 @@ impl Live<'_> {
                 return Err(invalid(format!("{} is for the agent, not for setup", tool.name())));
             }
             (Tool::CheckChange {}, Some(workspace)) => {
-                let _frozen = self.resources.cgroup.freeze()?;
+                let _frozen = self.resources.group.freeze()?;
                 return attempt.check(self.plan, workspace);
             }
             (Tool::AskHuman { question }, _) if question.trim().is_empty() => {

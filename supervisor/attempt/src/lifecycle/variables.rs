@@ -1,14 +1,14 @@
 //! The variables of setup and of the agent, and the file by which setup adds to the agent's.
 
 use std::collections::BTreeMap;
-use std::os::fd::BorrowedFd;
 
 use git::FileRead;
+use monitor_client::Place;
 use policy::RUNNERS_VARIABLES;
 
 use super::Attempt;
 use super::plan::{Plan, TASK_FILE};
-use crate::error::{Result, failed};
+use crate::error::{Context, Result, failed};
 use crate::request::check_variable;
 use crate::rootfs::{self, COMMANDS, HOME};
 
@@ -60,9 +60,10 @@ impl Attempt<'_> {
 }
 
 /// What setup wrote to `$RUNNERD_ENV` in this home. No error quotes a line, which may hold a secret.
-pub(super) fn exported(home: BorrowedFd<'_>) -> Result<Variables> {
+pub(super) fn exported(home: Place<'_>) -> Result<Variables> {
     let wrong = |why: &str| failed(format!("setup's $RUNNERD_ENV {why}"));
-    let text = match git::read_file(home, EXPORTS, MAX_EXPORTS_BYTES)? {
+    let read = jail::view::read(home, EXPORTS.as_bytes(), MAX_EXPORTS_BYTES);
+    let text = match read.context("read setup's $RUNNERD_ENV")? {
         FileRead::Absent => return Ok(Variables::new()),
         FileRead::NotRegular => return Err(wrong("is not a regular file; append lines to it")),
         FileRead::TooLarge { size } => {

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
+use monitor_client::{Disk, Sandbox};
 use rustix::event::{PollFd, PollFlags, poll};
-use sandbox::{Disk, Sandbox};
 
 use super::Attempt;
 use super::live::Stop;
@@ -59,7 +59,7 @@ impl Attempt<'_> {
             }
             let until = shutdown.kill_at.get().unwrap_or(&deadline);
             let left = until.saturating_duration_since(Instant::now());
-            match (shutdown.sandbox.wait(Some(left.min(DISK_CHECK))), shutdown.kill_at.get()) {
+            match (shutdown.sandbox.wait(left.min(DISK_CHECK)), shutdown.kill_at.get()) {
                 (Ok(Some((_, exit))), None) => return Stop::Exited(exit),
                 (Err(_), None) => return Stop::Fault(failed("the sandbox's init died")),
                 // A shell dies at once, while its child may be saving. The init exits last.

@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 
 use evidence::Credentials;
 use git::{FileRead, read_file};
-use rustix::fs::{Dir, Mode, OFlags, ResolveFlags, openat2};
+use monitor_client::{Found, Place, Want};
 use serde::Deserialize;
 use serde_json::{Deserializer, Value};
 
@@ -16,7 +16,7 @@ const MAX_SOURCE_BYTES: usize = 256 << 10;
 const MAX_MESSAGE_CHARS: usize = 10_000;
 const MAX_FILE_BYTES: usize = 32 << 20;
 const MAX_OBJECTS: usize = 1000;
-const MAX_NAMES: usize = 10_000;
+const MAX_NAMES: u16 = 10_000;
 
 /// Where the final message is.
 #[derive(Clone, Debug, Deserialize)]
@@ -116,13 +116,9 @@ impl Launch {
         let pattern = self.recipe.trace.as_deref()?;
         let (folder, name) = pattern.rsplit_once('/').unwrap_or((".", pattern));
         let (start, end) = name.split_once('*').unwrap_or((name, ""));
-        let how = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-        let listed =
-            openat2(workspace, folder, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty(), how)
-                .ok()?;
-        let names = Dir::new(listed).ok()?.take(MAX_NAMES).flatten();
-        let mut names: Vec<_> =
-            names.flat_map(|entry| entry.file_name().to_str().map(str::to_owned)).collect();
+        let listed = Place::Workspace(workspace).look(folder.as_bytes(), Want::Names(MAX_NAMES));
+        let (Found::Folder { names, .. }, _) = listed.ok()? else { return None };
+        let mut names: Vec<_> = names.into_iter().flat_map(String::from_utf8).collect();
         names.retain(|name| name.starts_with(start) && name.ends_with(end));
         names.sort_unstable();
         let mut trace = Vec::new();

@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use images::{Entry, EtcOptions, HostEtc, Image};
-use sandbox::{AGENT_ID, Mount};
+use monitor_client::{AGENT_ID, Mount};
 
-use super::{GIT_CONFIG, HOME, HOSTNAME, file, shell};
+use super::{GIT_CONFIG, HOME, HOSTNAME, file, real, shell};
 use crate::Runner;
 use crate::error::Result;
 use crate::request::random_hex;
@@ -31,7 +31,7 @@ impl Etc {
                 copy: None,
             });
         }
-        let secrets = runner.config().secret_files().flat_map(|file| file.canonicalize());
+        let secrets = runner.config().secret_files().flat_map(|file| real(file));
         let hidden = secrets.chain([runner.state().path().to_owned()]);
         let copy = runner.state().images()?.host_etc(&EtcOptions {
             files: own_files(image).into(),

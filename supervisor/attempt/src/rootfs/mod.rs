@@ -8,7 +8,7 @@ mod workdir;
 use std::path::{Component, Path, PathBuf};
 
 use images::{Entry, HOST_SETTINGS, HostEtc, Image};
-use sandbox::{HOSTNAME, Layer, Mount, Overlay};
+use monitor_client::{HOSTNAME, Layer, Mount, Overlay};
 
 pub(crate) use self::binary::{ATTEMPT_PROGRAM, Binary, COMMANDS};
 use self::etc::Etc;
@@ -78,7 +78,7 @@ impl RootFs {
         }
         let mut binds = Vec::new();
         for &path in shown {
-            let source = path.canonicalize().map_err(|cause| {
+            let source = real(path).map_err(|cause| {
                 invalid(format!("cannot show the read-only path {}: {cause}", path.display()))
             })?;
             if source.starts_with(runner.state().path()) {
@@ -116,8 +116,7 @@ impl RootFs {
     }
 
     fn hide_secrets(&mut self, runner: &Runner) {
-        let files: Vec<_> =
-            runner.config().secret_files().flat_map(|file| file.canonicalize()).collect();
+        let files: Vec<_> = runner.config().secret_files().flat_map(|file| real(file)).collect();
         let state = runner.state().path();
         let mut covers = Vec::new();
         let image: Vec<_> = self.entries.iter().map(mount).collect();
@@ -153,6 +152,11 @@ impl RootFs {
         };
         [image, self.generated.clone(), own.into_iter().collect(), self.shown.clone()].concat()
     }
+}
+
+/// A path without its links.
+fn real(path: &Path) -> std::io::Result<PathBuf> {
+    monitor_client::inspect(path).map(|found| found.path.into())
 }
 
 fn mount(entry: &Entry) -> Mount {

@@ -1,22 +1,24 @@
 //! One service in a sandbox of its own, and the relay to it.
 
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, TcpListener, TcpStream};
-use std::os::fd::AsFd;
+use std::net::{Ipv4Addr, Ipv6Addr};
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use evidence::Credentials;
 use images::{Password, Service};
+use monitor_client::{
+    Endpoint, Exit, Folder, Jail, Job, Layer, Mount, Network, Overlay, Role, Sandbox,
+};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use sandbox::{Exit, Jail, Job, Layer, Mount, Network, Overlay, Sandbox};
 
 use crate::error::{Context, Result, failed};
-use crate::resources::{Folder, Resources};
+use crate::resources::{Resources, ScratchFolder};
 use crate::rootfs::RootFs;
 use crate::tail::{Tail, last_lines};
-use crate::{Control, Runner, roles};
+use crate::{Control, Runner};
 
 /// For a version check, an initialisation or a start.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -26,6 +28,7 @@ pub(super) const DATA: &str = "data";
 /// A sandbox on a service's image, with `/data` and no way out.
 pub(super) struct ServiceSandbox<'a> {
     sandbox: Sandbox,
+    pub(super) data: ScratchFolder,
     pub(super) resources: Resources,
     root: RootFs,
     deadline: Instant,
@@ -46,22 +49,19 @@ impl<'a> ServiceSandbox<'a> {
         control: &'a Control,
     ) -> Result<Self> {
         let ((), resources) = Resources::new(runner, |_, _| Ok(()))?;
-        let (folder, at) = (resources.folder(DATA, Folder::Agent)?, "/data".into());
-        let data = match template {
-            None => Mount::Scratch { folder, at },
-            Some(template) => {
-                let lower = vec![Layer::Shared(template.into())];
-                Mount::Overlay { overlay: Overlay { lower, upper: Some(folder) }, at: Some(at) }
-            }
-        };
+        let data = resources.folder(DATA, Folder::Agent)?;
+        let mount = template.map_or(data.at("/data"), |template| {
+            let (lower, upper) = (vec![Layer::Shared(template.into())], Some(data.name.clone()));
+            Mount::Overlay { overlay: Overlay { lower, upper }, at: Some("/data".into()) }
+        });
         let root = RootFs::new(runner, service.image(), service.bind().as_slice(), None)?;
-        let own = resources.temporary_folders("service")?.into_iter().chain([data]);
-        let (sandbox, _) = resources.start(root.with(None, own))?;
-        Ok(Self { sandbox, resources, root, deadline: Instant::now() + PATIENCE, control })
+        let own = resources.temporary_folders("service")?.into_iter().chain([mount]);
+        let sandbox = resources.start(root.with(None, own))?;
+        Ok(Self { sandbox, data, resources, root, deadline: Instant::now() + PATIENCE, control })
     }
 
     fn spawn(&self, command: images::Command, secrets: Credentials) -> Result<Running> {
-        let (job, mut pipe) = self.sandbox.run(sandbox::Command {
+        let (job, mut pipe) = self.sandbox.run(monitor_client::Command {
             argv: command.argv.into_iter().map(Into::into).collect(),
             env: command.env,
             directory: "/data".into(),
@@ -84,7 +84,7 @@ impl<'a> ServiceSandbox<'a> {
         if Instant::now() > self.deadline {
             return Err(failed(format!("it was not ready within {} s", PATIENCE.as_secs())));
         }
-        Ok(self.sandbox.wait(Some(patience))?)
+        Ok(self.sandbox.wait(patience)?)
     }
 
     fn wait_for_any(&self) -> Result<(Job, Exit)> {
@@ -117,12 +117,11 @@ impl<'a> ServiceSandbox<'a> {
         let mut secrets = Credentials::default();
         secrets.add("the password", password.expose())?;
         let server = self.spawn(service.start(password), secrets)?;
-        let address = (Ipv4Addr::LOCALHOST, service.port());
         let exit = loop {
             if let Some((_, exit)) = self.wait(Duration::from_millis(2))? {
                 break exit;
             }
-            if self.resources.network.bind(|| TcpStream::connect(address)).is_err() {
+            if self.resources.network.sockets(vec![Endpoint::Connect(service.port())]).is_err() {
                 continue;
             }
             self.spawn(service.ready(password), Credentials::default())?;
@@ -147,7 +146,6 @@ fn describe(exit: &Exit) -> String {
     }
 }
 
-/// The fields are dropped in order: the processes die before their resources go.
 pub(super) struct Instance {
     relay: Jail,
     sandbox: Sandbox,
@@ -168,11 +166,11 @@ impl Instance {
         let start = || -> Result<Self> {
             let service_sandbox = ServiceSandbox::new(runner, service, Some(template), control)?;
             service_sandbox.serve(service, password)?;
-            let listeners = network.bind(|| listen(service.port()))?;
+            let listeners = listen(network, service.port()).context("listen inside the sandbox")?;
             let listeners: Vec<_> = listeners.iter().map(AsFd::as_fd).collect();
-            let (within, inside) =
-                (service_sandbox.resources.confinement(), Some(&service_sandbox.resources.network));
-            let relay = Jail::start(roles::RELAY, within, inside, Vec::new(), &listeners)?;
+            let Resources { group, network: inside, .. } = &service_sandbox.resources;
+            let relay =
+                Jail::start(Role::Relay, group, (Some(inside), None), Vec::new(), &listeners)?;
             Ok(Self {
                 relay,
                 sandbox: service_sandbox.sandbox,
@@ -186,15 +184,15 @@ impl Instance {
     pub(super) fn is_alive(&self) -> bool {
         // The relay never writes, so its socket is readable only at its end.
         let mut relay = [PollFd::new(self.relay.control(), PollFlags::IN)];
-        matches!(self.sandbox.wait(Some(Duration::ZERO)), Ok(None))
+        matches!(self.sandbox.wait(Duration::ZERO), Ok(None))
             && poll(&mut relay, Some(&Timespec::default())) == Ok(0)
     }
 }
 
-fn listen(port: u16) -> io::Result<Vec<TcpListener>> {
-    let mut listeners = vec![relay::bind((Ipv4Addr::LOCALHOST, port))?];
-    match relay::bind((Ipv6Addr::LOCALHOST, port)) {
-        Ok(listener) => listeners.push(listener),
+fn listen(network: &Network, port: u16) -> io::Result<Vec<OwnedFd>> {
+    let mut listeners = network.sockets(vec![Endpoint::Tcp((Ipv4Addr::LOCALHOST, port).into())])?;
+    match network.sockets(vec![Endpoint::Tcp((Ipv6Addr::LOCALHOST, port).into())]) {
+        Ok(listener) => listeners.extend(listener),
         Err(error) if error.kind() == io::ErrorKind::AddrInUse => return Err(error),
         // The host has no IPv6.
         Err(_) => {}

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use images::{Password, Service};
-use sandbox::Network;
+use monitor_client::Network;
 
 use self::instance::Instance;
 use crate::error::{Result, invalid};

@@ -1,12 +1,13 @@
 //! What is done once for a service's programs: the version check, and the files it starts from.
 
 use std::fs::{self, File};
-use std::io;
-use std::os::unix::fs::{lchown, symlink};
-use std::path::{Path, PathBuf};
+use std::os::fd::AsFd;
+use std::path::PathBuf;
 
 use images::Service;
-use sandbox::AGENT_ID;
+use jail::copy::{Copied, Job};
+use jail::{Needs, Session};
+use monitor_client::Role;
 
 use super::instance::{DATA, ServiceSandbox};
 use crate::error::{Context, Result, invalid};
@@ -15,7 +16,8 @@ use crate::{Control, Error, Runner};
 /// The folder that `/data` starts as. That it exists says that the version was right.
 pub(super) fn provide(runner: &Runner, service: &Service, control: &Control) -> Result<PathBuf> {
     let templates = runner.state().path().join("services");
-    let template = templates.join(format!("v1-{}", service.fingerprint()));
+    let folder = templates.join(format!("v2-{}", service.fingerprint()));
+    let template = folder.join(DATA);
     if template.exists() {
         return Ok(template);
     }
@@ -37,29 +39,21 @@ pub(super) fn provide(runner: &Runner, service: &Service, control: &Control) -> 
     }
     // Whoever holds the lock owns this name, and clears what a crash left under it.
     let draft = templates.join("draft");
-    let _ = fs::remove_dir_all(&draft);
-    copy(&service_sandbox.resources.disk.path(DATA), &draft)
-        .and_then(|()| Ok(rustix::fs::syncfs(&lock)?))
-        .and_then(|()| fs::rename(&draft, &template))
-        .context(format_args!("keep the template of {}", service.name()))?;
+    let action = format!("keep the template of {}", service.name());
+    monitor_client::remove(&draft).and_then(|()| fs::create_dir(&draft)).context(&action)?;
+    let ServiceSandbox { resources, data, .. } = &service_sandbox;
+    let copy = Job::Trees {
+        trees: vec![(draft.join(DATA), None)],
+        max_bytes: u64::MAX,
+        shows_content: false,
+    };
+    let (write, descriptors) = (vec![draft.clone()], vec![data.dir.as_fd()]);
+    let needs = Needs { role: Role::Copy, read: Vec::new(), write, descriptors };
+    let _: u64 = Session::start(&runner.copy_jails(&resources.group), &needs, &action, &|| Ok(()))?
+        .run(&copy, |_: Copied, _| Ok(true))?;
+    rustix::fs::syncfs(&lock)
+        .map_err(Into::into)
+        .and_then(|()| fs::rename(&draft, &folder))
+        .context(action)?;
     Ok(template)
-}
-
-/// The copy belongs to the agent's id as seen inside, so that every sandbox can share it.
-fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    for entry in walkdir::WalkDir::new(from) {
-        let entry = entry?;
-        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
-        match entry.file_type() {
-            kind if kind.is_dir() => {
-                fs::create_dir(&target)?;
-                fs::set_permissions(&target, entry.metadata()?.permissions())?;
-            }
-            kind if kind.is_file() => drop(fs::copy(entry.path(), &target)?),
-            kind if kind.is_symlink() => symlink(entry.path().read_link()?, &target)?,
-            _ => continue,
-        }
-        lchown(&target, Some(AGENT_ID), Some(AGENT_ID))?;
-    }
-    Ok(())
 }

@@ -1,13 +1,14 @@
 //! Having a jail write a commit's files, within the space that they may take.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 
 use bytesize::ByteSize;
-use jail::checkout::{Budget, Built, Facts, GitFiles, Job, Provide, ROLE};
+use jail::checkout::{Budget, Built, Facts, GitFiles, Job, Provide};
 use jail::error::Context;
-use jail::files::{self, as_path, join};
+use jail::files::{as_path, join};
 use jail::{Needs, Session};
+use monitor_client::{Place, Role};
 
 use super::Opening;
 use crate::lfs::Downloader;
@@ -53,7 +54,7 @@ impl Opening<'_> {
         };
         let base = job.base.iter().map(|(layer, _)| layer.clone());
         let needs = Needs {
-            role: ROLE,
+            role: Role::Checkout,
             read: [mirror.repo.objects(), job.lfs_store.clone()].into_iter().chain(base).collect(),
             write: vec![job.layer.clone(), job.work.clone()],
             descriptors: Vec::new(),
@@ -98,18 +99,17 @@ fn no_room(commit: &CommitId, room: u64) -> String {
     )
 }
 
-/// Lets the agent's git-lfs write such files again. A jail made the folders, so no link is followed.
+/// Lets the agent's git-lfs write such files again.
 fn link_lfs_objects(
     built: &Built,
     lfs: &Downloader,
     layer: &Path,
     root: &[u8],
 ) -> std::io::Result<()> {
-    let layer = File::open(layer)?;
     built.filled.iter().try_for_each(|pointer| {
         let folder =
             as_path(&join(root, b".git")).join(pointer.path_in_git_dir()).with_file_name("");
-        let folder = files::open_dir(&layer, folder.as_os_str().as_encoded_bytes())?;
-        files::link(&lfs.store.path(pointer), folder, pointer.oid.as_ref())
+        let folder = folder.as_os_str().as_encoded_bytes();
+        Place::State(layer).link(folder, vec![lfs.store.path(pointer)])
     })
 }

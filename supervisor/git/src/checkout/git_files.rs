@@ -4,7 +4,6 @@ use super::OBJECTS_INSIDE;
 use crate::source::{CloneRefs, Submodule};
 use crate::{CommitId, MEMORY_PATH};
 use jail::checkout::GitFiles;
-use jail::git::Repo;
 
 /// The branch that the agent finds checked out.
 const BRANCH: &str = "work";
@@ -51,7 +50,7 @@ pub(super) fn detached(clone: &Clone<'_>) -> GitFiles {
 }
 
 pub(super) fn of_clone(clone: &Clone<'_>) -> GitFiles {
-    let mut config = Repo::config(clone.commit.is_sha256(), CORE);
+    let mut config = monitor_client::git::config_file(clone.commit.is_sha256(), CORE);
     config += &format!("[remote \"origin\"]\n\turl = {}\n", quoted(clone.url));
     config += "\tfetch = +refs/heads/*:refs/remotes/origin/*\n";
     let (mut files, mut refs) = (Vec::new(), clone.refs.tags.clone());

@@ -1,16 +1,14 @@
 //! Putting the agent's memory where it expects it.
 
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::os::fd::BorrowedFd;
 
-use rustix::fs::{Mode, OFlags, mkdirat};
+use monitor_client::Place;
 
 use super::Checkout;
 use crate::{MEMORY_PATH, Result};
 use jail::checkout::Ownership;
 use jail::error::Context;
-use jail::files;
 use jail::view::Kind;
 
 const FOLDER: &[u8] = b".jern";
@@ -27,14 +25,7 @@ pub enum Planted {
 
 impl Checkout {
     /// Writes [`MEMORY_PATH`] into an empty upper directory that is not mounted yet.
-    ///
-    /// `first_id` is the host id of the attempt's uid 0.
-    pub fn plant_memory(
-        &self,
-        upper: BorrowedFd,
-        first_id: u32,
-        content: &[u8],
-    ) -> Result<Planted> {
+    pub fn plant_memory(&self, upper: BorrowedFd, content: &[u8]) -> Result<Planted> {
         let base = self.view()?;
         let plant = || -> io::Result<Planted> {
             // The upper folder's owner and mode replace the lower one's, so it must carry the lock.
@@ -47,16 +38,11 @@ impl Checkout {
             if base.at(MEMORY_PATH.as_bytes(), |_| Ok(()))?.is_some() {
                 return Ok(Planted::Tracked);
             }
-            mkdirat(upper, FOLDER, Mode::RWXU)?;
-            let file = files::open_beneath(
-                upper,
-                MEMORY_PATH.as_bytes(),
-                OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL,
-            )?;
-            File::from(file).write_all(content)?;
-            Ownership::new(Kind::File, false).apply(upper, MEMORY_PATH.as_bytes(), first_id)?;
-            folder.apply(upper, FOLDER, first_id)?;
-            Ok(Planted::Yes)
+            let file =
+                Ownership::new(Kind::File, false).new_file(MEMORY_PATH.as_bytes(), Some(content));
+            Place::Workspace(upper)
+                .write(vec![folder.new_file(FOLDER, None), file])
+                .map(|()| Planted::Yes)
         };
         plant().context(format_args!("write {MEMORY_PATH}"))
     }

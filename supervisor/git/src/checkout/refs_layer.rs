@@ -1,7 +1,6 @@
 //! The top layer: the settings and refs in `.git`, which change while the commit stays the same.
 
-use std::fs::File;
-use std::os::fd::AsFd;
+use std::collections::BTreeMap;
 
 use super::git_files::{self, Clone};
 use super::{Opening, TREE};
@@ -10,7 +9,9 @@ use crate::cache::Lease;
 use crate::source::{CloneRefs, Submodules};
 use jail::checkout::{Facts, Lock};
 use jail::error::Context;
-use jail::files::digest;
+use jail::files::{ancestors, digest, join};
+use jail::view::Kind;
+use monitor_client::Place;
 
 impl Opening<'_> {
     /// What cannot be read from the origin is left out, with a notice, and tried again the next time.
@@ -74,15 +75,24 @@ impl Opening<'_> {
             lfs: facts.lfs,
         };
         let build = |entry: &std::path::Path| {
-            let tree = entry.join(TREE);
-            let written = git_files::of_clone(&clone).write(&tree.join(".git")).and_then(|()| {
-                Lock::new(self.rules.as_ref(), b"", &[]).apply(
-                    File::open(&tree)?.as_fd(),
-                    b".",
-                    b"",
-                )
-            });
-            Ok((written.context("write the repository's refs")?, ()))
+            // In this order a folder comes before what is in it.
+            let mut all = BTreeMap::from([(Vec::new(), None)]);
+            for (name, content) in git_files::of_clone(&clone).0 {
+                let path = join(b".git", name.as_bytes());
+                all.extend(ancestors(&path).map(|folder| (folder.to_vec(), None)));
+                all.insert(path, Some(content));
+            }
+            let lock = Lock::new(self.rules.as_ref(), b"", &[]);
+            let new_file = |(path, content): (&Vec<u8>, &Option<Vec<u8>>)| {
+                let kind = content.as_ref().map_or(Kind::Dir, |_| Kind::File);
+                lock.ownership(path, kind)
+                    .new_file(&join(TREE.as_bytes(), path), content.as_deref())
+            };
+            let written = Place::State(entry).write(all.iter().map(new_file).collect());
+            let bytes = all.values().map(|content| content.as_ref().map_or(0, Vec::len) + 4096);
+            written
+                .map(|()| (bytes.sum::<usize>() as u64, ()))
+                .context("write the repository's refs")
         };
         self.entries.lease_or_build(&name(&state, shallow), watch, build).map(|(lease, ())| lease)
     }

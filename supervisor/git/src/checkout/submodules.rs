@@ -2,13 +2,12 @@
 //!
 //! The layers above have an empty folder at each submodule's place, through which these show.
 
-use std::fs::File;
 use std::path::Path;
 
 use bstr::ByteSlice;
 use jail::checkout::{Built, LargeFile};
-use jail::error::Context;
-use jail::files::{self, digest, join};
+use jail::files::{digest, join};
+use monitor_client::Place;
 use policy::RepoPath;
 
 use super::build::Part;
@@ -115,9 +114,7 @@ impl Opening<'_> {
         let git_files = git_files::detached(&clone);
         let built = self
             .build(Part { mirror, commit, root: path, git_files, lfs, base: None, taken }, layer)?;
-        let layer = File::open(layer).context("open the submodules")?;
-        let packs = files::open_dir(layer, &join(path, b".git/objects/pack"));
         let _lock = mirror.lock(self.watch)?;
-        mirror.link_packs(packs.context("open a submodule's objects")?).map(|()| built)
+        mirror.link_packs(Place::State(layer), &join(path, b".git/objects/pack")).map(|()| built)
     }
 }

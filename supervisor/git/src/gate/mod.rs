@@ -11,9 +11,9 @@ mod questions;
 use std::os::fd::BorrowedFd;
 
 use jail::error::Context;
-use jail::gate::{Job, ROLE, Report, violation};
-use jail::view::View;
-use jail::{Launcher, Needs, Session, files};
+use jail::gate::{Job, Report, violation};
+use jail::{Launcher, Needs, Session, view};
+use monitor_client::{Found, Place, Role, Want};
 use policy::{Lock, Policy, RepoPath, Rule, Violation};
 
 pub use self::commit::VerifiedChange;
@@ -91,7 +91,9 @@ impl Gate<'_> {
     }
 
     fn examine(&self, tree: &Tree, text: Option<&CommitText>) -> Result<Judgement> {
-        if files::names(tree.upper).context("read the workspace")?.next().is_none() {
+        let written = Place::Workspace(tree.upper).look(b"", Want::Names(1));
+        if matches!(written.context("read the workspace")?.0, Found::Folder { names, .. } if names.is_empty())
+        {
             return Ok(Judgement::default());
         }
         let (checkout, watch) = (self.checkout, &Watch::default());
@@ -159,7 +161,7 @@ impl Gate<'_> {
             work: work.path().into(),
         };
         let needs = Needs {
-            role: ROLE,
+            role: Role::Gate,
             read: [checkout.layers(), vec![checkout.objects()]].concat(),
             write: vec![job.work.clone()],
             descriptors: [tree.merged, tree.upper].into_iter().chain(tree.after_setup).collect(),
@@ -171,7 +173,6 @@ impl Gate<'_> {
 
 /// Reads one regular file of a workspace, with no link in its path.
 pub fn read_file(merged: BorrowedFd, path: &str, max_bytes: u64) -> Result<FileRead> {
-    View::of(merged)
-        .and_then(|tree| tree.read_file(path.as_bytes(), max_bytes))
+    view::read(Place::Workspace(merged), path.as_bytes(), max_bytes)
         .context(format_args!("read {path:?}"))
 }

@@ -6,7 +6,7 @@ use std::os::fd::BorrowedFd;
 
 use jail::error::Context;
 use jail::gate::Question;
-use jail::view::View;
+use monitor_client::{Found, Place, Want};
 
 use crate::credentials::Credentials;
 use crate::{Cache, Result, Uploads, limits};
@@ -15,7 +15,7 @@ use crate::{Cache, Result, Uploads, limits};
 const MAX_BYTES: u64 = 8 * limits::CHANGED_BYTES;
 
 pub(super) struct Answerer<'a> {
-    upper: View,
+    upper: BorrowedFd<'a>,
     cache: &'a Cache,
     pub(super) credentials: Credentials,
     /// Those with a line end in them.
@@ -28,14 +28,14 @@ pub(super) struct Answerer<'a> {
 
 impl<'a> Answerer<'a> {
     pub(super) fn new(
-        upper: BorrowedFd<'_>,
+        upper: BorrowedFd<'a>,
         patterns: &[Vec<u8>],
         cache: &'a Cache,
     ) -> Result<Self> {
         let multiline: Vec<_> =
             patterns.iter().filter(|one| one.contains(&b'\n')).cloned().collect();
         Ok(Self {
-            upper: View::of(upper).context("open the workspace")?,
+            upper,
             cache,
             credentials: Credentials::new(patterns)?,
             multiline: Credentials::new(&multiline)?,
@@ -50,11 +50,12 @@ impl<'a> Answerer<'a> {
         let mut kept = payload.take(self.bytes_left);
         let answer = match question {
             Question::ReplacesLower(path) => {
-                return self
-                    .upper
-                    .enter(&path)
-                    .and_then(|folder| folder.replaces_lower())
-                    .context("read the workspace");
+                let found = Place::Workspace(self.upper).look(&path, Want::Marks);
+                let found = found.context("read the workspace")?.0;
+                return Ok(!matches!(
+                    found,
+                    Found::Folder { opaque: false, redirected: false, .. }
+                ));
             }
             Question::HoldsCredential => {
                 return self

@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
+use monitor_client::git::Operation;
+
 use super::endpoint::download_source;
 use super::{Pointer, Store, explain_missing_program};
 use crate::source::{Linked, Links, Place, Remote};
@@ -78,14 +80,12 @@ impl<'a> Downloader<'a> {
         watch.report(&format!("Fetching LFS files from {}", source.origin));
         source.reach(self.links.fetcher, |access| {
             let remote = Remote::new(address, access, watch)?;
-            let staging = remote.stage(false, |_| Ok(()))?;
-            let git = staging.repo.git("list the LFS files to fetch", watch);
-            git.args(["fast-import", "--quiet"]).run_with(commit_of(wanted).as_bytes())?;
-            let mut git = remote.lfs(&staging, "fetch LFS files from");
-            if let Some(url) = &url {
-                git = git.config("lfs.url", url);
-            }
-            let fetched = git.args(["fetch", "origin", "refs/heads/wanted"]).run();
+            let staging = remote.stage(false, None)?;
+            let git = staging.repo.run(Operation::Import, "list the LFS files to fetch", watch);
+            git.run_with(commit_of(wanted).as_bytes())?;
+            let git =
+                remote.lfs(&staging, Operation::FetchLfs, "fetch LFS files from", url.as_deref());
+            let fetched = git.run();
             // One object that the server lacks does not cost the others.
             wanted.iter().try_for_each(|pointer| store.take(pointer, &staging.repo))?;
             fetched.map(drop).map_err(explain_missing_program)

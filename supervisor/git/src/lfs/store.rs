@@ -1,16 +1,16 @@
 //! The objects that have been fetched for one repository.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use rustix::fs::OFlags;
+use monitor_client::{Found, Part, Place, Want};
 use sha2::{Digest, Sha256};
 
 use super::Pointer;
-use crate::{Mirror, Result, User};
+use crate::{Mirror, Result};
 use jail::error::Context;
 use jail::files::{self, Flush, digest};
 use jail::git::Repo;
@@ -52,18 +52,12 @@ impl Store {
 
     /// Copies an object from another user's repository, if that has it whole.
     pub(super) fn take(&self, pointer: &Pointer, from: &Repo) -> Result<()> {
-        let open = || {
-            let path = pointer.path_in_git_dir();
-            let dir = File::open(&from.common_dir)?;
-            let file =
-                files::open_beneath(dir, path.as_os_str().as_encoded_bytes(), OFlags::NONBLOCK)?;
-            Ok(File::from(file))
-        };
-        let is_whole = |file: &File| {
-            file.metadata().is_ok_and(|found| found.is_file() && found.len() == pointer.size)
-        };
-        let Some(source) = User::act(from.user.as_ref(), open).ok().filter(is_whole) else {
-            return Ok(());
+        let path = pointer.path_in_git_dir();
+        let look =
+            |place: Place| place.look(path.as_os_str().as_encoded_bytes(), Want::Nothing).ok();
+        let source = match from.place(Part::CommonDir).and_then(look) {
+            Some((Found::File { size }, Some(source))) if size == pointer.size => source,
+            _ => return Ok(()),
         };
         let copy = || -> io::Result<()> {
             fs::create_dir_all(&self.0)?;

@@ -2,15 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
+
+use monitor_client::git::Operation;
 
 use super::{Pointer, explain_missing_program};
 use crate::source::{Place, Remote};
-use crate::{Access, CommitId, Error, Mirror, Origin, Result, User, Watch};
+use crate::{Access, CommitId, Error, Mirror, Origin, Result, Watch};
 use jail::error::Context;
 use jail::files::{self, Flush};
+use jail::git::Repo;
 use jail::pointer::{is_oid, object_path};
 
 /// The name under which the server's URL is kept, if it is not the origin's own.
@@ -49,19 +51,9 @@ impl Uploads {
     }
 
     /// Writes the objects where git-lfs looks for them.
-    fn write_into(&self, git_dir: &Path) -> io::Result<()> {
-        for (oid, content) in self.objects() {
-            let path = git_dir.join(object_path(oid));
-            let folder = path.parent().unwrap_or(git_dir);
-            fs::create_dir_all(folder)?;
-            let readable = fs::Permissions::from_mode(0o644);
-            let mut file = tempfile::Builder::new().permissions(readable).tempfile_in(folder)?;
-            file.write_all(content)?;
-            file.as_file().sync_all()?;
-            file.persist(&path)?;
-            File::open(folder)?.sync_all()?;
-        }
-        Ok(())
+    fn write_into(&self, repo: &Repo) -> Result<()> {
+        self.objects()
+            .try_for_each(|(oid, content)| repo.put(&object_path(oid).to_string_lossy(), content))
     }
 }
 
@@ -95,12 +87,7 @@ impl Mirror {
     }
 
     pub(crate) fn forget_uploads(&self, commit: &CommitId) -> Result<()> {
-        let dir = self.uploads_dir(commit);
-        if dir.exists() {
-            files::remove_tree(&dir).context("forget the stored LFS objects")
-        } else {
-            Ok(())
-        }
+        monitor_client::remove(&self.uploads_dir(commit)).context("forget the stored LFS objects")
     }
 
     /// Sends a stored commit's objects. Sending them again is harmless.
@@ -114,26 +101,15 @@ impl Mirror {
         let server = url.as_deref().map_or(Ok(self.origin().clone()), Origin::parse)?;
         let address = match &server.0 {
             Place::Remote(address) => address,
-            Place::Local(local) => {
-                let write = || uploads.write_into(&local.repo.common_dir);
-                return User::act(local.repo.user.as_ref(), write)
-                    .context(format_args!("write LFS objects in {server}"));
-            }
+            Place::Local(local) => return uploads.write_into(&local.repo),
         };
         watch.report(&format!("Sending LFS files to {server}"));
         let remote = Remote::new(address, access, watch)?;
-        let staging = remote.stage(false, |repo| {
-            uploads.write_into(&repo.git_dir).context("copy the LFS objects")
-        })?;
+        let staging = remote.stage(false, None)?;
+        uploads.write_into(&staging.repo)?;
         for some in oids.chunks(1000) {
-            let mut git = remote.lfs(&staging, "send LFS files to");
-            if let Some(url) = url.as_deref() {
-                git = git.config("lfs.url", url).config("lfs.pushurl", url);
-            }
-            git.args(["push", "--object-id", "origin"])
-                .args(some)
-                .run()
-                .map_err(explain_missing_program)?;
+            let git = remote.lfs(&staging, Operation::PushLfs, "send LFS files to", url.as_deref());
+            git.args(some).run().map_err(explain_missing_program)?;
         }
         Ok(())
     }

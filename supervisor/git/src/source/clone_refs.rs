@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use bstr::ByteSlice;
+use monitor_client::git::Operation;
 use serde::{Deserialize, Serialize};
 
 use super::local::Local;
@@ -152,7 +153,7 @@ fn value_of(refs: &[(String, CommitId)], name: &str) -> Option<CommitId> {
 }
 
 fn list_remote(remote: &Remote) -> Result<Listing> {
-    let lines = remote.advertise(&["--symref"], &["HEAD", "refs/tags/*"])?;
+    let lines = remote.advertise(Operation::Advertise, &["HEAD", "refs/tags/*"])?;
     let refs = parse_refs(&lines);
     let name = symbolic(&lines, "HEAD", "refs/heads/").and_then(|name| name.parse().ok());
     Ok(Listing { default_branch: name.zip(value_of(&refs, "HEAD")), tags: tags_in(&refs) })
@@ -160,14 +161,12 @@ fn list_remote(remote: &Remote) -> Result<Listing> {
 
 /// A work tree's `HEAD` is merely what its user has checked out, so it comes last.
 fn list_local(local: &Local, watch: &Watch) -> Result<Listing> {
-    const AS_LS_REMOTE: &str = "--format=%(objectname)%09%(refname)\
-        %(if)%(*objectname)%(then)%0a%(*objectname)%09%(refname)^{}%(end)\
-        %(if)%(symref)%(then)%0aref: %(symref)%09%(refname)%(end)\
-        %(if)%(HEAD)%(then)%0aref: %(refname)%09HEAD%(end)";
-    let git = local.repo.git(format_args!("list the refs of {:?}", local.root()), watch);
-    let lines = git
-        .args(["for-each-ref", AS_LS_REMOTE, "refs/tags", "refs/heads", "refs/remotes/origin"])
-        .run()?;
+    let git = local.repo.run(
+        Operation::ListRefs,
+        format_args!("list the refs of {:?}", local.root()),
+        watch,
+    );
+    let lines = git.args(["refs/tags", "refs/heads", "refs/remotes/origin"]).run()?;
     let refs = parse_refs(&lines);
     let upstream = symbolic(&lines, "refs/remotes/origin/HEAD", "refs/remotes/origin/");
     let usual = [upstream, Some("main"), Some("master")].into_iter().filter(|_| !local.is_bare());

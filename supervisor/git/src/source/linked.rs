@@ -8,7 +8,7 @@ use super::{Mirror, Place};
 use crate::{Access, Error, Origin, Result, Watch};
 
 /// A fetch that waits for its [`Access`].
-pub type Fetch<'a> = Box<dyn FnOnce(&Access) -> Result<()> + Send + 'a>;
+pub type Fetch<'a> = Box<dyn FnOnce(&Access) -> Result<()> + 'a>;
 
 /// How the runner reaches a repository that another one names.
 pub trait Fetcher {
@@ -71,10 +71,10 @@ impl Linked {
         Ok(Self { origin, route: Route::Public })
     }
 
-    pub(crate) fn reach<T: Send>(
+    pub(crate) fn reach<T>(
         &self,
         fetcher: &dyn Fetcher,
-        act: impl FnOnce(&Access) -> Result<T> + Send,
+        act: impl FnOnce(&Access) -> Result<T>,
     ) -> Result<T> {
         match &self.route {
             Route::Named(access) => act(access),

@@ -5,11 +5,11 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File, Permissions};
 use std::io;
-use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
+use monitor_client::Part;
 use policy::RepoPath;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -219,7 +219,7 @@ impl Mirror {
         Ok(pins.iter().filter_map(id).take(RECENT_PINS).collect())
     }
 
-    /// Copies a commit from a repository on this host. Its owner packs, and root only indexes.
+    /// Copies a commit from a repository on this host. Its owner packs, and the supervisor only indexes.
     fn import(
         &self,
         source: &Repo,
@@ -324,25 +324,28 @@ impl Mirror {
         Ok(())
     }
 
-    /// Fills another repository's folder of packs with the mirror's, as links to root's own files where it can.
-    /// The caller holds the lock.
-    pub(crate) fn link_packs(&self, dir: impl AsFd) -> Result<()> {
-        let link = || -> io::Result<()> {
+    /// Fills another repository's folder of packs with the mirror's, as links where it can. The
+    /// caller holds the lock.
+    pub(crate) fn link_packs(&self, place: monitor_client::Place<'_>, folder: &[u8]) -> Result<()> {
+        let link = || {
             let all = [pack_files(&self.repo, "pack")?, pack_files(&self.repo, "idx")?].concat();
-            all.into_iter().try_for_each(|(path, name)| files::link(&path, &dir, name.as_os_str()))
+            place.link(folder, all.into_iter().map(|(path, _)| path).collect())
         };
         link().context(format_args!("share the objects of {}", self.origin))
     }
 
-    /// Gives a repository that cannot reach the mirror its objects and recent pins.
+    /// Gives a staging repository, which cannot reach the mirror, its objects and recent pins.
     pub(super) fn lend(&self, to: &Repo, watch: &Watch) -> Result<()> {
-        let _lock = self.lock(watch)?;
-        self.link_packs(File::open(to.objects().join("pack")).context("open a new repository")?)?;
-        files::optional(fs::copy(self.repo.git_dir.join("shallow"), to.git_dir.join("shallow")))
-            .context("share where the mirror's history ends")?;
+        let (_lock, shallow) = (self.lock(watch)?, self.repo.shallow()?);
+        to.place(Part::CommonDir)
+            .iter()
+            .try_for_each(|&dir| self.link_packs(dir, b"objects/pack"))?;
+        if !shallow.is_empty() {
+            to.put("shallow", &shallow)?;
+        }
         let refs: String =
             self.recent_pins()?.iter().map(|id| format!("{id} refs/pins/{id}\n")).collect();
-        fs::write(to.git_dir.join("packed-refs"), refs).context("share the mirror's commits")
+        to.put("packed-refs", refs.as_bytes())
     }
 }
 

@@ -21,6 +21,6 @@ pub use origin::Origin;
 pub(crate) use origin::Place;
 pub use preview::Preview;
 pub use publish::StoredCommit;
+pub(crate) use remote::Remote;
 pub use remote::{Access, Token};
-pub(crate) use remote::{Remote, STAGING_PARENT};
 pub(crate) use submodules::{Submodule, Submodules};

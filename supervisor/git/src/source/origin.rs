@@ -1,7 +1,7 @@
 //! The repository that a caller names.
 
+use std::ffi::OsString;
 use std::fmt;
-use std::fs::File;
 use std::path::Path;
 
 use bstr::ByteSlice;
@@ -13,7 +13,9 @@ use super::remote::{Remote, parse_refs};
 use crate::{Access, Branch, CommitId, Error, FileRead, Result, Watch};
 use jail::files::digest;
 use jail::git::RefFiles;
-use jail::view::View;
+use jail::view;
+use monitor_client::Part;
+use monitor_client::git::Operation;
 
 #[derive(Clone, Debug)]
 pub(crate) enum Place {
@@ -94,6 +96,14 @@ impl Origin {
         self.local().map(Local::root)
     }
 
+    /// The folders that must be within the monitor's bounds, for a local repository to be used.
+    pub fn folders(&self) -> Vec<OsString> {
+        let folders = |Local { repo, work_tree, .. }: &Local| {
+            [&repo.git_dir, &repo.common_dir].into_iter().chain(work_tree).map(Into::into).collect()
+        };
+        self.local().map(folders).unwrap_or_default()
+    }
+
     /// The top of the work tree that the caller named, if they named one.
     pub fn work_tree(&self) -> Option<&Path> {
         self.local()?.work_tree.as_deref()
@@ -107,10 +117,10 @@ impl Origin {
         }
     }
 
-    /// Whether the caller's work tree has another version of a file than `committed`, line ends aside.
+    /// Whether the caller's work tree has another version of a file of `.jern`, line ends aside.
     pub fn work_tree_differs(&self, path: &str, committed: &FileRead) -> bool {
-        let read = |tree| View::of(File::open(tree)?)?.read_file(path.as_bytes(), 16 << 20);
-        match (self.work_tree().map(read), committed) {
+        let tree = self.local().and_then(|local| local.repo.place(Part::WorkTree));
+        match (tree.map(|tree| view::read(tree, path.as_bytes(), 16 << 20)), committed) {
             (Some(Ok(FileRead::Bytes(here))), FileRead::Bytes(there)) => {
                 here.lines().ne(there.lines())
             }
@@ -173,7 +183,10 @@ impl Origin {
                 Ok(Vec::new())
             }
             Place::Local(local) => Ok(parse_refs(&local.branches_near(branch, watch)?)),
-            Place::Remote(address) => Remote::new(address, access, watch)?.list(&["--heads"], &[]),
+            Place::Remote(address) => {
+                let remote = Remote::new(address, access, watch)?;
+                Ok(parse_refs(&remote.advertise(Operation::AdvertiseBranches, &[])?))
+            }
         }
     }
 

@@ -1,21 +1,17 @@
 //! Git that talks to a network. It runs unprivileged, in a throwaway repository outside the state directory.
 
-use std::fs;
-use std::os::unix::fs::lchown;
-use std::path::{Path, PathBuf};
-use std::{fmt, io};
+use std::fmt;
+use std::path::PathBuf;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bstr::ByteSlice;
+use jail::error::Context;
+use jail::git::{Git, Repo};
+use monitor_client::git::{Operation, ROOTS};
+use monitor_client::{Connection, Login, User};
 
 use super::address::Address;
-use crate::{Branch, CommitId, Error, Mirror, Result, User, Watch};
-use jail::error::Context;
-use jail::files::{self, Scratch};
-use jail::git::{Git, Repo};
-
-/// Any user can reach it, and it usually shares a file system with the cache, so packs link instead of copy.
-pub(crate) const STAGING_PARENT: &str = "/var/tmp";
+use crate::{Branch, CommitId, Error, Mirror, Result, Watch};
 
 /// A password or token for HTTP basic authentication.
 #[derive(Clone)]
@@ -44,6 +40,8 @@ pub struct Access {
     pub proxy: Option<String>,
     /// Only HTTPS, with no token and none of a user's or the system's git settings.
     pub anonymous: bool,
+    /// The only network that git sees, so that no redirect or setting leads around the proxy.
+    pub network: Option<monitor_client::Id>,
 }
 
 /// Lines of id, tab and name.
@@ -62,14 +60,13 @@ pub(crate) struct Remote<'a> {
     address: &'a Address,
     access: &'a Access,
     watch: &'a Watch,
-    user: User,
     token: Option<&'a Token>,
 }
 
 /// A repository that belongs to the unprivileged user.
 pub(crate) struct Staging {
     pub(crate) repo: Repo,
-    _scratch: Scratch,
+    _held: monitor_client::Staging,
 }
 
 /// What the remote says of a revision, before anything is fetched.
@@ -82,11 +79,8 @@ pub(super) struct Advertised {
 impl<'a> Remote<'a> {
     pub(crate) fn new(address: &'a Address, access: &'a Access, watch: &'a Watch) -> Result<Self> {
         if access.anonymous {
-            let user = User { home: None, ssh_agent: None, ..User::unprivileged()? };
-            return Ok(Self { address, access, watch, user, token: None });
+            return Ok(Self { address, access, watch, token: None });
         }
-        let user =
-            access.user.clone().filter(|user| user.uid != 0).map_or_else(User::unprivileged, Ok)?;
         let given =
             access.token.as_ref().filter(|token| token.host.eq_ignore_ascii_case(&address.host()));
         let token = given.or(address.token.as_ref()).filter(|_| address.url.scheme() != "ssh");
@@ -96,26 +90,18 @@ impl<'a> Remote<'a> {
                 address.host()
             )));
         }
-        Ok(Self { address, access, watch, user, token })
-    }
-
-    pub(super) fn list(
-        &self,
-        options: &[&str],
-        patterns: &[&str],
-    ) -> Result<Vec<(String, CommitId)>> {
-        Ok(parse_refs(&self.advertise(options, patterns)?))
+        Ok(Self { address, access, watch, token })
     }
 
     /// What `git ls-remote` prints.
-    pub(super) fn advertise(&self, options: &[&str], patterns: &[&str]) -> Result<Vec<u8>> {
-        let staging = self.stage(false, |_| Ok(()))?;
-        let git = self.git(&staging, "read").args(["ls-remote"]).args(options);
-        git.args(["--", &self.address.location]).args(patterns).run()
+    pub(super) fn advertise(&self, operation: Operation, patterns: &[&str]) -> Result<Vec<u8>> {
+        let staging = self.stage(false, None)?;
+        self.git(&staging, operation, "read").args(patterns).run()
     }
 
     pub(super) fn look_up(&self, rev: &str) -> Result<Advertised> {
-        let refs = self.list(&[], &["HEAD", rev, &format!("{rev}^{{}}")])?;
+        let patterns = ["HEAD", rev, &format!("{rev}^{{}}")];
+        let refs = parse_refs(&self.advertise(Operation::Advertise, &patterns)?);
         let value =
             |name: &str| refs.iter().find(|(other, _)| other == name).map(|(_, id)| id.clone());
         // As in git, a full id is never taken for the name of a ref.
@@ -139,8 +125,7 @@ impl<'a> Remote<'a> {
         mirror: Option<&Mirror>,
     ) -> Result<(Staging, Option<CommitId>)> {
         self.watch.report(&format!("Fetching {}", self.address.canonical()));
-        let lend = |repo: &Repo| mirror.map_or(Ok(()), |mirror| mirror.lend(repo, self.watch));
-        let staging = self.stage(advertised.sha256, lend)?;
+        let staging = self.stage(advertised.sha256, mirror)?;
         let fetch = |refspecs: &[&str]| self.fetch_into(&staging, refspecs);
         let mut wanted = rev.to_owned();
         if let Some((name, _)) = &advertised.found {
@@ -165,17 +150,15 @@ impl<'a> Remote<'a> {
         mirror: &Mirror,
         sha256: bool,
     ) -> Result<Staging> {
-        let staging = self.stage(sha256, |repo| mirror.lend(repo, self.watch))?;
+        let staging = self.stage(sha256, Some(mirror))?;
         self.fetch_into(&staging, names).map(|()| staging)
     }
 
     fn fetch_into(&self, staging: &Staging, refspecs: &[&str]) -> Result<()> {
-        let options = ["-q", "--no-tags", "--no-recurse-submodules", "--update-shallow", "--stdin"];
-        let git = self.git(staging, "fetch from").args(["fetch"]).args(options);
-        git.args(["--", &self.address.location]).run_with(refspecs.join("\n").as_bytes()).map(drop)
+        let git = self.git(staging, Operation::Fetch, "fetch from");
+        git.run_with(refspecs.join("\n").as_bytes()).map(drop)
     }
 
-    /// The lease makes the server itself compare the branch with the expected value.
     pub(super) fn push(
         &self,
         mirror: &Mirror,
@@ -184,120 +167,56 @@ impl<'a> Remote<'a> {
         expected: Option<&CommitId>,
     ) -> Result<()> {
         self.watch.report(&format!("Pushing to {}", self.address.canonical()));
-        let staging = self.stage(commit.is_sha256(), |repo| mirror.lend(repo, self.watch))?;
-        let name = branch.full_name();
-        let lease = format!("--force-with-lease={name}:{}", expected.map_or("", CommitId::as_str));
-        let options = [
-            "push",
-            "-q",
-            "--no-verify",
-            "--no-follow-tags",
-            "--no-signed",
-            "--recurse-submodules=no",
-            &lease,
-            "--",
-        ];
-        let git = self.git(&staging, "push to").args(options);
-        git.args([&self.address.location, &format!("{commit}:{name}")]).run().map(drop)
+        let staging = self.stage(commit.is_sha256(), Some(mirror))?;
+        let expected = expected.map(CommitId::to_string).unwrap_or_default();
+        let git =
+            self.git(&staging, Operation::Push { branch: branch.to_string(), expected }, "push to");
+        git.args([format!("{commit}:{}", branch.full_name())]).run().map(drop)
     }
 
-    /// Root fills the repository first and hands it over last, so the user cannot redirect root's writes.
-    pub(crate) fn stage(
+    /// A new repository, with the objects of `mirror`.
+    pub(crate) fn stage(&self, sha256: bool, mirror: Option<&Mirror>) -> Result<Staging> {
+        let Access { user, anonymous, ca_file, .. } = self.access;
+        let held = monitor_client::Staging::new(sha256, user.clone(), *anonymous)
+            .context("make a repository to fetch in")?;
+        let repo = Repo { foreign: Some(held.name.clone()), ..Repo::at(&held.path) };
+        mirror.iter().try_for_each(|mirror| mirror.lend(&repo, self.watch))?;
+        if let Some(file) = ca_file {
+            let extra = monitor_client::read(file)
+                .context(format_args!("read the CA file {}", file.display()))?;
+            let system = ca_roots::system_file().and_then(|path| monitor_client::read(&path).ok());
+            repo.put(ROOTS, &[system.unwrap_or_default(), extra].join(&b'\n'))?;
+        }
+        Ok(Staging { repo, _held: held })
+    }
+
+    /// Its first operand is the URL.
+    fn git(&self, staging: &Staging, operation: Operation, verb: &str) -> Git<'a> {
+        self.lfs(staging, operation, verb, None).args([&self.address.location])
+    }
+
+    /// The URL is the remote `origin`, whose LFS server may be another.
+    pub(crate) fn lfs(
         &self,
-        sha256: bool,
-        fill: impl FnOnce(&Repo) -> Result<()>,
-    ) -> Result<Staging> {
-        let scratch = Scratch::new(Path::new(STAGING_PARENT))?;
-        let repo = Repo { user: Some(self.user.clone()), ..Repo::create(scratch.path(), sha256)? };
-        fill(&repo)?;
-        if let Some(file) = &self.access.ca_file {
-            let extra =
-                fs::read(file).context(format_args!("read the CA file {}", file.display()))?;
-            let system =
-                ca_roots::system_file().and_then(|path| fs::read(path).ok()).unwrap_or_default();
-            fs::write(scratch.path().join("roots.pem"), [system, extra].join(&b'\n'))
-                .context("copy the CA file")?;
-        }
-        if self.user.needs_switch() {
-            hand_over(scratch.path(), &self.user)
-                .context(format_args!("give a folder to uid {}", self.user.uid))?;
-        }
-        Ok(Staging { repo, _scratch: scratch })
-    }
-
-    fn git(&self, staging: &Staging, verb: &str) -> Git<'a> {
-        let mut git = self.without_token(staging, verb);
-        if let Some(token) = self.token {
-            let site = self.address.url.origin().ascii_serialization();
-            let basic = BASE64_STANDARD.encode(format!("{}:{}", token.username, token.secret));
-            git = git.config(
-                format!("http.{site}/.extraHeader"),
-                format!("Authorization: Basic {basic}"),
-            );
-            git = git.config(format!("http.{}.followRedirects", self.address.location), "false");
-            git = git.config("http.followRedirects", "false").config("credential.helper", "");
-        }
-        git
-    }
-
-    /// `git lfs`, with this URL as the remote `origin`.
-    ///
-    /// The token comes from a helper, because a server may want another `Authorization` for each object.
-    pub(crate) fn lfs(&self, staging: &Staging, verb: &str) -> Git<'a> {
-        let mut git = self.without_token(staging, verb).args(["lfs"]);
-        git = git.config("remote.origin.url", &self.address.location);
-        git = git.config("lfs.locksverify", "false").config("lfs.transfer.maxretries", "2");
-        git = git
-            .config("lfs.storage", "lfs")
-            .config("lfs.fetchinclude", "")
-            .config("lfs.fetchexclude", "");
-        if let Some(token) = self.token {
-            let site = self.address.url.origin().ascii_serialization();
-            let helper =
-                r#"!f() { printf 'username=%s\npassword=%s\n' "$LFS_USER" "$LFS_TOKEN"; }; f"#;
-            git = git.config("credential.helper", "");
-            git = git.config(format!("credential.{site}.helper"), helper);
-            git = git.env("LFS_USER", &token.username).env("LFS_TOKEN", &token.secret);
-        }
-        git
-    }
-
-    fn without_token(&self, staging: &Staging, verb: &str) -> Git<'a> {
-        let mut git =
-            staging.repo.git(format_args!("{verb} {}", self.address.location), self.watch);
-        git = match self.access.anonymous {
-            true => git.env("GIT_ALLOW_PROTOCOL", "https"),
-            false => {
-                git.env("GIT_ALLOW_PROTOCOL", "https:http:ssh").env("GIT_CONFIG_NOSYSTEM", "0")
-            }
+        staging: &Staging,
+        operation: Operation,
+        verb: &str,
+        server: Option<&str>,
+    ) -> Git<'a> {
+        let login = |Token { username, secret, .. }: &Token| Login {
+            site: self.address.url.origin().ascii_serialization(),
+            basic: BASE64_STANDARD.encode(format!("{username}:{secret}")),
+            username: username.clone(),
+            secret: secret.clone(),
         };
-        // Nobody can answer a prompt, so ssh must fail instead of wait.
-        git = git
-            .env("SSH_ASKPASS", "false")
-            .env("SSH_ASKPASS_REQUIRE", "force")
-            .env("GIT_ASKPASS", "");
-        git = git.config("http.lowSpeedLimit", "1").config("http.lowSpeedTime", "120");
-        let roots = self.access.ca_file.as_ref().map(|_| staging.repo.git_dir.join("roots.pem"));
-        for (name, value) in [
-            ("HOME", &self.user.home),
-            ("SSH_AUTH_SOCK", &self.user.ssh_agent),
-            ("GIT_SSL_CAINFO", &roots),
-        ] {
-            if let Some(value) = value {
-                git = git.env(name, value);
-            }
-        }
-        if let Some(proxy) = &self.access.proxy {
-            git = git.config("http.proxy", proxy);
-        }
-        git
+        let location = self.address.location.clone();
+        let git = staging.repo.run(operation, format_args!("{verb} {location}"), self.watch);
+        git.connection(Connection {
+            location,
+            network: self.access.network,
+            proxy: self.access.proxy.clone(),
+            login: self.token.map(login),
+            lfs_url: server.map(Into::into),
+        })
     }
-}
-
-/// Packs stay root's, because they are links to the mirror's own files.
-fn hand_over(path: &Path, user: &User) -> io::Result<()> {
-    if path.is_dir() && !path.ends_with("objects/pack") {
-        files::list(path)?.iter().try_for_each(|inner| hand_over(inner, user))?;
-    }
-    lchown(path, Some(user.uid), Some(user.gid))
 }

@@ -1,6 +1,7 @@
 //! Lists of repositories, such as `api.repos`. An entry is a folder, a repository's URL, or the
 //! start of such URLs.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use crate::{Error, Origin, Result};
@@ -28,20 +29,25 @@ pub fn find(entries: &[String], repo: &str) -> Result<Option<Origin>> {
         let entries = entries.iter().filter(|entry| local_path(entry).is_none());
         return Ok(origin.filter(|origin| entries.clone().any(|entry| covers(entry, origin))));
     };
-    let folders: Vec<_> =
-        entries.iter().filter_map(|entry| local_path(entry)?.canonicalize().ok()).collect();
+    let real =
+        |path: &Path| monitor_client::inspect(path).ok().map(|found| PathBuf::from(found.path));
+    let folders: Vec<_> = entries.iter().filter_map(|entry| real(&local_path(entry)?)).collect();
     let inside = |path: &Path| folders.iter().any(|folder| path.starts_with(folder));
-    if !path
-        .ancestors()
-        .find_map(|path| path.canonicalize().ok())
-        .is_some_and(|nearest| inside(&nearest))
-    {
+    if !path.ancestors().find_map(real).is_some_and(|nearest| inside(&nearest)) {
         return Ok(None);
     }
     // A folder can lie in a repository above it, and a `.git` file can point anywhere.
-    let origin = Origin::from_path(&path)?;
+    let origin = match Origin::from_path(&path) {
+        Err(error) if error.is_out_of_bounds() => return Ok(None),
+        origin => origin?,
+    };
     Ok((origin.local_path().is_some_and(inside) && inside(Path::new(&origin.location())))
         .then_some(origin))
+}
+
+/// The folders among the entries.
+pub fn folders(entries: &[String]) -> impl Iterator<Item = OsString> {
+    entries.iter().filter_map(|entry| local_path(entry)).map(Into::into)
 }
 
 /// As git tells a URL from a path: by a colon before any slash.

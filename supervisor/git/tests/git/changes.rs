@@ -157,7 +157,7 @@ fn scratch_paths_and_untracked_memory_are_left_out() {
 fn memory_is_writable_and_unseen_in_a_locked_folder() {
     let attempt = World::new("mkdir .jern; echo {} >.jern/baseline.json").prepare(SRC_ONLY);
     assert_eq!(
-        attempt.checkout.plant_memory(attempt.open("upper").as_fd(), 0, b"{}").unwrap(),
+        attempt.checkout.plant_memory(attempt.open("upper").as_fd(), b"{}").unwrap(),
         Planted::Yes
     );
     attempt.mount();
@@ -184,7 +184,7 @@ fn memory_is_writable_and_unseen_in_a_locked_folder() {
 fn memory_is_not_planted_over_a_tracked_copy_or_through_a_link() {
     let world = World::new("mkdir .jern; echo {} >.jern/memory.json");
     let plant = |attempt: Attempt| {
-        attempt.checkout.plant_memory(attempt.open("upper").as_fd(), 0, b"{}").unwrap()
+        attempt.checkout.plant_memory(attempt.open("upper").as_fd(), b"{}").unwrap()
     };
     assert_eq!(plant(world.prepare(OPEN)), Planted::Tracked);
     assert_eq!(

@@ -2,8 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::{self, File};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -24,6 +23,8 @@ pub(crate) const OWNER: u32 = 4242;
 /// Files for [`World::new`].
 pub(crate) const PROJECT: &str = "mkdir -p src/deep docs; seq 5 >src/a.txt; echo b >src/deep/b.txt
     echo readme >README.md; echo guide >docs/guide.md; printf 'target/\\n*.log\\n' >.gitignore";
+
+pub(crate) const COPYING: jail::Unconfined = jail::Unconfined(jail::copy::serve);
 
 pub(crate) fn watch() -> Watch {
     Watch::default()
@@ -263,7 +264,7 @@ pub(crate) struct Attempt {
     pub(crate) checkout: Checkout,
     pub(crate) scratch_paths: Vec<String>,
     /// What plays the gate's jail.
-    pub(crate) jail: fn(&UnixStream, Vec<OwnedFd>) -> std::io::Result<()>,
+    pub(crate) jail: jail::Serve,
     policy: Policy,
 }
 
@@ -307,7 +308,7 @@ impl Attempt {
         );
         umount2(&self.dir.join("repo"), MntFlags::MNT_DETACH).unwrap();
         sh(&self.dir, 0, "mv upper setup; mv work used; mkdir upper work; chmod 1775 upper");
-        self.checkout.relock(self.open("setup").as_fd(), 0).unwrap();
+        self.checkout.relock(self.open("setup").as_fd(), &COPYING, &watch()).unwrap();
         self.above = vec![self.dir.join("setup")];
     }
 

@@ -28,7 +28,6 @@ fn save(attempt: &Attempt, on_default_branch: bool) -> Saved {
         upper: upper.as_fd(),
         home: home.as_fd(),
         image: None,
-        first_id: 0,
         credentials: &credentials(),
         on_default_branch,
         max_bytes: 1 << 20,
@@ -37,13 +36,14 @@ fn save(attempt: &Attempt, on_default_branch: bool) -> Saved {
         &attempt.checkout,
         &key(&attempt.checkout, &["host", "install"]),
         &result,
+        &COPYING,
         &watch(),
     )
     .unwrap()
 }
 
 fn find(checkout: &Checkout) -> Option<Snapshot> {
-    Snapshot::restore(checkout, &key(checkout, &["host", "install"]), &watch()).unwrap()
+    Snapshot::restore(checkout, &key(checkout, &["host", "install"]), &COPYING, &watch()).unwrap()
 }
 
 /// An attempt on `HEAD` that has a snapshot in place of setup.
@@ -137,8 +137,9 @@ fn a_snapshot_is_keyed_by_repository_lock_image_command_and_key_files() {
     let mut world = World::new(PROJECT);
     save(&set_up(&world, INSTALL), true);
     let checkout = world.checkout(SRC_ONLY);
-    let found =
-        |inputs| Snapshot::restore(&checkout, &key(&checkout, inputs), &watch()).unwrap().is_some();
+    let found = |inputs| {
+        Snapshot::restore(&checkout, &key(&checkout, inputs), &COPYING, &watch()).unwrap().is_some()
+    };
     assert!(found(&["host", "install"]));
     assert!(
         !found(&["image", "install"]) && !found(&["host", "make"]) && !found(&["hos", "tinstall"])
@@ -247,7 +248,12 @@ fn a_sessions_newer_files_go_above_what_setup_made_on_its_first_commit() {
     world.commit("echo newer >src/a.txt; rm -r src/old src/deep docs; ln -s /run docs");
     let mut later = world.prepare(SRC_ONLY);
     let newer = later.dir.join("newer");
-    later.checkout.write_changes_since(first.checkout.commit(), &newer, 0, &watch()).unwrap();
+    std::fs::create_dir(&newer).unwrap();
+    let folder = later.open("newer");
+    later
+        .checkout
+        .write_changes_since(first.checkout.commit(), folder.as_fd(), &COPYING, &watch())
+        .unwrap();
     later.above = vec![newer, first.dir.join("setup")];
     later.mount();
     assert_eq!(

@@ -27,7 +27,7 @@ fn lie(socket: &UnixStream, descriptors: Vec<OwnedFd>, alter: fn(&mut Value)) ->
 fn a_commit_that_is_not_what_the_jail_reported_is_never_verified() {
     let world = World::new(PROJECT);
     let mut attempt = world.attempt(SRC_ONLY, "echo new >docs/new; echo new >src/new");
-    let lies: [fn(&UnixStream, Vec<OwnedFd>) -> io::Result<()>; 4] = [
+    let lies: [jail::Serve; 4] = [
         |socket, all| {
             lie(socket, all, |report| drop(report["files"].as_array_mut().unwrap().remove(0)))
         },

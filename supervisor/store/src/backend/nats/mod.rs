@@ -7,6 +7,7 @@
 mod consumers;
 mod link;
 mod setup;
+mod tls;
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;

@@ -72,11 +72,9 @@ impl Nats {
             options =
                 options.user_and_password(user.clone(), read_text("fleet.password_file", path)?);
         }
-        if let Some(path) = &config.tls_ca {
-            options = options.add_root_certificates(path.clone());
-        }
-        if let (Some(certificate), Some(key)) = (&config.tls_cert, &config.tls_key) {
-            options = options.add_client_certificate(certificate.clone(), key.clone());
+        if config.tls_ca.is_some() || config.tls_cert.is_some() {
+            options =
+                options.tls_client_config(super::tls::client(config).map_err(Error::Invalid)?);
         }
         Ok((options, servers))
     }

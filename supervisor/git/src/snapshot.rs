@@ -1,39 +1,25 @@
 //! Snapshots: the result of setup, kept so that later attempts can skip it.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fs::{self, File};
+use std::fs;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::fs::symlink;
+use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::CWD;
+use jail::copy::{Copied, Job};
+use jail::error::Context;
+use jail::files::{self, ancestors};
+use jail::{Launcher, Needs, Session};
+use monitor_client::{Found, Place, Role, Want};
+use policy::{Lock, RepoPath};
 
-use super::copy::{Copier, Stop};
 use crate::cache::{Lease, RepoEntries};
 use crate::checkout::TREE;
 use crate::credentials::Credentials;
 use crate::{Checkout, CommitId, EntryKind, Error, FileRead, MEMORY_PATH, Result, Watch};
-use jail::checkout::Ownership;
-use jail::error::Context;
-use jail::files::{self, ancestors, as_path, components};
-use jail::view::{self, Kind, Node, OPAQUE, View, has_mark};
 
 const HOME: &str = "home";
 const IMAGE: &str = "image";
 
-/// What in `.git` speaks of one commit. On another, the checkout's version replaces setup's.
-const GIT_STATE: [&str; 9] = [
-    ".git/FETCH_HEAD",
-    ".git/HEAD",
-    ".git/ORIG_HEAD",
-    ".git/index",
-    ".git/logs",
-    ".git/packed-refs",
-    ".git/refs/heads/work",
-    ".git/refs/remotes/origin/HEAD",
-    ".git/shallow",
-];
 /// Setup covers it only by making a repository of its own, which can serve no other commit.
 const ALTERNATES: &[u8] = b".git/objects/info/alternates";
 
@@ -79,8 +65,6 @@ pub struct SetupResult<'a> {
     pub home: BorrowedFd<'a>,
     /// The upper directory of a stored image.
     pub image: Option<BorrowedFd<'a>>,
-    /// The host id of the attempt's uid 0.
-    pub first_id: u32,
     /// The attempt's live credentials, each in every encoding.
     pub credentials: &'a [Vec<u8>],
     /// Only then may the snapshot serve other commits.
@@ -104,7 +88,12 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Finds a snapshot that is right for this checkout. Without one, setup must run.
-    pub fn restore(checkout: &Checkout, key: &SnapshotKey, watch: &Watch) -> Result<Option<Self>> {
+    pub fn restore(
+        checkout: &Checkout,
+        key: &SnapshotKey,
+        jails: &dyn Launcher,
+        watch: &Watch,
+    ) -> Result<Option<Self>> {
         let entries = entries(checkout);
         if let Some((saved, _)) =
             entries.lease::<CommitId>(&entries.name(&[&key.0, checkout.commit().as_str()]))?
@@ -114,7 +103,7 @@ impl Snapshot {
         let Some((saved, made_on)) = entries.lease_marked::<CommitId>(&key.0)? else {
             return Ok(None);
         };
-        let update = update_layer(checkout, &saved, &made_on, watch)?;
+        let update = update_layer(checkout, &saved, &made_on, jails, watch)?;
         Ok(update.map(|update| Self { saved, update: Some(update) }))
     }
 
@@ -123,35 +112,23 @@ impl Snapshot {
         checkout: &Checkout,
         key: &SnapshotKey,
         result: &SetupResult,
+        jails: &dyn Launcher,
         watch: &Watch,
     ) -> Result<Saved> {
         watch.report("Saving the result of setup");
         let scratch = checkout.mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
         fs::create_dir(&entry).context("make a folder for the snapshot")?;
-        let (credentials, first_id, max_bytes) =
-            (Credentials::new(result.credentials)?, result.first_id, result.max_bytes);
-        let mut copier =
-            Copier { credentials, first_id, max_bytes, watch, bytes: 0, linked: HashMap::new() };
-        let trees = [
-            (Some(result.upper), TREE, &[MEMORY_PATH][..]),
-            (Some(result.home), HOME, &[]),
-            (result.image, IMAGE, &[]),
-        ];
-        let copy = |(source, name, skip): (Option<BorrowedFd>, _, _)| {
-            source.map_or(Ok(()), |source| copier.tree(source, &entry.join(name), skip))
+        let bytes = match copy(result, &entry, jails, watch) {
+            Err(Error::Invalid(reason)) => return Ok(Saved::NotKept { reason }),
+            copied => copied?,
         };
-        match trees.into_iter().try_for_each(copy) {
-            Ok(()) => {}
-            Err(Stop::Unfit(reason)) => return Ok(Saved::NotKept { reason }),
-            Err(Stop::Failed(error)) => return Err(error),
-        }
         let entries = entries(checkout);
         let name = entries.name(&[&key.0, checkout.commit().as_str()]);
         let _building = entries.lock(watch)?;
         let saved = match entries.lease::<CommitId>(&name)? {
             Some((earlier, _)) => earlier,
-            None => entries.insert(&name, &entry, copier.bytes, checkout.commit())?,
+            None => entries.insert(&name, &entry, bytes, checkout.commit())?,
         };
         if result.on_default_branch {
             entries.mark(&key.0, &saved)?;
@@ -175,21 +152,75 @@ impl Snapshot {
     }
 }
 
+/// Their `jails` have the ids of the attempt whose folders they are given.
 impl Checkout {
-    /// Makes `folder` a layer of the files that differ from commit `since`, to go above what setup
-    /// made on that commit. `first_id` is the host id of the attempt's uid 0.
+    /// Restores the lock in setup's upper directory, which is no longer mounted.
+    pub fn relock(&self, upper: BorrowedFd, jails: &dyn Launcher, watch: &Watch) -> Result<()> {
+        let (job, needs) = (Job::Relock { layers: self.layers() }, self.needs(None, Some(upper)));
+        if self.lock == Lock::None { Ok(()) } else { run(&job, &needs, jails, watch).map(drop) }
+    }
+
+    /// Makes the empty `folder` a layer of the files that differ from commit `since`, to go above
+    /// what setup made on that commit.
     pub fn write_changes_since(
         &self,
         since: &CommitId,
-        folder: &Path,
-        first_id: u32,
+        folder: BorrowedFd,
+        jails: &dyn Launcher,
         watch: &Watch,
     ) -> Result<()> {
-        let changed = self.mirror.repo.changed_paths(since, self.commit(), watch)?;
-        copy_paths(&self.view()?, &changed, folder, first_id)
-            .map(drop)
-            .context("copy the newer files")
+        let paths = self.mirror.repo.changed_paths(since, self.commit(), watch)?;
+        let job = Job::Paths { layers: self.layers(), paths, into: None };
+        run(&job, &self.needs(None, Some(folder)), jails, watch).map(drop)
     }
+
+    fn needs<'a>(&self, write: Option<PathBuf>, folder: Option<BorrowedFd<'a>>) -> Needs<'a> {
+        let (write, descriptors) = (Vec::from_iter(write), Vec::from_iter(folder));
+        Needs { role: Role::Copy, read: self.layers(), write, descriptors }
+    }
+}
+
+fn run(job: &Job, needs: &Needs, jails: &dyn Launcher, watch: &Watch) -> Result<u64> {
+    Session::start(jails, needs, "prepare the workspace", &|| watch.check())?
+        .run(job, |(), _| Ok(true))
+}
+
+/// Has a jail copy the result into `entry`, and gives its size. One that is unfit is `Invalid`.
+fn copy(result: &SetupResult, entry: &Path, jails: &dyn Launcher, watch: &Watch) -> Result<u64> {
+    const ACTION: &str = "save the result of setup";
+    let sources: Vec<_> = [result.upper, result.home].into_iter().chain(result.image).collect();
+    let trees = [(TREE, Some(MEMORY_PATH.into())), (HOME, None), (IMAGE, None)];
+    let job = Job::Trees {
+        trees: trees.map(|(name, skip)| (entry.join(name), skip)).into(),
+        max_bytes: result.max_bytes,
+        shows_content: !result.credentials.is_empty(),
+    };
+    let (credentials, mut opaque) = (Credentials::new(result.credentials)?, Vec::new());
+    let check = |Copied { tree, path, is_folder }, content: &mut dyn io::Read| {
+        let unfit = |fault| Err(Error::Invalid(format!("{} {fault}", RepoPath::new(&path[..]))));
+        if credentials.in_bytes(&path) {
+            return Err(Error::Invalid("a file's name holds a live credential".into()));
+        }
+        if credentials.in_stream(content).context(ACTION)? {
+            return unfit("holds a live credential");
+        }
+        let Some(&source) = sources.get(tree).filter(|_| is_folder) else { return Ok(true) };
+        match Place::Workspace(source).look(&path, Want::Marks).context(ACTION)?.0 {
+            // It would show another commit's files under the new name.
+            Found::Folder { redirected: true, .. } => {
+                return unfit("is a tracked folder that setup renamed");
+            }
+            Found::Folder { opaque: true, .. } => {
+                opaque.push(files::join([TREE, HOME, IMAGE][tree].as_bytes(), &path))
+            }
+            _ => {}
+        }
+        Ok(true)
+    };
+    let (read, write, descriptors) = (Vec::new(), vec![entry.into()], sources.clone());
+    let needs = Needs { role: Role::Copy, read, write, descriptors };
+    let bytes = Session::start(jails, &needs, ACTION, &|| watch.check())?.run(&job, check)?;
+    Place::mark_opaque(entry, opaque).map(|()| bytes).context(ACTION)
 }
 
 fn entries(checkout: &Checkout) -> RepoEntries<'_> {
@@ -198,15 +229,11 @@ fn entries(checkout: &Checkout) -> RepoEntries<'_> {
 
 /// Whether a layer replaces or hides what is below it at `path`.
 fn covers(layer: &Path, path: &[u8]) -> io::Result<bool> {
-    let mut dir = OwnedFd::from(File::open(layer)?);
-    for name in components(path) {
-        let Some(stat) = view::stat(&dir, name)? else { return Ok(false) };
-        if Kind::of(&stat) != Kind::Dir {
-            return Ok(true);
-        }
-        dir = files::open_dir(&dir, name)?;
-        if has_mark(&dir, OPAQUE)? {
-            return Ok(true);
+    for above in ancestors(path).chain([path]) {
+        match Place::State(layer).look(above, Want::Marks)?.0 {
+            Found::Absent => return Ok(false),
+            Found::Folder { opaque: false, .. } => {}
+            _ => break,
         }
     }
     Ok(true)
@@ -221,6 +248,7 @@ fn update_layer(
     checkout: &Checkout,
     saved: &Lease,
     made_on: &CommitId,
+    jails: &dyn Launcher,
     watch: &Watch,
 ) -> Result<Option<Lease>> {
     let entries = RepoEntries { mirror: &checkout.mirror, kind: EntryKind::Checkout };
@@ -237,40 +265,9 @@ fn update_layer(
         }
     }
     let build = |entry: &Path| {
-        let copied = copy_paths(&checkout.view()?, &changed, &entry.join(TREE), 0);
-        Ok((copied.context("bring a snapshot up to date")?, ()))
+        let job =
+            Job::Paths { layers: checkout.layers(), paths: changed, into: Some(entry.join(TREE)) };
+        run(&job, &checkout.needs(Some(entry.into()), None), jails, watch).map(|bytes| (bytes, ()))
     };
     entries.lease_or_build(&name, watch, build).map(|(lease, ())| Some(lease))
-}
-
-/// Copies the paths, and git's own record of the commit.
-fn copy_paths(base: &View, paths: &[Vec<u8>], layer: &Path, first_id: u32) -> io::Result<u64> {
-    let changed: HashSet<_> =
-        paths.iter().map(Vec::as_slice).chain(GIT_STATE.map(str::as_bytes)).collect();
-    // In this order a folder comes before what is in it, and the root first.
-    let all: BTreeSet<_> =
-        changed.iter().flat_map(|&path| ancestors(path).chain([path])).chain([&b""[..]]).collect();
-    let copy = |path: &[u8]| {
-        let target = layer.join(as_path(path));
-        if let Some(bytes) = base.at(path, |node| copy_node(&node, &target, first_id))? {
-            return Ok(bytes);
-        }
-        // Setup's version of a deleted file must go too. A whole folder stays, for what setup put in it.
-        let parent = ancestors(path).next_back().unwrap_or_default();
-        if changed.contains(path) && base.at(parent, |node| Ok(node.kind))? == Some(Kind::Dir) {
-            files::make_whiteout(&target)?;
-        }
-        Ok(0)
-    };
-    all.into_iter().map(copy).sum()
-}
-
-fn copy_node(node: &Node, target: &Path, first_id: u32) -> io::Result<u64> {
-    match node.kind {
-        Kind::Dir => fs::create_dir(target)?,
-        Kind::Link => symlink(as_path(&node.read()?), target)?,
-        _ => io::copy(&mut node.open()?, &mut File::create_new(target)?).map(drop)?,
-    }
-    Ownership::of(&node.stat).apply(CWD, target.as_os_str().as_encoded_bytes(), first_id)?;
-    Ok(node.size())
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use images::Image;
-use sandbox::Mount;
+use monitor_client::Mount;
 
 use crate::error::{Context, Result};
 
@@ -28,7 +28,7 @@ impl Binary {
         let command = format!("{COMMANDS}/attempt");
         let mut mounts =
             vec![Mount::ReadOnly { source: self.0.clone(), at: ATTEMPT_PROGRAM.into() }];
-        let libraries = if image.digest.is_some() { self.libraries()? } else { Vec::new() };
+        let libraries = if image.digest.is_some() { libraries()? } else { Vec::new() };
         let Some(loader) = libraries.iter().find(|path| is_loader(path)) else {
             mounts.push(script(command, format!("#!{ATTEMPT_PROGRAM}\n")));
             return Ok(mounts);
@@ -44,15 +44,15 @@ impl Binary {
         mounts.extend(libraries.iter().map(bind));
         Ok(mounts)
     }
+}
 
-    /// What `ldd` would list. A static binary has none.
-    fn libraries(&self) -> Result<Vec<PathBuf>> {
-        let listing =
-            Command::new(&self.0).env_clear().env("LD_TRACE_LOADED_OBJECTS", "1").output();
-        let listing = listing.context("list runnerd's libraries")?.stdout;
-        let words = String::from_utf8_lossy(&listing);
-        Ok(words.split_whitespace().filter(|word| word.starts_with('/')).map(Into::into).collect())
-    }
+/// What `ldd` would list. A static binary has none.
+fn libraries() -> Result<Vec<PathBuf>> {
+    let listing =
+        Command::new("/proc/self/exe").env_clear().env("LD_TRACE_LOADED_OBJECTS", "1").output();
+    let listing = listing.context("list runnerd's libraries")?.stdout;
+    let words = String::from_utf8_lossy(&listing);
+    Ok(words.split_whitespace().filter(|word| word.starts_with('/')).map(Into::into).collect())
 }
 
 fn is_loader(path: &Path) -> bool {

@@ -1,0 +1,19 @@
+//! The supervisor's calls to the monitor, and handles that release what they name.
+//!
+//! None of this is trusted by the monitor. A process without one, such as an ordinary user's,
+//! carries the same requests out itself, with its own rights.
+
+mod confine;
+mod files;
+mod link;
+mod programs;
+
+pub use confine::{Disk, Frozen, Group, Jail, Job, Network, Sandbox};
+pub use files::{Output, Place, inspect, open, open_beneath, read, read_to_string, remove};
+pub use link::{cgroup_version, finish, has_died, start, sweep};
+pub use monitor::request::{
+    Connection, Folder, Found, Id, Login, NewFile, Part, Stat, Usage, Want,
+};
+pub use monitor::{Bounds, Endpoint, NamedCommand, Repository, User, git, play_role};
+pub use programs::{Child, RepoName, Staging, listen_on_port, listen_on_socket};
+pub use sandbox::{AGENT_ID, Command, Error, Exit, HOSTNAME, Layer, Limits, Mount, Overlay, Role};
