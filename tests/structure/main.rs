@@ -7,24 +7,6 @@ use std::path::Path;
 
 use imports::cycles;
 
-const CRATES: &[&str] = &[
-    "broker",
-    "broker/gateway",
-    "evidence",
-    "policy",
-    "proxy",
-    "proxy/ca-roots",
-    "relay",
-    "runnerd",
-    "supervisor/api",
-    "supervisor/console",
-    "supervisor/forge",
-    "supervisor/search",
-    "supervisor/store",
-    "tests",
-    "tests/harness",
-];
-
 #[test]
 fn no_crate_has_an_import_cycle() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
@@ -32,7 +14,12 @@ fn no_crate_has_an_import_cycle() {
         let found = cycles(&workspace.join(name).join("src"));
         found.iter().map(|cycle| format!("{name}: {cycle}")).collect()
     };
-    let found: Vec<_> = CRATES.iter().flat_map(of).collect();
+    let manifest = fs::read_to_string(workspace.join("Cargo.toml")).unwrap();
+    let members =
+        manifest.split(['[', ']']).skip_while(|part| !part.ends_with("members = ")).nth(1);
+    let crates: Vec<_> = members.unwrap().split('"').skip(1).step_by(2).collect();
+    assert!(crates.contains(&"sandbox/monitor"), "{crates:?}");
+    let found: Vec<_> = crates.iter().flat_map(of).collect();
     assert!(
         found.is_empty(),
         "move what these share to a module below them:\n{}",

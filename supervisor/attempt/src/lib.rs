@@ -8,6 +8,7 @@
 //!
 //! Every call blocks. A program that uses it must call [`play_role`] first thing in `main`.
 
+mod binary;
 pub mod config;
 mod control;
 mod documents;
@@ -18,6 +19,7 @@ mod image;
 mod jails;
 mod journal;
 mod lifecycle;
+mod places;
 mod privileges;
 mod publish;
 mod recipes;

@@ -11,7 +11,7 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, invalid};
-use crate::rootfs;
+use crate::places;
 
 /// The command and the variables together.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
@@ -146,7 +146,7 @@ impl Request {
         self.workdir()?;
         repo_list::check("the repositories allowed for fetching", &self.fetch_allow)?;
         self.branch.iter().try_for_each(|branch| branch.parse::<Branch>().map(drop))?;
-        self.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;
+        self.read_only.iter().try_for_each(|path| places::check_place(path))?;
         for (name, value) in self.env.iter().chain(&self.secrets) {
             check_variable(name, value)?;
         }

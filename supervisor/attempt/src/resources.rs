@@ -8,7 +8,7 @@ use monitor_client::{Disk, Folder, Group, Limits, Mount, Network, Sandbox};
 
 use crate::Runner;
 use crate::error::{Context, Result};
-use crate::rootfs::RUNTIME_DIR;
+use crate::places::RUNTIME_DIR;
 use crate::threads::in_parallel;
 
 pub(crate) struct Resources {

@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use monitor_client::Role;
 
-use crate::rootfs::ATTEMPT_PROGRAM;
+use crate::binary::ATTEMPT_PROGRAM;
 
 /// Connections at once to one service.
 const RELAYED: usize = 1024;

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use forge::Forges;
 use store::Store;
 
+use crate::binary::Binary;
 use crate::error::Result;
-use crate::rootfs::Binary;
 use crate::{Config, State};
 
 /// A configuration and its state directory. Whatever an attempt may not need is opened on first use.

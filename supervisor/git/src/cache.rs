@@ -9,13 +9,13 @@ use std::time::SystemTime;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Mirror, Result};
+use crate::Result;
 use jail::error::Context;
-use jail::files::{self, Flush, Scratch, optional};
+use jail::files::{self, Scratch, optional};
 
 /// The format of an entry. It is part of every name, so an entry of another version is only ever evicted.
-const VERSION: u32 = 1;
-const META: &str = "meta.json";
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const META: &str = "meta.json";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
@@ -35,30 +35,11 @@ pub struct CacheEntry {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Meta<T> {
-    version: u32,
-    repository: String,
-    bytes: u64,
-    details: T,
-}
-
-/// A cache entry in use. Nothing evicts it while this lives.
-#[derive(Debug)]
-pub(crate) struct Lease {
-    pub(crate) name: String,
-    pub(crate) path: PathBuf,
-    _lock: File,
-}
-
-impl Lease {
-    /// Tells this entry from an earlier one of the same name.
-    pub(crate) fn made_at(&self) -> Result<SystemTime> {
-        self.path
-            .join(META)
-            .metadata()
-            .and_then(|status| status.modified())
-            .context(format_args!("read {}", self.path.display()))
-    }
+pub(crate) struct Meta<T> {
+    pub(crate) version: u32,
+    pub(crate) repository: String,
+    pub(crate) bytes: u64,
+    pub(crate) details: T,
 }
 
 /// A directory that any number of threads and processes may use at once.
@@ -146,7 +127,7 @@ impl Cache {
         tempfile::tempfile_in(self.tmp()).context("make a temporary file in the cache")
     }
 
-    fn dir(&self, kind: EntryKind) -> PathBuf {
+    pub(crate) fn dir(&self, kind: EntryKind) -> PathBuf {
         self.root.join(match kind {
             EntryKind::Checkout => "checkouts",
             EntryKind::Snapshot => "snapshots",
@@ -154,119 +135,12 @@ impl Cache {
     }
 }
 
-fn read_meta<T: DeserializeOwned>(entry: &Path) -> io::Result<Meta<T>> {
+pub(crate) fn read_meta<T: DeserializeOwned>(entry: &Path) -> io::Result<Meta<T>> {
     Ok(serde_json::from_slice(&fs::read(entry.join(META))?)?)
 }
 
 /// An entry can be evicted, and even made again, between opening and locking it.
-fn still_at(opened: &File, path: &Path) -> io::Result<bool> {
+pub(crate) fn still_at(opened: &File, path: &Path) -> io::Result<bool> {
     let inode = opened.metadata()?.ino();
     Ok(optional(path.metadata())?.is_some_and(|status| status.ino() == inode))
-}
-
-/// The entries of one kind that belong to one repository.
-pub(crate) struct RepoEntries<'a> {
-    pub(crate) mirror: &'a Mirror,
-    pub(crate) kind: EntryKind,
-}
-
-impl RepoEntries<'_> {
-    /// A name that no other repository's entry has.
-    pub(crate) fn name(&self, parts: &[&str]) -> String {
-        files::digest(
-            [VERSION.to_string().as_str(), &self.mirror.origin().id()].iter().chain(parts),
-        )
-    }
-
-    pub(crate) fn lease<T: DeserializeOwned>(&self, name: &str) -> Result<Option<(Lease, T)>> {
-        let path = self.mirror.cache.dir(self.kind).join(name);
-        let take = || -> io::Result<_> {
-            let Some(lock) = optional(File::open(&path))? else { return Ok(None) };
-            lock.lock_shared()?;
-            if !still_at(&lock, &path)? {
-                return Ok(None);
-            }
-            lock.set_modified(SystemTime::now())?;
-            Ok(Some((
-                Lease { name: name.into(), path: path.clone(), _lock: lock },
-                read_meta(&path)?.details,
-            )))
-        };
-        take().context(format_args!("use the cache entry {}", path.display()))
-    }
-
-    /// Turns a finished folder into an entry. Its builder holds [`Self::lock`] and has seen that there is none.
-    pub(crate) fn insert<T: Serialize>(
-        &self,
-        name: &str,
-        built: &Path,
-        bytes: u64,
-        details: &T,
-    ) -> Result<Lease> {
-        let path = self.mirror.cache.dir(self.kind).join(name);
-        let insert = || -> io::Result<Lease> {
-            let meta =
-                Meta { version: VERSION, repository: self.mirror.origin().name(), bytes, details };
-            fs::write(built.join(META), serde_json::to_vec(&meta)?)?;
-            let lock = File::open(built)?;
-            lock.lock_shared()?;
-            // A checkout is named for one boot. A snapshot outlives it, so it must be whole on disk first.
-            if self.kind == EntryKind::Snapshot {
-                rustix::fs::syncfs(&lock)?;
-            }
-            fs::rename(built, &path)?;
-            Ok(Lease { name: name.into(), path: path.clone(), _lock: lock })
-        };
-        insert().context(format_args!("add the cache entry {}", path.display()))
-    }
-
-    /// The entry of that name. If there is none, `build` fills a folder, and gives its size and details.
-    pub(crate) fn lease_or_build<T: Serialize + DeserializeOwned>(
-        &self,
-        name: &str,
-        watch: &crate::Watch,
-        build: impl FnOnce(&Path) -> Result<(u64, T)>,
-    ) -> Result<(Lease, T)> {
-        if let Some(found) = self.lease(name)? {
-            return Ok(found);
-        }
-        // Whoever holds the lock may be building the same, so look again once it is ours.
-        let _building = self.lock(watch)?;
-        if let Some(found) = self.lease(name)? {
-            return Ok(found);
-        }
-        let scratch = self.mirror.cache.scratch()?;
-        let entry = scratch.path().join("entry");
-        fs::create_dir(&entry).context("make a folder for a cache entry")?;
-        let (bytes, details) = build(&entry)?;
-        Ok((self.insert(name, &entry, bytes, &details)?, details))
-    }
-
-    /// Held while building, so that attempts which start together build once.
-    pub(crate) fn lock(&self, watch: &crate::Watch) -> Result<File> {
-        let dir = self.bookmarks();
-        fs::create_dir_all(&dir).context(format_args!("make {}", dir.display()))?;
-        files::lock(&dir, watch)
-    }
-
-    /// The entry last marked with `label`, unless it has been evicted.
-    pub(crate) fn lease_marked<T: DeserializeOwned>(
-        &self,
-        label: &str,
-    ) -> Result<Option<(Lease, T)>> {
-        let name = optional(fs::read_to_string(self.bookmarks().join(label)))
-            .context("read a cache bookmark")?;
-        // A power cut can leave a bookmark empty or zeroed.
-        let whole =
-            |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Ok(name.filter(whole).map(|name| self.lease(&name)).transpose()?.flatten())
-    }
-
-    pub(crate) fn mark(&self, label: &str, entry: &Lease) -> Result<()> {
-        files::replace(&self.bookmarks().join(label), entry.name.as_bytes(), Flush::Later)
-    }
-
-    fn bookmarks(&self) -> PathBuf {
-        self.mirror.repo.git_dir.join(format!("bookmarks-{:?}", self.kind).to_lowercase())
-    }
 }

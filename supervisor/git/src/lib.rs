@@ -11,8 +11,10 @@
 mod cache;
 mod checkout;
 mod credentials;
+mod entries;
 mod gate;
 mod lfs;
+mod publish;
 mod snapshot;
 mod source;
 

@@ -12,9 +12,9 @@ use jail::{Launcher, Needs, Session};
 use monitor_client::{Found, Place, Role, Want};
 use policy::{Lock, RepoPath};
 
-use crate::cache::{Lease, RepoEntries};
 use crate::checkout::TREE;
 use crate::credentials::Credentials;
+use crate::entries::{Lease, RepoEntries};
 use crate::{Checkout, CommitId, EntryKind, Error, FileRead, MEMORY_PATH, Result, Watch};
 
 const HOME: &str = "home";

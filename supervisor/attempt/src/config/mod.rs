@@ -24,7 +24,7 @@ pub use self::repos::FetchAllow;
 
 use crate::error::{Result, invalid};
 use crate::recipes::{self, Recipe};
-use crate::{request, rootfs};
+use crate::{places, request};
 
 /// Where the configuration is unless the caller names a file. It may be absent.
 pub const DEFAULT_PATH: &str = "/etc/runnerd/config.toml";
@@ -145,7 +145,7 @@ impl Config {
         self.fetch_allow.iter().try_for_each(FetchAllow::check)?;
         self.fleet.iter().try_for_each(store::FleetConfig::check)?;
         self.catalog()?;
-        self.sandbox.read_only.iter().try_for_each(|path| rootfs::check_place(path))?;
+        self.sandbox.read_only.iter().try_for_each(|path| places::check_place(path))?;
         self.sandbox
             .env
             .iter()

@@ -19,8 +19,8 @@ use super::not_started::{explain, explain_in_repository};
 use super::plan::Plan;
 use super::setup::{Layers, shared};
 use crate::error::{Context, Error, Result, failed};
+use crate::places::HOME;
 use crate::resources::Resources;
-use crate::rootfs::HOME;
 use crate::tail::Tail;
 
 /// The agent's tree. It stays readable when the sandbox's processes are gone.

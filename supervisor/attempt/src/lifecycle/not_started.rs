@@ -7,7 +7,7 @@ use git::FileRead;
 use monitor_client::Exit;
 
 use crate::error::{Error, invalid};
-use crate::rootfs::REPO;
+use crate::places::REPO;
 
 /// A longer file is taken for a binary.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;

@@ -13,9 +13,10 @@ use super::pin::Pinned;
 use super::variables::Variables;
 use crate::Source;
 use crate::error::Result;
+use crate::places::REPO;
 use crate::recipes::{Facts, Launch};
 use crate::request::random_hex;
-use crate::rootfs::{self, REPO, RootFs};
+use crate::rootfs::{self, RootFs};
 use crate::services::{Services, undeclared};
 
 pub(super) const TASK_FILE: &str = "/run/runnerd/task";

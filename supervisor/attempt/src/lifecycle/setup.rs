@@ -11,8 +11,8 @@ use policy::{Lock, Workdir};
 use super::live::{Live, Stop};
 use super::variables::{Variables, exported};
 use crate::error::{Error, Result, failed};
+use crate::places::HOME;
 use crate::resources::ScratchFolder;
-use crate::rootfs::HOME;
 use crate::tail::{Tail, last_lines};
 
 /// What setup leaves for the agent, topmost first. Without setup it is empty.

@@ -8,9 +8,11 @@ use policy::RUNNERS_VARIABLES;
 
 use super::Attempt;
 use super::plan::{Plan, TASK_FILE};
+use crate::binary::COMMANDS;
 use crate::error::{Context, Result, failed};
+use crate::places::HOME;
 use crate::request::check_variable;
-use crate::rootfs::{self, COMMANDS, HOME};
+use crate::rootfs::{self};
 
 /// `$RUNNERD_ENV`. It lies in the home, so that a snapshot keeps it.
 const EXPORTS: &str = ".runnerd-env";

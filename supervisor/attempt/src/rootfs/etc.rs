@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 use images::{Entry, EtcOptions, HostEtc, Image};
 use monitor_client::{AGENT_ID, Mount};
 
-use super::{GIT_CONFIG, HOME, HOSTNAME, file, real, shell};
+use super::{GIT_CONFIG, HOSTNAME, file, real, shell};
 use crate::Runner;
 use crate::error::Result;
+use crate::places::HOME;
 use crate::request::random_hex;
 
 const MACHINE_ID: &str = "/etc/machine-id";

@@ -1,26 +1,20 @@
 //! The part of a sandbox's files that is not its own: the image, `/etc` and shown host paths.
 
-mod binary;
 mod etc;
 mod variables;
 mod workdir;
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use images::{Entry, HOST_SETTINGS, HostEtc, Image};
 use monitor_client::{HOSTNAME, Layer, Mount, Overlay};
 
-pub(crate) use self::binary::{ATTEMPT_PROGRAM, Binary, COMMANDS};
 use self::etc::Etc;
 pub(crate) use self::variables::variables;
 use crate::Runner;
 use crate::error::{Context, Result, invalid};
 
-pub(crate) const REPO: &str = policy::Workdir::DEFAULT;
-pub(crate) const HOME: &str = "/home/agent";
-pub(crate) const RUNTIME_DIR: &str = "/run/user/1000";
 const GIT_CONFIG: &str = "/etc/gitconfig";
-const OURS: &str = "/run/runnerd";
 /// Runtimes size their thread pools by it.
 const CPUS: &str = "/sys/devices/system/cpu";
 /// What sysfs would say of the one network device.
@@ -32,23 +26,6 @@ const LOOPBACK: [(&str, &str); 6] = [
     ("operstate", "unknown"),
     ("type", "772"),
 ];
-
-/// Refuses a host path that would cover, or lie in, what the sandbox makes itself.
-pub(crate) fn check_place(path: &Path) -> Result<()> {
-    let shown = path.display();
-    if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
-        return Err(invalid(format!("the read-only path {shown} must be absolute, with no `..`")));
-    }
-    let whole = [REPO, HOME, OURS, "/proc", "/dev", "/sys"];
-    let inside = whole.into_iter().find(|place| path.starts_with(place));
-    let mut made = whole.into_iter().chain(["/tmp", "/var/tmp", "/etc/passwd"]);
-    match inside.or(made.find(|place| Path::new(place).starts_with(path))) {
-        Some(place) => Err(invalid(format!(
-            "the read-only path {shown} clashes with the sandbox's own {place}; name another folder"
-        ))),
-        None => Ok(()),
-    }
-}
 
 /// Mounts in three parts, because a shown path may lie in `/tmp`. It must outlive the sandbox.
 pub(crate) struct RootFs {

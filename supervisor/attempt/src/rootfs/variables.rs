@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use images::Image;
 
-use super::{GIT_CONFIG, HOME, HOSTNAME, RUNTIME_DIR, shell};
+use super::{GIT_CONFIG, HOSTNAME, shell};
+use crate::places::{HOME, RUNTIME_DIR};
 
 /// What an attempt starts from. Every other source overrides these.
 pub(crate) fn variables(image: &Image) -> BTreeMap<String, String> {

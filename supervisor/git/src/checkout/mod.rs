@@ -17,7 +17,7 @@ use jail::checkout::Facts;
 use policy::{EditRules, Lock, Policy};
 
 use self::build::Part;
-use crate::cache::{Lease, RepoEntries};
+use crate::entries::{Lease, RepoEntries};
 use crate::lfs::Downloader;
 use crate::source::{Linked, Links, Route, Submodules};
 use crate::{Access, CommitId, EntryKind, Fetcher, Mirror, Result, Watch};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::git_files::{self, Clone};
 use super::{Opening, TREE};
 use crate::Result;
-use crate::cache::Lease;
+use crate::entries::Lease;
 use crate::source::{CloneRefs, Submodules};
 use jail::checkout::{Facts, Lock};
 use jail::error::Context;

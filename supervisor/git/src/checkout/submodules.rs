@@ -13,7 +13,7 @@ use policy::RepoPath;
 use super::build::Part;
 use super::git_files::{self, Clone};
 use super::{Opening, TREE, lfs};
-use crate::cache::Lease;
+use crate::entries::Lease;
 use crate::lfs::Downloader;
 use crate::source::{CloneRefs, Submodule, Submodules};
 use crate::{Error, Result};

@@ -1,10 +1,11 @@
 //! From a verified change to a branch, in two steps, so that the intent can be recorded between them.
 
+mod transfer;
+
 use std::fs;
 use std::path::PathBuf;
 
-use super::origin::Place;
-use super::remote::Remote;
+use crate::source::{Place, Remote, StoredCommit};
 use crate::{
     Access, Branch, CommitId, CommitText, Error, Mirror, Result, Uploads, VerifiedChange, Watch,
 };
@@ -13,23 +14,6 @@ use jail::files::{self, Flush};
 use jail::gate::{Blob, Draft};
 use jail::git::{Repo, inside_repository};
 use jail::view::Kind;
-
-/// A commit that is safe in the mirror and may be pushed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredCommit {
-    pub(crate) id: CommitId,
-    pub(crate) parent: CommitId,
-}
-
-impl StoredCommit {
-    pub fn id(&self) -> &CommitId {
-        &self.id
-    }
-
-    pub fn parent(&self) -> &CommitId {
-        &self.parent
-    }
-}
 
 impl Mirror {
     /// Keeps a verified change, through a power cut, under the id of its attempt.
@@ -141,7 +125,7 @@ impl Mirror {
     }
 
     /// Takes a commit's objects from the repository that has them, then names it for the attempt.
-    pub(super) fn record(
+    fn record(
         &self,
         attempt: &str,
         from: &Repo,

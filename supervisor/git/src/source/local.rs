@@ -99,7 +99,7 @@ impl Local {
     }
 
     /// Stores a pack and moves a branch, if it has the expected value. No work tree is touched.
-    pub(super) fn receive(
+    pub(crate) fn receive(
         &self,
         pack: File,
         stored: &StoredCommit,

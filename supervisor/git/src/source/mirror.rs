@@ -297,7 +297,7 @@ impl Mirror {
     }
 
     /// Moves another repository's packs in, durably and readable by the sandbox. The caller holds the lock.
-    pub(super) fn adopt(&self, other: &Repo, watch: &Watch) -> Result<()> {
+    pub(crate) fn adopt(&self, other: &Repo, watch: &Watch) -> Result<()> {
         let packs = self.repo.objects().join("pack");
         let move_in = || -> io::Result<usize> {
             // Git finds a pack by its index, so that goes last.

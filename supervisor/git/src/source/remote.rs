@@ -159,7 +159,7 @@ impl<'a> Remote<'a> {
         git.run_with(refspecs.join("\n").as_bytes()).map(drop)
     }
 
-    pub(super) fn push(
+    pub(crate) fn push(
         &self,
         mirror: &Mirror,
         commit: &CommitId,
