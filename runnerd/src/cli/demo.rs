@@ -69,7 +69,7 @@ const SCENARIOS: [Scenario; 4] = [
 pub(super) fn main(context: &Context) -> Result<ExitCode> {
     let runner = context.runner(confining())?;
     attempt::check_can_confine()?;
-    let (sample, cancel) = (Sample::new(&FILES)?, cancel_at_signal()?);
+    let (sample, cancel) = (Sample::new(runner.state().path(), &FILES)?, cancel_at_signal()?);
     print(format!("The sample repository's {} is:\n\n{BASELINE}", policy::BASELINE_PATH))?;
     for (index, scenario) in SCENARIOS.iter().enumerate() {
         print(format!("\n{}. {}\n\n$ {}\n", index + 1, scenario.title, scenario.script))?;

@@ -1,6 +1,7 @@
 //! A throwaway repository for real attempts.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -10,10 +11,13 @@ use tempfile::TempDir;
 pub(super) struct Sample(TempDir);
 
 impl Sample {
-    /// One commit of these files, each a path and its text.
-    pub(super) fn new(files: &[(&str, &str)]) -> Result<Self> {
-        let sample =
-            Self(TempDir::with_prefix("runnerd-sample-").context("make a temporary folder")?);
+    /// One commit of these files, each a path and its text. `parent` is in the state directory,
+    /// since root's temporary folder may be closed to the supervisor.
+    pub(super) fn new(parent: &Path, files: &[(&str, &str)]) -> Result<Self> {
+        let sample = Self(
+            TempDir::with_prefix_in("runnerd-sample-", parent)
+                .context("make a temporary folder")?,
+        );
         for (path, text) in files {
             let path = sample.0.path().join(path);
             fs::create_dir_all(path.parent().unwrap_or(&path))?;

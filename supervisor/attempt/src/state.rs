@@ -17,7 +17,7 @@ const VERSION: &str = "1";
 #[rustfmt::skip]
 const NAMES: [&str; 18] = [
     ".tmp", "attempts", "audit.jsonl", "cache", "daemon.lock", "disks", "doctor", "host-id", "images",
-    "index.", "keys", "lost", "memory-", "published", "runnerd.", "running", "services", "version",
+    "index.", "keys", "lost", "memory-", "published", "runnerd", "running", "services", "version",
 ];
 
 /// A state directory, which any number of threads and processes may use at once.

@@ -178,7 +178,7 @@ pub(super) fn run(context: &Context, runner: &Runner, cancel: &Cancel, report: &
     let bench = match Bench::new(context, runner) {
         Ok(bench) => bench,
         Err(error) => {
-            let fix = "make state_dir and the temporary folder writable, and bring loopback up";
+            let fix = "make state_dir writable, and bring loopback up";
             return report.add("probes", failure(format!("{error:#}"), fix));
         }
     };
@@ -218,7 +218,7 @@ impl<'a> Bench<'a> {
         // A doctor that was killed left it.
         let _ = monitor_client::remove(&state);
 
-        let sample = Sample::new(&FILES)?;
+        let sample = Sample::new(&folder, &FILES)?;
         let listeners = Listeners::new().context("cannot listen on loopback")?;
         let namespaces = NAMESPACES.map(|name| fs::read_link(format!("/proc/self/ns/{name}")));
         let secrets = [super::settings::file(context).into(), "/etc/shadow".into()];
