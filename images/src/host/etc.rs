@@ -285,7 +285,7 @@ fn make_folder(path: &Path) -> Result<()> {
 
 fn write(path: &Path, bytes: &[u8], mode: u32) -> Result<()> {
     make_folder(path.parent().unwrap_or(path))?;
-    let file = fs::File::options().write(true).create_new(true).mode(mode).open(path);
+    let file = fs::File::options().write(true).create(true).truncate(true).mode(mode).open(path);
     file.and_then(|mut file| file.write_all(bytes)).at("write", path)
 }
 

@@ -1,6 +1,6 @@
 //! Files that the supervisor cannot reach by its own rights.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
@@ -100,10 +100,7 @@ pub fn inspect(path: &Path) -> io::Result<Stat> {
 
 /// Deletes a tree of the state directory, whoever owns its files.
 pub fn remove(path: &Path) -> io::Result<()> {
-    match fs::remove_dir_all(path) {
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => {
-            ask(Request::Remove(path.into()))
-        }
+    match own_rights_first(|| Request::Remove(path.into())).map(|((), _)| ()) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         removed => removed,
     }

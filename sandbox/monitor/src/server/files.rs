@@ -1,14 +1,14 @@
 //! Files that the supervisor cannot reach because an agent or a user owns them. The monitor only
 //! opens, makes and deletes them. It reads none, follows no link and crosses no mount.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{File, Permissions};
 use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags, XattrFlags};
-use rustix::fs::{fgetxattr, fsetxattr, fstat, linkat, mkdirat, openat2, statat};
+use rustix::fs::{fgetxattr, fsetxattr, fstat, linkat, mkdirat, openat2, statat, unlinkat};
 use rustix::io::Errno;
 use sandbox::{AGENT_ID, Ids};
 
@@ -18,6 +18,8 @@ use crate::request::{Found, NewFile, Part, Place, RepositoryId, Want};
 
 const OPAQUE: &str = "trusted.overlay.opaque";
 const REDIRECT: &str = "trusted.overlay.redirect";
+/// Twice as deep as any image or checkout can be.
+const MAX_DEPTH: usize = 256;
 
 pub(super) fn open_at(dir: impl AsFd, name: &[u8], flags: OFlags) -> io::Result<OwnedFd> {
     if name == b".." || name.contains(&b'/') {
@@ -92,9 +94,8 @@ fn describe(folder: OwnedFd, want: Want) -> io::Result<Found> {
         };
     let (opaque, redirected) = (has(OPAQUE)?, has(REDIRECT)?);
     let most = if let Want::Names(most) = want { most.into() } else { 0 };
-    let names = Dir::new(folder)?.map(|entry| Ok(entry?.file_name().to_bytes().to_vec()));
-    let names = names.filter(|name| !matches!(name.as_deref(), Ok(b"." | b"..")));
-    Ok(Found::Folder { names: names.take(most).collect::<io::Result<_>>()?, opaque, redirected })
+    let names = names(&folder)?.take(most).collect::<io::Result<_>>()?;
+    Ok(Found::Folder { names, opaque, redirected })
 }
 
 impl Server {
@@ -199,8 +200,30 @@ impl Server {
     }
 
     pub(super) fn remove(&self, path: &Path) -> io::Result<()> {
-        self.in_state(path, OFlags::PATH | OFlags::DIRECTORY)?;
-        let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-        fs::remove_dir_all(name_of(&open_real(parent, OFlags::PATH)?).join(name))
+        self.in_state(path, OFlags::PATH).and_then(|_| remove(path))
     }
+}
+
+/// Unlike `remove_dir_all`, it stops at a mount.
+pub(super) fn remove(path: &Path) -> io::Result<()> {
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    remove_at(&open_real(parent, OFlags::PATH)?, name.as_encoded_bytes(), MAX_DEPTH)
+}
+
+fn remove_at(dir: &OwnedFd, name: &[u8], depth_left: usize) -> io::Result<()> {
+    match unlinkat(dir, name, AtFlags::empty()) {
+        Ok(()) | Err(Errno::NOENT) => return Ok(()),
+        Err(Errno::ISDIR) => {}
+        Err(error) => return Err(error.into()),
+    }
+    let depth_left = depth_left.checked_sub(1).ok_or(Errno::NAMETOOLONG)?;
+    let folder = open_at(dir, name, OFlags::DIRECTORY)?;
+    names(&folder)?.try_for_each(|inner| remove_at(&folder, &inner?, depth_left))?;
+    Ok(unlinkat(dir, name, AtFlags::REMOVEDIR)?)
+}
+
+fn names(folder: &OwnedFd) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+    let all =
+        Dir::new(folder.try_clone()?)?.map(|entry| Ok(entry?.file_name().to_bytes().to_vec()));
+    Ok(all.filter(|name| !matches!(name.as_deref(), Ok(b"." | b".."))))
 }

@@ -15,7 +15,7 @@ use rustix::fs::{Mode, OFlags, fsync, mkdirat, renameat};
 use rustix::io::Errno;
 use sandbox::{Ids, Network};
 
-use super::files::{create_at, open_real};
+use super::files::{create_at, open_real, remove};
 use super::named::check_stream;
 use super::{Answer, Server, answer};
 use crate::bounds::{Bounds, is_within, refuse};
@@ -26,7 +26,8 @@ use crate::request::{Connection, Login, RepositoryId};
 use crate::user::User;
 
 /// Any user can reach it, and it usually shares a file system with the cache, so packs link instead of copy.
-const STAGING: &str = "/var/tmp/runnerd-git-";
+const STAGING: &str = "/var/tmp";
+const PREFIX: &str = "runnerd-git-";
 
 /// It goes when dropped or, after a crash, when swept.
 struct Staging {
@@ -40,21 +41,24 @@ struct Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         // What stays behind is the sweep's.
-        let _ = self.user.act(|| fs::remove_dir_all(&self.path));
+        let _ = self.user.act(|| remove(&self.path));
     }
 }
 
 pub(super) fn sweep() -> io::Result<()> {
-    for entry in fs::read_dir(Path::new(STAGING).with_file_name(""))? {
+    for entry in fs::read_dir(Path::new(STAGING).canonicalize()?)? {
         let path = entry?.path();
-        if !path.as_os_str().as_encoded_bytes().starts_with(STAGING.as_bytes()) {
+        if !path
+            .file_name()
+            .is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
+        {
             continue;
         }
         let Ok(folder) = open_real(&path, OFlags::DIRECTORY).map(File::from) else { continue };
         // A new one is unlocked for a moment.
         let age = folder.metadata()?.modified()?.elapsed().unwrap_or_default();
         if age > Duration::from_secs(60) && folder.try_lock().is_ok() {
-            fs::remove_dir_all(&path)?;
+            remove(&path)?;
         }
     }
     Ok(())
@@ -102,7 +106,8 @@ impl Server {
         let what = format_args!("to fetch as a user who did not call it");
         self.check(|bounds| user.is_none() || user == bounds.caller, what)?;
         let user = user.map_or_else(User::unprivileged, Ok)?;
-        let path = PathBuf::from(format!("{STAGING}{:016x}", sandbox::random()?));
+        let path =
+            Path::new(STAGING).canonicalize()?.join(format!("{PREFIX}{:016x}", sandbox::random()?));
         let in_use = user.act(|| {
             DirBuilder::new().mode(0o700).create(&path)?;
             let in_use = File::open(&path)?;

@@ -171,8 +171,9 @@ fn files_are_read_from_the_commit_and_never_through_a_link() {
         assert_eq!(world.mirror.read_files(&commit, &paths, 7, &watch()).unwrap(), expected);
     }
     assert_says(world.mirror.read_files(&commit, &["../x"], 7, &watch()), "from its root");
-    assert!(origin.work_tree_differs("README.md", &expected[0]));
-    assert!(!origin.work_tree_differs("missing", &FileRead::Absent));
+    world.sh("mkdir -p .jern; echo edited >.jern/baseline.json");
+    assert!(origin.work_tree_differs(".jern/baseline.json", &expected[0]));
+    assert!(!origin.work_tree_differs(".jern/missing", &FileRead::Absent));
 }
 
 #[test]
