@@ -8,8 +8,6 @@ use crate::lease::Lease;
 /// The uid and gid of a command, as seen inside. Id 0 is the init's, and owns what is locked.
 pub const AGENT_ID: u32 = 1000;
 
-/// Above the range that systemd and `useradd` hand to containers.
-const FIRST: u32 = 0x7000_0000;
 const WIDTH: u32 = 1024;
 const SLOTS: u32 = 1 << 16;
 
@@ -21,13 +19,16 @@ pub struct Ids {
 }
 
 impl Ids {
+    /// Above the range that systemd and `useradd` hand to containers.
+    pub(crate) const FIRST: u32 = 0x7000_0000;
+
     /// Takes a range that no other sandbox on this host holds.
     pub fn lease() -> Result<Self> {
         let lease = Lease::open("ids.lock")?;
         let start = crate::sys::random().step("pick host uids")? as u32 % SLOTS;
         for slot in (start..SLOTS).chain(0..start) {
             if lease.take(slot)? {
-                return Ok(Self { base: FIRST + slot * WIDTH, lease });
+                return Ok(Self { base: Self::FIRST + slot * WIDTH, lease });
             }
         }
         Err(Error(format!("all {SLOTS} ranges of host uids are in use")))
@@ -50,7 +51,7 @@ impl Ids {
 
     /// Whether the id is in a range that can be leased.
     pub fn is_leased(id: u32) -> bool {
-        (FIRST..FIRST + SLOTS * WIDTH).contains(&id)
+        (Self::FIRST..Self::FIRST + SLOTS * WIDTH).contains(&id)
     }
 
     /// Whoever has a copy of it keeps the lease alive.

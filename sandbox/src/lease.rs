@@ -9,7 +9,7 @@ use nix::fcntl::{FcntlArg, fcntl};
 use crate::error::{Result, Step};
 
 /// Not in the state directory: runners with different state share the host's uids and CPUs too.
-const FOLDER: &str = "/run/runnerd";
+pub const FOLDER: &str = "/run/runnerd";
 
 /// Numbered slots. The kernel frees those that it took when it is dropped or its holder dies.
 #[derive(Debug)]

@@ -30,6 +30,7 @@ pub use disk::{Disk, TEMPLATES};
 pub use error::Error;
 pub use ids::{AGENT_ID, Ids};
 pub use inside::{HOSTNAME, Unconfined, become_supervisor, enter};
+pub use lease::FOLDER as RUN_FOLDER;
 pub use network::{Network, on_own_thread};
 pub use plan::{Command, Exit, Layer, Mount, Overlay, Sources};
 pub use process::{Confinement, Process, Waiting};

@@ -31,7 +31,7 @@ pub enum Mount {
 /// What a [`Mount`] may show, beside the paths that every user of the host can reach.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sources {
-    /// What lies beneath it, with no link on the way.
+    /// Its caches, images and templates, with no link on the way.
     pub state: PathBuf,
     /// These very paths, and what they resolve to.
     pub named: Vec<PathBuf>,

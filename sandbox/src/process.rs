@@ -74,6 +74,10 @@ impl Waiting {
                 "a sandbox needs a network of its own, and takes no descriptor".into(),
             ));
         }
+        // Only a jail's filter keeps what it writes there from becoming set-uid.
+        if kind != Kind::Jail && mounts.iter().any(|mount| matches!(mount, Mount::Shared { .. })) {
+            return Err(Error("only a jail is shown a folder with its owners mapped".into()));
+        }
         let build = Build {
             host_id: if kind == Kind::Helper { ids.helper() } else { ids.base() },
             reads_for: reads_for.map(Ids::base),

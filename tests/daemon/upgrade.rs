@@ -12,7 +12,7 @@ use serde_json::json;
 use crate::access::{call, listen_on_tcp};
 use crate::{HELD, STARTED, release};
 
-const BASELINE: &str = r#"{"policy": {"memory": true}}"#;
+const BASELINE: &str = r#"{"policy": {"memory": "allow"}}"#;
 const SETUP: [&str; 4] =
     ["--setup", "echo kept >~/made; chmod 600 ~/made", "--cache-key", "README.md"];
 
@@ -82,7 +82,7 @@ fn keys_tokens_evidence_caches_the_queue_and_sessions_go_on_after_a_kill() {
         .says("could not read");
     assert_eq!(fs::read_to_string(host.path("minted")).unwrap(), "0\n");
     assert_eq!(host.runnerd(&["key"]).exits(0).stdout, key);
-    host.runnerd(&["export", earlier["attempt"].as_str().unwrap(), "bundle"]).exits(0);
+    host.runnerd(&["export", earlier["attempt"].as_str().unwrap(), "./bundle"]).exits(0);
     host.runnerd(&["verify", "bundle", "--key", &host.write("public.pem", key)]).exits(0);
     host.runnerd(&["audit"]).exits(0);
     assert_eq!(host.runnerd(&["gc", "--max-size", "0", "--json"]).json()["cache_bytes_left"], 0);
@@ -123,7 +123,34 @@ fn an_open_state_directory_is_closed_wherever_that_was_interrupted() {
     }
     wait_for("the loop devices", || (host.loop_devices() == 0).then_some(()));
 
-    sh(&host, "chmod 755 state; touch state/photos");
+    sh(&host, "chmod 755 state; mkdir state/photos");
     host.run(&repo, &[], "true").says("\\\"photos\\\", which is not runnerd's").receipt("rejected");
     assert_eq!(sh(&host, "stat -c %a state"), "755\n");
+}
+
+#[test]
+fn a_state_directory_behind_a_closed_link_and_with_the_configuration_in_it_goes_on() {
+    let host = Host::new();
+    let repo = host.project(BASELINE);
+    // New files get the folder's group.
+    sh(&host, "mkdir -m 700 closed; install -d -m 2755 -g 4242 real; ln -s ../real closed/state");
+    host.configure("state_dir = 'closed/state'");
+    old_run(&host, &repo, &[], "echo new >new").receipt("published");
+    host.write("real/token.sh", "echo token");
+    let mut running = host.start(
+        &repo,
+        &[],
+        "echo started; until [ -e $SHARE/go ]; do sleep 0.05; done; echo >new",
+    );
+    running.wait_until_it_says("started");
+    let mounts = fs::read_to_string(format!("/proc/{}/mounts", running.pid())).unwrap();
+    assert!(
+        mounts.lines().any(|line| line.contains("real/token.sh ") && line.contains(" ro,")),
+        "{mounts}"
+    );
+    release(&host);
+    running.wait().receipt("published");
+
+    sh(&host, "mv real/cache cache; ln -s ../cache real/cache");
+    host.run(&repo, &[], "true").says("mount the link's target").receipt("rejected");
 }

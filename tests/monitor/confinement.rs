@@ -87,11 +87,11 @@ fn an_id_of_nothing_or_of_another_kind_is_refused_in_every_request() {
 #[test]
 fn a_mount_shows_only_what_is_public_named_or_in_the_state_directory() {
     let monitor = Monitor::start();
-    monitor.host.write("state/layer/file", "");
-    symlink(monitor.path("closed"), monitor.path("state/link")).unwrap();
+    monitor.host.write("state/cache/file", "");
+    symlink(monitor.path("closed"), monitor.path("state/images")).unwrap();
     symlink(monitor.path("closed/secret"), monitor.path("public-link")).unwrap();
     let show = |source| vec![Mount::ReadOnly { source, at: "/shown".into() }];
-    for allowed in ["share", "closed/shown", "state/layer"] {
+    for allowed in ["share", "closed/shown", "state/cache"] {
         monitor.grants(monitor.sandbox(show(monitor.path(allowed))), &[]);
     }
     let through_proc =
@@ -102,10 +102,10 @@ fn a_mount_shows_only_what_is_public_named_or_in_the_state_directory() {
         "public-link",
         "state",
         "state/disks",
-        "state/link",
-        "state/link/secret",
-        "state/layer/../../closed",
-        "share/../state/layer",
+        "state/images",
+        "state/images/secret",
+        "state/cache/../../closed",
+        "share/../state/cache",
         &through_proc,
     ] {
         monitor.denies(monitor.sandbox(show(monitor.path(source))), &[], "cannot show");
@@ -114,16 +114,17 @@ fn a_mount_shows_only_what_is_public_named_or_in_the_state_directory() {
 
     // With its owners mapped, a folder's files would be a jail's own.
     let shared = |name| vec![Mount::Shared { folder: monitor.path(name), writable: true }];
-    monitor.grants(monitor.jail(Role::Checkout, shared("state/layer")), &[]);
-    monitor.denies(monitor.jail(Role::Broker, shared("state/layer")), &[], "cannot show");
-    for name in ["share", "closed/shown", "state", "state/.", "state/disks", "state/link"] {
+    monitor.grants(monitor.jail(Role::Checkout, shared("state/cache")), &[]);
+    monitor.denies(monitor.jail(Role::Broker, shared("state/cache")), &[], "only a jail");
+    monitor.denies(monitor.sandbox(shared("state/cache")), &[], "only a jail");
+    for name in ["share", "closed/shown", "state", "state/.", "state/disks", "state/images"] {
         monitor.denies(monitor.jail(Role::Checkout, shared(name)), &[], "cannot show");
         let overlay =
             Overlay { lower: vec![Layer::Shared(monitor.path(name))], upper: Some("own".into()) };
         monitor.denies(monitor.sandbox(vec![Mount::Overlay { overlay, at: None }]), &[], "overlay");
     }
     for folder in [monitor.path("closed"), "..".into(), "own/../..".into(), "".into()] {
-        let lower = vec![Layer::Shared(monitor.path("state/layer"))];
+        let lower = vec![Layer::Shared(monitor.path("state/cache"))];
         for mount in [
             Mount::Overlay { overlay: Overlay { lower, upper: Some(folder.clone()) }, at: None },
             Mount::Scratch { folder, at: "/own".into() },

@@ -21,17 +21,17 @@ fn look(place: Place, path: &str) -> Request {
 #[test]
 fn no_path_leads_out_of_the_state_directory_or_to_its_disk_images() {
     let monitor = Monitor::start();
-    let pack = monitor.host.write("state/layer/pack", "");
+    let pack = monitor.host.write("state/cache/pack", "");
     fs::set_permissions(&pack, Permissions::from_mode(0o444)).unwrap();
-    symlink(monitor.path("closed"), monitor.path("state/layer/link")).unwrap();
-    let (state, layer) = (|name| Place::State(monitor.path(name)), monitor.path("state/layer"));
+    symlink(monitor.path("closed"), monitor.path("state/cache/link")).unwrap();
+    let (state, layer) = (|name| Place::State(monitor.path(name)), monitor.path("state/cache"));
     let requests = |name| {
         [
             look(state(name), "secret"),
             Request::Write { place: state(name), files: new_file("made") },
             Request::Link { place: state(name), folder: vec![], files: vec![pack.clone().into()] },
             Request::Link {
-                place: state("state/layer"),
+                place: state("state/cache"),
                 folder: vec![],
                 files: vec![monitor.path(name).join("secret")],
             },
@@ -39,34 +39,38 @@ fn no_path_leads_out_of_the_state_directory_or_to_its_disk_images() {
             Request::Remove(monitor.path(name)),
         ]
     };
-    for name in ["closed", "state/disks", "state/../closed", "state/layer/../../closed"] {
+    for name in
+        ["closed", "state/disks", "state/keys", "state/../closed", "state/cache/../../closed"]
+    {
         requests(name).into_iter().for_each(|request| monitor.denies(request, &[], REFUSES));
     }
-    requests("state/layer/link").into_iter().for_each(|request| monitor.denies(request, &[], LINK));
+    requests("state/cache/link").into_iter().for_each(|request| monitor.denies(request, &[], LINK));
     monitor.denies(Request::Remove(monitor.path("state")), &[], REFUSES);
     monitor.denies(look(state("state"), "disks/image"), &[], REFUSES);
 
     for (path, words) in [("..", REFUSES), ("../../closed/made", REFUSES), ("link/made", "System")]
     {
         monitor.denies(
-            Request::Write { place: state("state/layer"), files: new_file(path) },
+            Request::Write { place: state("state/cache"), files: new_file(path) },
             &[],
             words,
         );
         let folders = vec![path.into()];
         monitor.denies(Request::MarkOpaque { layer: layer.clone(), folders }, &[], words);
     }
-    monitor.denies(look(state("state/layer"), "../../closed/secret"), &[], REFUSES);
-    let (found, file) = monitor.grants(look(state("state/layer"), "link/secret"), &[]);
+    monitor.denies(look(state("state/cache"), "../../closed/secret"), &[], REFUSES);
+    let (found, file) = monitor.grants(look(state("state/cache"), "link/secret"), &[]);
     assert!(found == "Other" && file.is_empty(), "{found}");
     monitor.denies(
-        Request::Write { place: state("state/layer"), files: new_file("link") },
+        Request::Write { place: state("state/cache"), files: new_file("link") },
         &[],
         EXISTS,
     );
 
-    monitor.grants(Request::Write { place: state("state/layer"), files: new_file("made") }, &[]);
+    monitor.grants(Request::Write { place: state("state/cache"), files: new_file("made") }, &[]);
     assert_eq!(layer.join("made").metadata().unwrap().mode() & 0o7777, 0o755);
+    fs::set_permissions(&pack, Permissions::from_mode(0o4755)).unwrap();
+    assert_eq!(monitor.grants(look(state("state/cache"), "pack"), &[]).0, "Other");
     monitor.grants(Request::Remove(layer.clone()), &[]);
     assert!(!layer.exists());
 }
@@ -101,16 +105,24 @@ fn only_a_named_file_is_opened_and_only_to_read() {
     assert_eq!(read_to_string(&key).unwrap(), SECRET);
     assert!(key.set_len(0).is_err());
 
-    // The supervisor can put a link in the place of a file of the state directory.
-    symlink(monitor.path("closed/secret"), monitor.path("state/key")).unwrap();
-    for name in
-        ["closed/secret", "closed/key/../secret", "closed", "closed/shown/file", "state/key"]
-    {
+    for name in ["state/key", "open/later"] {
+        symlink(monitor.path("closed/secret"), monitor.path(name)).unwrap();
+    }
+    for name in [
+        "closed/secret",
+        "closed/key/../secret",
+        "closed",
+        "closed/shown/file",
+        "state/key",
+        "open/later",
+    ] {
         monitor.denies(open(name, None), &[], REFUSES);
     }
     monitor.denies(open("closed/key", Some("../secret")), &[], "System");
     monitor.grants(Request::Inspect(monitor.path("closed/shown/file").into()), &[]);
-    for name in ["closed/secret", "closed/absent", "closed/shown/../secret", "state/key"] {
+    for name in
+        ["closed/secret", "closed/absent", "closed/shown/../secret", "state/key", "open/later"]
+    {
         monitor.denies(Request::Inspect(monitor.path(name).into()), &[], REFUSES);
     }
 }
@@ -118,12 +130,13 @@ fn only_a_named_file_is_opened_and_only_to_read() {
 #[test]
 fn files_are_made_only_in_the_named_folder_and_none_is_replaced() {
     let monitor = Monitor::start();
-    for name in ["closed", "out/..", "out/inner"] {
-        monitor.denies(Request::Output(monitor.path(name).into()), &[], REFUSES);
-    }
-    let output = monitor.make(Request::Output(monitor.path("out").into()));
+    symlink(monitor.path("closed/shown"), monitor.path("out")).unwrap();
+    monitor.denies(Request::Output(monitor.path("out").into()), &[], LINK);
+    fs::remove_file(monitor.path("out")).unwrap();
+    let output = monitor.make(Request::Output(monitor.path("closed/other").into()));
     let create = |name: &str| Request::Create { output, name: name.into() };
     monitor.grants(create("new"), &[]);
+    assert!(monitor.path("out/new").exists());
     monitor.denies(create("new"), &[], EXISTS);
     for name in ["../closed/made", monitor.path("closed/made").to_str().unwrap()] {
         monitor.denies(create(name), &[], REFUSES);
@@ -148,6 +161,11 @@ fn only_a_named_command_runs_and_only_with_plain_words() {
         monitor.denies(run(command, "acme/app"), &[writer.as_fd()], REFUSES);
     }
     monitor.denies(run(named_command(), "$(id)"), &[writer.as_fd()], REFUSES);
+    monitor.denies(
+        run(named_command(), "acme/app"),
+        &[monitor.open("closed/key").as_fd()],
+        REFUSES,
+    );
     let of_the_kernel = File::options().write(true).open("/proc/thread-self/comm").unwrap();
     monitor.denies(run(named_command(), "acme/app"), &[of_the_kernel.as_fd()], REFUSES);
 

@@ -42,7 +42,7 @@ impl Monitor {
             fs::set_permissions(host.path(folder), Permissions::from_mode(0o700)).unwrap();
         }
         let mut bounds = Bounds {
-            files: ["closed/key", "state/key"].map(|name| host.path(name).into()).into(),
+            files: vec![host.path("closed/key").into()],
             repositories: ["repos", "state"].map(|name| host.path(name).into()).into(),
             commands: vec![named_command()],
             socket: Some((host.path("api.sock"), None)),
@@ -52,6 +52,14 @@ impl Monitor {
         };
         (bounds.sources.state, bounds.sources.named) =
             (host.path("state"), vec![host.path("closed/shown")]);
+        // The supervisor could put a link at each of these.
+        for path in [host.path("state/key"), host.path("open/later")] {
+            bounds.files.push(path.clone().into());
+            bounds.sources.named.push(path);
+        }
+        fs::create_dir(host.path("open")).unwrap();
+        fs::set_permissions(host.path("open"), Permissions::from_mode(0o1777)).unwrap();
+        bounds.fix_paths();
         let (control, theirs) = UnixStream::pair().unwrap();
         let process =
             clean(binary()).arg("__monitor").stdout(OwnedFd::from(theirs)).spawn().unwrap();

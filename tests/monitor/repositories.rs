@@ -144,7 +144,7 @@ fn git_reaches_a_url_as_nobody_but_the_caller_and_gets_no_program_from_the_state
     let staging = || RepositoryId::Staging(staged[0].as_u64().unwrap());
     let put = Request::Put { repository: staging(), path: "config".into() };
     monitor.denies(put, &[monitor.open("/dev/null").as_fd()], REFUSES);
-    let pack = monitor.host.write("state/pack", "");
+    let pack = monitor.host.write("state/cache/pack", "");
     let link = |folder: &str| Request::Link {
         place: Place::Repository(staging(), Part::GitDir),
         folder: folder.into(),
@@ -157,4 +157,41 @@ fn git_reaches_a_url_as_nobody_but_the_caller_and_gets_no_program_from_the_state
     monitor.grants(link("objects/pack"), &[]);
     monitor.grants(Request::Release(staged[0].as_u64().unwrap()), &[]);
     assert!(!folder.exists());
+}
+
+#[test]
+fn git_keeps_its_staging_repository_gains_no_right_and_takes_no_setting_from_a_url() {
+    let monitor = Monitor::start();
+    let (staged, _) =
+        monitor.grants(Request::Stage { sha256: false, user: None, anonymous: false }, &[]);
+    let (id, folder) = (staged[0].as_u64().unwrap(), staged[1].as_str().unwrap());
+    let git = |operation, connection| Request::Git {
+        repository: RepositoryId::Staging(id),
+        operation,
+        operands: vec![],
+        connection,
+    };
+    let ((input, _still_open), null) = (std::io::pipe().unwrap(), monitor.open("/dev/null"));
+    let streams = [input.as_fd(), null.as_fd(), null.as_fd()];
+    let fine =
+        Connection { location: "https://git.example.com/app".into(), ..Connection::default() };
+    for connection in [
+        Connection {
+            lfs_url: Some("https://x\nlfs.standalonetransferagent=a".into()),
+            ..fine.clone()
+        },
+        Connection { proxy: Some("x\ncore.askpass=id".into()), ..fine.clone() },
+        Connection { lfs_url: Some("file:///srv/git/other".into()), ..fine.clone() },
+        Connection { location: "/srv/git/other".into(), ..fine.clone() },
+    ] {
+        monitor.denies(git(Operation::FetchLfs, Some(connection)), &streams, REFUSES);
+    }
+
+    let waiting = monitor.grants(git(Operation::Resolve, None), &streams).0.as_u64().unwrap();
+    let pid = harness::playing(monitor.process.id(), "cat-file")[0];
+    assert!(fs::read_to_string(format!("/proc/{pid}/status")).unwrap().contains("NoNewPrivs:\t1"));
+    monitor.grants(Request::Release(id), &[]);
+    assert!(fs::exists(folder).unwrap());
+    monitor.grants(Request::Release(waiting), &[]);
+    assert!(!fs::exists(folder).unwrap() && !harness::is_alive(pid));
 }

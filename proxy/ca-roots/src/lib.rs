@@ -2,20 +2,25 @@
 //! them, and those of `egress.ca_file`. It trusts `SSL_CERT_FILE` and `SSL_CERT_DIR`.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 pub type Certificates = Vec<CertificateDer<'static>>;
 
-/// The system's bundle, for another process to read.
+/// The system's bundle, for another process to read. Root finds it, before it gives that up.
 pub fn system_file() -> Option<PathBuf> {
-    openssl_probe::probe().cert_file
+    static FOUND: OnceLock<Option<PathBuf>> = OnceLock::new();
+    FOUND.get_or_init(|| std::path::absolute(openssl_probe::probe().cert_file?).ok()).clone()
 }
 
 /// That bundle and the folders beside it. It reads a hundred files or more.
 pub fn system() -> Certificates {
-    rustls_native_certs::load_native_certs().certs
+    let found = rustls_native_certs::load_native_certs();
+    let closed =
+        system_file().filter(|_| !found.errors.is_empty()).and_then(|path| read(&path).ok());
+    [found.certs, closed.unwrap_or_default()].concat()
 }
 
 /// The certificates of a PEM file, which may hold none.

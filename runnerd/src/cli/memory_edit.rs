@@ -35,11 +35,14 @@ impl Edit {
                 let named = |name| std::env::var(name).ok().filter(|editor| !editor.is_empty());
                 let name =
                     named("VISUAL").or_else(|| named("EDITOR")).unwrap_or_else(|| "vi".into());
-                let folder = Builder::new()
-                    .prefix("runnerd-")
-                    .permissions(Permissions::from_mode(0o700))
-                    .tempdir()?;
-                Self::Editor { name, folder: folder.keep() }
+                // Under /tmp, the supervisor could make the folder again with a link in it.
+                let folder = match rustix::process::geteuid().is_root() {
+                    true => Path::new(sandbox::RUN_FOLDER).join(attempt::new_id("memory")),
+                    false => {
+                        Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?.keep()
+                    }
+                };
+                Self::Editor { name, folder }
             }
         })
     }

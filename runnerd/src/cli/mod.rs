@@ -77,7 +77,7 @@ impl Context {
 
     /// Gives up root first, so call it once, and before any thread starts.
     fn runner(&self, needs: Needs) -> attempt::Result<Runner> {
-        let config = self.config()?;
+        let mut config = self.config()?;
         config.give_up_root(needs).and_then(|()| Runner::open(config))
     }
 }

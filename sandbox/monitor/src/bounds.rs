@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use sandbox::{Cgroups, Sources};
@@ -15,6 +16,9 @@ use crate::user::User;
 pub struct Bounds {
     /// The state directory, and the paths that a sandbox may be shown whoever owns them.
     pub sources: Sources,
+    /// What else is at the top of the state directory, such as a configuration. The supervisor sees
+    /// it read-only.
+    pub not_state: Vec<OsString>,
     /// Files that may be read, and folders whose files may be.
     pub files: Vec<OsString>,
     /// The folders whose repositories may be read and given branches, each as its owner.
@@ -54,10 +58,39 @@ pub(crate) fn is_within(real: &Path, folders: &[impl AsRef<Path>]) -> bool {
             || folders.iter().flat_map(|folder| folder.as_ref().canonicalize()).any(|f| holds(&f)))
 }
 
+/// A path with the links of the part that exists resolved.
+pub fn without_links(path: &Path) -> PathBuf {
+    let resolve =
+        |above: &Path| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?));
+    path.ancestors().find_map(resolve).unwrap_or_else(|| path.into())
+}
+
 impl Bounds {
     /// The supervisor writes there as root, so nothing there is root's word.
     pub(crate) fn is_supervisors(&self, real: &Path) -> bool {
         real.starts_with(&self.sources.state)
+    }
+
+    /// Whether the supervisor could put a link on the way.
+    pub(crate) fn leads_through_state(&self, path: &Path) -> bool {
+        path.ancestors().flat_map(Path::canonicalize).any(|real| self.is_supervisors(&real))
+    }
+
+    /// Leaves out the paths that the supervisor could make lead elsewhere: those in the state
+    /// directory, which it needs no help with, and those that it could make, as in `/tmp`.
+    pub fn fix_paths(&mut self) {
+        let state = Self { sources: self.sources.clone(), ..Self::default() };
+        let is_fixed = |path: &Path| {
+            let nearest = path.ancestors().skip(1).find_map(|above| above.metadata().ok());
+            let is_free = !path.exists() && nearest.is_none_or(|folder| folder.mode() & 0o002 != 0);
+            !is_free && !state.leads_through_state(path)
+        };
+        self.sources.named.retain(|path| is_fixed(path));
+        self.files.retain(|path| is_fixed(path.as_ref()));
+        self.repositories.retain(|path| is_fixed(path.as_ref()));
+        self.socket.take_if(|(path, _)| state.leads_through_state(path));
+        self.output.take_if(|path| state.leads_through_state(path.as_ref()));
+        self.output = self.output.take().map(|path| without_links(path.as_ref()).into());
     }
 
     /// Whether the supervisor may learn what a path leads to.

@@ -15,7 +15,7 @@ mod server;
 mod start;
 mod user;
 
-pub use bounds::{Bounds, NamedCommand};
+pub use bounds::{Bounds, NamedCommand, without_links};
 pub use endpoint::Endpoint;
 pub use program::Program;
 pub use repository::Repository;

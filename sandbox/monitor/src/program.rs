@@ -1,42 +1,48 @@
 //! A child process that does not outlive its handle.
 
+use std::any::Any;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
+use rustix::process::{kill_process_group, pidfd_open, waitid};
 
-pub struct Program(Mutex<Child>);
+/// The child is reaped only when this is dropped, so until then its number is no other group's.
+pub struct Program {
+    child: Child,
+    /// What it works in. That stays until its whole process group is dead.
+    pub(crate) needs: Option<Arc<dyn Any + Send + Sync>>,
+}
 
 impl Program {
     /// Also returns a descriptor that is readable once the child has ended.
     pub fn spawn(command: &mut Command) -> io::Result<(Self, OwnedFd)> {
-        let program = Self(command.spawn()?.into());
+        let program = Self { child: command.spawn()?, needs: None };
         let ended = pidfd_open(program.pid(), PidfdFlags::empty())?;
         Ok((program, ended))
     }
 
     pub fn pid(&self) -> Pid {
-        Pid::from_child(&self.child())
+        Pid::from_child(&self.child)
     }
 
     pub fn status(&self) -> io::Result<Option<ExitStatus>> {
-        self.child().try_wait()
-    }
-
-    fn child(&self) -> MutexGuard<'_, Child> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        let ended = waitid(WaitId::Pid(self.pid()), options)?;
+        let raw = ended
+            .and_then(|end| end.exit_status().map(|code| code << 8).or(end.terminating_signal()));
+        Ok(raw.map(ExitStatus::from_raw))
     }
 }
 
 impl Drop for Program {
     fn drop(&mut self) {
-        // Until the child is reaped, its number cannot be another group's.
-        if let Ok(None) = self.status() {
+        if self.needs.is_some() || !matches!(self.status(), Ok(Some(_))) {
             let _ = kill_process_group(self.pid(), Signal::KILL);
-            let mut child = self.child();
-            let _ = child.kill().and_then(|()| child.wait());
         }
+        let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }

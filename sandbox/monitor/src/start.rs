@@ -21,7 +21,7 @@ const ROLE: &str = "__monitor";
 pub enum Started {
     /// The monitor takes new connections on `control`, and ends when that closes.
     Supervisor { monitor: Child, control: UnixStream, cgroups: Option<Cgroups> },
-    /// Still root, for this reason: the host cannot split it, and it has nothing to confine.
+    /// Still root, for this reason: the host has never been able to split, and it confines nothing.
     Unsplit(Error),
 }
 
@@ -38,16 +38,18 @@ pub fn start(mut bounds: Bounds, confines: bool) -> Result<Started, Error> {
             state.display()
         ))
     })?;
+    let ids = Ids::lease()?;
     bounds.sources.state = state.clone();
+    bounds.fix_paths();
 
     let (control, theirs) = UnixStream::pair()?;
     // It keeps standard input and any other descriptor, which a file's name may stand for.
     let mut command = std::process::Command::new("/proc/self/exe");
     command.arg0("runnerd").arg(ROLE).stdout(OwnedFd::from(theirs)).process_group(0);
-    let (ids, mut monitor) = (Ids::lease()?, command.spawn()?);
+    let mut monitor = command.spawn()?;
     drop(command);
     channel::send(&control, &bounds, &[ids.descriptor()])?;
-    match sandbox::become_supervisor(&ids, &state) {
+    match sandbox::become_supervisor(&ids, &state, &bounds.not_state) {
         Ok(()) => Ok(Started::Supervisor { monitor, control, cgroups: bounds.cgroups }),
         Err(unconfined) => {
             drop(control);

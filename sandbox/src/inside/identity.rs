@@ -26,12 +26,10 @@ const SPAWNING: [Capability; 4] =
 
 /// Makes a user namespace whose id 0 is `base` on the host. `proc` shows our PID namespace.
 ///
-/// The ids from `guest` on are mapped after its own, so that its capabilities cover their files.
-pub(super) fn user_namespace(proc: BorrowedFd<'_>, base: u32, guest: Option<u32>) -> Result<File> {
+/// `more` is a further line of its map.
+pub(super) fn user_namespace(proc: BorrowedFd<'_>, base: u32, more: &str) -> Result<File> {
     let holder = sys::hold_new_user_namespace().step("make a user namespace")?;
-    let width = AGENT_ID + 1;
-    let guest = guest.map(|guest| format!("{width} {guest} {width}")).unwrap_or_default();
-    let map = format!("0 {base} {width}\n{guest}");
+    let map = format!("0 {base} {}\n{more}", AGENT_ID + 1);
     let namespace = set(proc, &format!("{holder}/uid_map"), &map)
         .and_then(|()| set(proc, &format!("{holder}/gid_map"), &map))
         .and_then(|()| {

@@ -57,7 +57,7 @@ fn sandbox(build: &Build) -> Result<Vec<OwnedFd>> {
     let cgroups = cgroupfs::detach(&build.cgroup_views)?;
     let stage = root::Stage::new()?;
     let proc = stage.mount_proc()?;
-    let users = identity::user_namespace(proc.as_fd(), build.host_id, None)?;
+    let users = identity::user_namespace(proc.as_fd(), build.host_id, "")?;
     let trees = stage.gather(build, Some(users.as_fd()))?;
     stage.pivot()?;
     devices::populate()?;
@@ -82,9 +82,11 @@ fn helper(build: &Build) -> Result<Vec<OwnedFd>> {
 fn jail(build: &Build) -> Result<Vec<OwnedFd>> {
     allow_many_descriptors()?;
     unshare(CloneFlags::CLONE_NEWNET).step("make a network namespace")?;
+    // Its capabilities cover the files of the ids that are mapped.
+    let width = crate::AGENT_ID + 1;
+    let guest = build.reads_for.map(|base| format!("{width} {base} {width}")).unwrap_or_default();
     let stage = root::Stage::new()?;
-    let users =
-        identity::user_namespace(stage.mount_proc()?.as_fd(), build.host_id, build.reads_for)?;
+    let users = identity::user_namespace(stage.mount_proc()?.as_fd(), build.host_id, &guest)?;
     let trees = stage.gather(build, Some(users.as_fd()))?;
     stage.pivot()?;
     devices::populate()?;

@@ -7,8 +7,11 @@ use std::path::{Component, Path, PathBuf};
 use nix::unistd::{Gid, Uid, setfsgid, setfsuid, setgroups};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 
-use crate::disk::{TEMPLATES, TOP};
+use crate::disk::TOP;
 use crate::plan::Sources;
+
+/// The folders of the state directory that hold files for sandboxes and jails.
+const IN_STATE: [&str; 4] = ["cache", "doctor", "images", "services"];
 
 fn locate(path: &Path, resolve: ResolveFlags) -> io::Result<OwnedFd> {
     Ok(openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), resolve)?)
@@ -23,10 +26,11 @@ fn refuse<T>(why: &str) -> io::Result<T> {
 }
 
 impl Sources {
-    /// Whether a path is spelled as one beneath the state directory, and the supervisor's to use.
+    /// Whether a path is spelled as one in those folders of the state directory.
     pub fn is_in_state(&self, path: &Path) -> bool {
         path.strip_prefix(&self.state).is_ok_and(|rest| {
-            is_plain(rest) && rest.iter().next().is_some_and(|first| first != TEMPLATES)
+            is_plain(rest)
+                && rest.iter().next().is_some_and(|top| IN_STATE.iter().any(|name| top == *name))
         })
     }
 

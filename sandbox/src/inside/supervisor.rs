@@ -4,6 +4,7 @@
 //! mount shows root's files there as the supervisor's. So no account has to exist, no file changes
 //! its owner, and no other process of the host gains a way in.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
@@ -11,29 +12,39 @@ use std::path::Path;
 
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOEXEC, MOUNT_ATTR_NOSUID};
 use nix::sched::{CloneFlags, unshare};
-use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+use rustix::fs::{CWD, Mode, OFlags};
+use rustix::mount::{
+    MountFlags, MountPropagationFlags, MoveMountFlags, mount, mount_change, move_mount,
+};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{identity, root};
 use crate::disk::TEMPLATES;
 use crate::error::{Error, Result, Step};
-use crate::{Ids, seccomp};
+use crate::{AGENT_ID, Ids, seccomp};
 
 /// Why this process is not the supervisor.
 pub enum Unconfined {
-    /// The host cannot do it, as in an unprivileged container. The process is as it was.
+    /// It was never done here, and cannot be, as in an unprivileged container. The process is root.
     Unsupported(Error),
     Failed(Error),
 }
 
-/// Gives up root for the first id of `ids`. `state` has no link in its path.
-pub fn become_supervisor(ids: &Ids, state: &Path) -> std::result::Result<(), Unconfined> {
+/// Gives up root for the first id of `ids`. `state` has no link in its path, and
+/// `read_only` are names in it.
+pub fn become_supervisor(
+    ids: &Ids,
+    state: &Path,
+    read_only: &[OsString],
+) -> std::result::Result<(), Unconfined> {
     let view = || -> Result<_> {
         unshare(CloneFlags::CLONE_NEWNS).step("make a mount namespace")?;
         mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
             .step("keep its mounts from the host")?;
         let proc = File::open("/proc").step("open /proc")?;
-        let users = identity::user_namespace(proc.as_fd(), ids.base(), None)?;
+        // A file whose group is not mapped could not be written.
+        let others = format!("{0} {0} {1}", AGENT_ID + 1, Ids::FIRST - AGENT_ID - 1);
+        let users = identity::user_namespace(proc.as_fd(), ids.base(), &others)?;
         let flags = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
         File::open(state).and_then(|state| root::copy_tree(state, flags, Some(users.as_fd()))).step(
             format_args!(
@@ -46,12 +57,27 @@ pub fn become_supervisor(ids: &Ids, state: &Path) -> std::result::Result<(), Unc
     if fs::read_dir("/proc/self/task").map(Iterator::count).ok() != Some(1) {
         return Err(Unconfined::Failed(Error("cannot give up root beside other threads".into())));
     }
-    let view = view().map_err(Unconfined::Unsupported)?;
+    // Root must never open files that a supervisor may have written.
+    let mark = state.join(TEMPLATES).join("supervised");
+    let view =
+        view().map_err(if mark.exists() { Unconfined::Failed } else { Unconfined::Unsupported })?;
+    let protect = |name: &OsString| {
+        let at = state.join(name);
+        let found = rustix::fs::open(
+            &at,
+            OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC,
+            Mode::empty(),
+        )?;
+        let copy = root::copy_tree(found, root::READ_ONLY, None)?;
+        Ok(move_mount(copy, "", CWD, at, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+    };
     let confine = || {
-        rustix::process::umask(rustix::fs::Mode::from_raw_mode(0o022));
+        File::options().create(true).append(true).open(&mark).step("mark the state directory")?;
+        rustix::process::umask(Mode::from_raw_mode(0o022));
         make_reachable(state)
             .and_then(|()| root::attach(view.as_fd(), state))
             .and_then(|()| root::cover(&state.join(TEMPLATES)))
+            .and_then(|()| read_only.iter().try_for_each(protect))
             .and_then(|()| std::env::set_current_dir("/"))
             .step("mount the state directory")?;
         // Root was exempt from it.

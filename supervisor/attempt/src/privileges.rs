@@ -27,18 +27,22 @@ pub fn check_can_confine() -> Result<()> {
 impl Config {
     /// Makes root's process the supervisor, and leaves any other as it is. Call it before the state
     /// directory is opened, and while the process has one thread.
-    pub fn give_up_root(&self, needs: Needs) -> Result<()> {
+    pub fn give_up_root(&mut self, needs: Needs) -> Result<()> {
         if !rustix::process::geteuid().is_root() {
             return Ok(());
         }
-        State::check_can_take_over(&self.state_dir)?;
         let Needs { confines, listens, mut bounds } = needs;
-        bounds.sources.state = self.state_dir.clone();
+        // The supervisor may not be able to follow a link or a `..` in it.
+        self.state_dir = monitor_client::without_links(&self.state_dir);
+        (bounds.sources.state, bounds.not_state) =
+            (self.state_dir.clone(), State::foreign_names(&self.state_dir)?);
         let program = std::env::current_exe().context("find runnerd's own program")?;
         let named = &mut bounds.sources.named;
         named.extend(self.sandbox.read_only.iter().chain(self.catalog()?.prefixes()).cloned());
         named.extend(ca_roots::system_file().into_iter().chain([program]));
-        bounds.files.extend(self.named_files().map(Into::into));
+        bounds
+            .files
+            .extend(self.named_files().cloned().chain(ca_roots::system_file()).map(Into::into));
         let lists = self.fetch_allow.iter().flat_map(|table| [&table.repos, &table.from]);
         bounds
             .repositories

@@ -1,8 +1,9 @@
 //! The state directory. `docs/operating.md` lists what is in it.
 
+use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use evidence::{AttemptDir, AuditLog, Keys};
@@ -13,12 +14,14 @@ use crate::error::{Context, Result, invalid};
 /// Raised when an older runnerd could misread the layout.
 const VERSION: &str = "1";
 
-/// How the names at the top of the directory start.
+/// The names at the top of the directory, and how the others there start.
 #[rustfmt::skip]
-const NAMES: [&str; 18] = [
-    ".tmp", "attempts", "audit.jsonl", "cache", "daemon.lock", "disks", "doctor", "host-id", "images",
-    "index.", "keys", "lost", "memory-", "published", "runnerd", "running", "services", "version",
+const NAMES: [&str; 14] = [
+    "attempts", "audit.jsonl", "cache", "daemon.lock", "disks", "doctor", "images", "keys", "lost",
+    "lost+found", "published", "running", "services", "version",
 ];
+const PREFIXES: [&str; 6] =
+    [".tmp", "host-id", "index.", "memory-", "runnerd.db", "runnerd-sample-"];
 
 /// A state directory, which any number of threads and processes may use at once.
 #[derive(Clone)]
@@ -52,21 +55,37 @@ impl State {
         path.canonicalize().map(|path| Self(path, None)).map_err(unusable)
     }
 
-    /// The supervisor gets the whole folder, and the monitor closes it to other users. So one that
-    /// is still open to them must hold nothing else.
-    pub(crate) fn check_can_take_over(path: &Path) -> Result<()> {
-        let is_private = |found: fs::Metadata| found.uid() == 0 && found.mode() & 0o077 == 0;
-        let is_ours = |name: &str| NAMES.iter().any(|ours| name.starts_with(ours));
-        let entries = fs::read_dir(path).ok().filter(|_| !path.metadata().is_ok_and(is_private));
-        let mut names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
-        match names.find(|name| !name.to_str().is_some_and(is_ours)) {
-            None => Ok(()),
-            Some(name) => Err(invalid(format!(
-                "the state directory {0} is open to other users, and holds {name:?}, which is not \
-                 runnerd's; set state_dir to a folder of its own, or give {0} to root with mode 700",
-                path.display()
-            ))),
+    /// The names at the top of a state directory that are not runnerd's, as root finds them.
+    ///
+    /// The monitor closes the folder to other users. So one that is still open must hold nothing
+    /// that they may need.
+    pub(crate) fn foreign_names(path: &Path) -> Result<Vec<OsString>> {
+        let is_private = path.metadata().is_ok_and(|top| top.uid() == 0 && top.mode() & 0o077 == 0);
+        let mut foreign = Vec::new();
+        for entry in fs::read_dir(path).into_iter().flatten().flatten() {
+            let (name, Ok(found)) = (entry.file_name(), entry.metadata()) else { continue };
+            let is_ours = name.to_str().is_some_and(|name| {
+                NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+            });
+            let (shown, inner) = (path.display(), entry.path());
+            if is_ours && found.is_symlink() {
+                return Err(invalid(format!(
+                    "{inner:?} is a link, and none is followed in the state directory; put a folder \
+                     in its place, and mount the link's target on that"
+                )));
+            }
+            if is_ours || found.file_type().is_socket() {
+                continue;
+            }
+            if !is_private && (found.is_dir() || found.uid() != 0) {
+                return Err(invalid(format!(
+                    "the state directory {shown} is open to other users, and holds {name:?}, which is \
+                     not runnerd's; set state_dir to a folder of its own"
+                )));
+            }
+            foreign.push(name);
         }
+        Ok(foreign)
     }
 
     /// From now on the data key is the fleet's, and so are the attempts that can be read.
@@ -175,7 +194,7 @@ impl State {
             .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         let mut names: Vec<_> = Context::context(names, format_args!("list {}", folder.display()))?;
         names.sort_unstable();
-        let dir = |name: std::ffi::OsString| self.attempt_dir(name.to_str()?).ok();
+        let dir = |name: OsString| self.attempt_dir(name.to_str()?).ok();
         Ok(names.into_iter().filter_map(dir).collect())
     }
 }

@@ -14,6 +14,8 @@ pub use link::{cgroup_version, finish, has_died, start, sweep};
 pub use monitor::request::{
     Connection, Folder, Found, Id, Login, NewFile, Part, Stat, Usage, Want,
 };
-pub use monitor::{Bounds, Endpoint, NamedCommand, Repository, User, git, play_role};
+pub use monitor::{
+    Bounds, Endpoint, NamedCommand, Repository, User, git, play_role, without_links,
+};
 pub use programs::{Child, RepoName, Staging, listen_on_port, listen_on_socket};
 pub use sandbox::{AGENT_ID, Command, Error, Exit, HOSTNAME, Layer, Limits, Mount, Overlay, Role};

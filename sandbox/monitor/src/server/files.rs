@@ -73,7 +73,10 @@ fn look(dir: OwnedFd, path: &[u8], want: Want) -> Answer {
         FileType::RegularFile => {
             let file = File::from(open_at(parent, name, OFlags::NONBLOCK | OFlags::NOCTTY)?);
             match file.metadata()? {
-                opened if opened.is_file() => {
+                // A descriptor can be executed, and the supervisor's files are root's.
+                opened
+                    if opened.is_file() && (is_nosuid(&file)? || opened.mode() & 0o6000 == 0) =>
+                {
                     answer(Found::File { size: opened.len() }, [file.into()])
                 }
                 _ => answer(Found::Other, []),
@@ -84,6 +87,10 @@ fn look(dir: OwnedFd, path: &[u8], want: Want) -> Answer {
         }
         _ => answer(Found::Other, []),
     }
+}
+
+fn is_nosuid(file: &File) -> io::Result<bool> {
+    Ok(rustix::fs::fstatvfs(file)?.f_flag.contains(rustix::fs::StatVfsMountFlags::NOSUID))
 }
 
 fn describe(folder: OwnedFd, want: Want) -> io::Result<Found> {
@@ -222,7 +229,7 @@ fn remove_at(dir: &OwnedFd, name: &[u8], depth_left: usize) -> io::Result<()> {
     Ok(unlinkat(dir, name, AtFlags::REMOVEDIR)?)
 }
 
-fn names(folder: &OwnedFd) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
+pub(super) fn names(folder: &OwnedFd) -> io::Result<impl Iterator<Item = io::Result<Vec<u8>>>> {
     let all =
         Dir::new(folder.try_clone()?)?.map(|entry| Ok(entry?.file_name().to_bytes().to_vec()));
     Ok(all.filter(|name| !matches!(name.as_deref(), Ok(b"." | b".."))))

@@ -11,6 +11,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
 use std::sync::RwLock;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use sandbox::channel;
@@ -39,6 +40,7 @@ pub struct Server {
     /// A process that serves itself has none, since it gains no right by asking.
     bounds: Option<Bounds>,
     objects: Objects,
+    has_listened: AtomicBool,
     /// Each request holds it to read.
     busy: RwLock<()>,
 }
@@ -124,7 +126,7 @@ impl Server {
             }
             Request::ListenOnSocket { path, group } => self.listen_on_socket((path, group)),
             Request::ListenOnPort(address) => self.listen_on_port(address),
-            Request::Output(folder) => self.output(&folder),
+            Request::Output(folder) => self.output(folder.as_ref()),
             Request::Create { output, name } => self.create(output, &name),
 
             Request::FindRepository(path) => answer(self.find_repository(path.as_ref())?, []),

@@ -10,15 +10,16 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::atomic::Ordering;
 
 use nix::unistd::Group;
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::{Mode, OFlags, ResolveFlags, fcntl_getfl, mkdirat, openat2};
 use rustix::io::Errno;
 use rustix::process::{getpgid, getppid};
 
-use super::files::create_at;
+use super::files::{create_at, names, open_real};
 use super::{Answer, Server, answer};
-use crate::bounds::{Bounds, NamedCommand, refuse};
+use crate::bounds::{Bounds, NamedCommand, refuse, without_links};
 use crate::endpoint::Endpoint;
 use crate::program::Program;
 use crate::request::{Id, Stat};
@@ -35,22 +36,15 @@ impl Drop for SocketFile {
     }
 }
 
-struct Output(File);
+struct Output(OwnedFd);
 
 fn invalid<T>(why: String) -> io::Result<T> {
     Err(io::Error::new(ErrorKind::InvalidInput, why))
 }
 
-/// Whether the supervisor could have put a link on the way.
-fn leads_through_state(bounds: &Bounds, path: &Path) -> bool {
-    path.ancestors().flat_map(Path::canonicalize).any(|real| bounds.is_supervisors(&real))
-}
-
 impl Server {
     pub(super) fn open(&self, path: &Path, beneath: Option<OsString>) -> Answer {
-        let is_named = |bounds: &Bounds| {
-            bounds.files.iter().any(|file| file == path) && !leads_through_state(bounds, path)
-        };
+        let is_named = |bounds: &Bounds| bounds.files.iter().any(|file| path == Path::new(file));
         self.check(is_named, format_args!("to open {path:?}"))?;
         let mut file = File::open(path)?;
         if let Some(inner) = beneath {
@@ -67,7 +61,7 @@ impl Server {
     pub(super) fn inspect(&self, path: &Path) -> io::Result<Stat> {
         let real = path.canonicalize();
         let is_named = |bounds: &Bounds| {
-            (bounds.is_named(path) && !leads_through_state(bounds, path))
+            (bounds.is_named(path) && !bounds.leads_through_state(path))
                 || real.as_ref().is_ok_and(|real| bounds.is_named(real))
         };
         self.check(is_named, format_args!("to look at {path:?}"))?;
@@ -84,6 +78,10 @@ impl Server {
     ) -> Answer {
         let NamedCommand { program, arguments, folder, interactive } = named;
         self.check(|bounds| bounds.commands.contains(named), format_args!("to run {program:?}"))?;
+        // Through /dev/stdout, root could open the file again, and for writing.
+        if !fcntl_getfl(&output)?.intersects(OFlags::WRONLY | OFlags::RDWR) {
+            return refuse("an output that is not open for writing");
+        }
         let mut command = Command::new(program);
         command.args(arguments).stdout(check_stream(output)?);
         command.current_dir(folder.as_deref().unwrap_or(Path::new(".")));
@@ -113,7 +111,9 @@ impl Server {
     pub(super) fn listen_on_socket(&self, socket: (PathBuf, Option<String>)) -> Answer {
         let (path, group) = &socket;
         let is_named = |bounds: &Bounds| {
-            bounds.socket.as_ref() == Some(&socket) && !leads_through_state(bounds, path)
+            // Only once, before any caller's bytes have reached the supervisor.
+            bounds.socket.as_ref() == Some(&socket)
+                && !self.has_listened.swap(true, Ordering::SeqCst)
         };
         self.check(is_named, format_args!("to listen on {path:?}"))?;
         let taken =
@@ -147,15 +147,25 @@ impl Server {
         answer(self.objects.add(file), [listener.into()])
     }
 
-    pub(super) fn output(&self, folder: &OsString) -> Answer {
-        let is_named = |bounds: &Bounds| {
-            bounds.output.as_ref() == Some(folder) && !leads_through_state(bounds, folder.as_ref())
+    /// `asked` counts only for a process that serves itself.
+    pub(super) fn output(&self, asked: &Path) -> Answer {
+        let named = self.bounds.as_ref().map(|bounds| bounds.output.clone().map(PathBuf::from));
+        let Some(path) = named.unwrap_or_else(|| Some(without_links(asked))) else {
+            return refuse(format_args!("to write in {asked:?}"));
         };
-        self.check(is_named, format_args!("to write in {folder:?}"))?;
-        fs::create_dir_all(folder)?;
-        match fs::read_dir(folder)?.next() {
+        let mut folder = open_real("/".as_ref(), OFlags::DIRECTORY)?;
+        for (above, name) in
+            path.ancestors().collect::<Vec<_>>().into_iter().rev().skip(1).zip(path.iter().skip(1))
+        {
+            let made = mkdirat(&folder, name, Mode::from_raw_mode(0o777));
+            folder = open_real(above, OFlags::DIRECTORY).map_err(|error| {
+                made.err().filter(|&cause| cause != Errno::EXIST).map_or(error, Into::into)
+            })?;
+        }
+        let first = names(&folder)?.next();
+        match first {
             Some(_) => Err(io::Error::other("it is not empty; name a new folder")),
-            None => answer(self.objects.add(Output(File::open(folder)?)), []),
+            None => answer(self.objects.add(Output(folder)), []),
         }
     }
 

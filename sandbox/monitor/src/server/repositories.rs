@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags, fsync, mkdirat, renameat};
 use rustix::io::Errno;
+use rustix::thread::set_no_new_privs;
 use sandbox::{Ids, Network};
 
 use super::files::{create_at, open_real, remove};
@@ -179,16 +180,39 @@ impl Server {
         if owner.needs_switch() {
             command.uid(owner.uid).gid(owner.gid);
         }
-        let settings = match staging.zip(connection.as_ref()) {
-            Some((staging, connection)) => connect(&mut command, &staging, connection, operation),
+        let settings = match staging.as_ref().zip(connection.as_ref()) {
+            Some((staging, connection)) => {
+                connect(&mut command, staging, check(connection)?, operation)
+            }
             None if matches!(id, RepositoryId::Staging(_)) => Vec::new(),
             None => owned(&[("core.fsync", "committed"), ("core.fsyncMethod", "batch")]),
         };
         git::configure(&mut command, &settings);
-        self.spawned(match connection.and_then(|connection| connection.network) {
-            Some(id) => self.objects.get::<Network>(id)?.enter(|| Program::spawn(&mut command))?,
-            None => Program::spawn(&mut command)?,
-        })
+        // Whatever git is led to run, that gains no right.
+        let spawn = || Ok(set_no_new_privs(true)?).and_then(|()| Program::spawn(&mut command));
+        let (mut program, ended) = match connection.and_then(|connection| connection.network) {
+            Some(id) => self.objects.get::<Network>(id)?.enter(spawn)?,
+            None => sandbox::on_own_thread(spawn)?,
+        };
+        // Once it is deleted, anyone could make a repository of that name.
+        program.needs = staging.map(|staging| staging as _);
+        self.spawned((program, ended))
+    }
+}
+
+/// Git-lfs reads its settings as lines, and would take a path for another repository of the user's.
+fn check(connection: &Connection) -> io::Result<&Connection> {
+    let Connection { location, proxy, login, lfs_url, .. } = connection;
+    let is_remote = |url: &String| {
+        let scheme = url.split_once(':').map(|(scheme, _)| scheme);
+        scheme.is_some_and(|scheme| !scheme.contains('/') && !scheme.eq_ignore_ascii_case("file"))
+    };
+    let urls = || [location].into_iter().chain(lfs_url);
+    let mut all =
+        urls().chain(proxy).chain(login.iter().flat_map(|login| [&login.site, &login.basic]));
+    match urls().all(is_remote) && !all.any(|text| text.contains(char::is_control)) {
+        true => Ok(connection),
+        false => refuse("a URL that is a path, or a setting of several lines"),
     }
 }
 
