@@ -68,9 +68,11 @@ impl<'a> Session<'a> {
         Ok(Self { process, action, check, checked: now.into(), deadline, stopped: None.into() })
     }
 
-    /// Sends a job, and answers its questions until it is done. The jail is dead on return.
+    /// Sends a job, and answers its questions until it is done.
+    ///
+    /// Nothing that the jail could write may be used before the session is dropped.
     pub fn run<Question: DeserializeOwned, Answer: DeserializeOwned>(
-        self,
+        &self,
         job: &impl Serialize,
         mut answer: impl FnMut(Question, &mut dyn Read) -> Result<bool>,
     ) -> Result<Answer> {

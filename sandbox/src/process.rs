@@ -32,7 +32,7 @@ pub struct Confinement<'a> {
 
 /// A process that waits to be confined. It loads the binary while its caller goes on.
 pub struct Waiting {
-    role: Role,
+    pub role: Role,
     process: Process,
     control: UnixStream,
 }
@@ -60,6 +60,7 @@ impl Waiting {
 
     /// Returns the process, its control socket, and the root of each overlay, which stays readable
     /// when the process is gone. A helper or a jail gets `descriptors` from [`enter`](crate::enter).
+    /// It is not waited for: its [`Built`] is the first thing on the socket.
     pub fn confine(
         self,
         within: Confinement<'_>,
@@ -91,9 +92,9 @@ impl Waiting {
         };
         let passed = network.map(Network::namespace).into_iter();
         let passed: Vec<_> = passed.chain(descriptors.iter().map(AsFd::as_fd)).collect();
-        let (built, overlays) = channel::send(&self.control, &build, &passed)
-            .and_then(|()| channel::receive::<Built>(&self.control))
-            .step("build the sandbox")?;
+        channel::send(&self.control, &build, &passed).step("build the sandbox")?;
+        let built = is_sandbox.then(|| channel::receive::<Built>(&self.control)).transpose();
+        let (built, overlays) = built.step("build the sandbox")?.unwrap_or((Ok(()), Vec::new()));
         built.map(|()| (self.process, self.control, overlays))
     }
 }

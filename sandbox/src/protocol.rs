@@ -1,7 +1,7 @@
 //! What is said on a confined process's control socket.
 //!
-//! The monitor sends a `Build`, gets a `Built`, and hands the socket to the supervisor. A helper or
-//! a jail then speaks its own protocol on it. An init takes any number of [`Order`]s, and sends one
+//! The monitor sends a `Build`, and hands the socket to the supervisor. After its [`Built`], a helper
+//! or a jail speaks its own protocol on it. An init takes any number of [`Order`]s, and sends one
 //! [`Ended`] for each command.
 
 use std::path::PathBuf;
@@ -33,7 +33,7 @@ pub(crate) struct Build {
 }
 
 /// Carries the root of each [`Mount::Overlay`], in the order of the mounts.
-pub(crate) type Built = Result<(), Error>;
+pub type Built = Result<(), Error>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {

@@ -7,8 +7,8 @@ use linux_raw_sys::loop_device::{
     LO_FLAGS_AUTOCLEAR, LOOP_CONFIGURE, LOOP_CTL_GET_FREE, loop_config,
 };
 use nix::errno::Errno;
-use nix::sched::CloneFlags;
-use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, kill, sigaction};
+use nix::sys::wait::waitpid;
 use nix::unistd::Pid;
 
 /// Sets `MOUNT_ATTR_*` flags on a mount and, if `recursive`, on all beneath it.
@@ -70,17 +70,28 @@ pub fn random() -> io::Result<u64> {
     Ok(u64::from_ne_bytes(bytes))
 }
 
-/// Starts a child that sleeps in a new user namespace until it is killed.
-pub(crate) fn hold_new_user_namespace() -> io::Result<Pid> {
-    let mut stack = vec![0; 64 << 10];
-    let sleep = Box::new(|| {
+/// Runs `work` with the id of a child that sleeps in a new user namespace.
+pub(crate) fn with_new_user_namespace<T>(work: impl FnOnce(Pid) -> T) -> io::Result<T> {
+    extern "C" fn sleep(_: *mut libc::c_void) -> libc::c_int {
         loop {
-            nix::unistd::pause();
+            // SAFETY: the call takes no address.
+            unsafe { libc::syscall(libc::SYS_ppoll, 0usize, 0usize, 0usize, 0usize, 0usize) };
         }
-    });
-    let flags = CloneFlags::CLONE_NEWUSER;
-    // SAFETY: the child has a copy of our memory, and makes one async-signal-safe call in it.
-    Ok(unsafe { nix::sched::clone(sleep, &mut stack, flags, Some(libc::SIGCHLD)) }?)
+    }
+    // A panic in `work` must not free it.
+    let mut stack = std::mem::ManuallyDrop::new(Vec::<u128>::with_capacity(4 << 10));
+    // Sharing the memory saves copying its page tables, and the faults after that.
+    let flags = libc::CLONE_NEWUSER | libc::CLONE_VM | libc::SIGCHLD;
+    // SAFETY: the child only sleeps, on a stack of its own that is freed after it is reaped.
+    let child = unsafe {
+        let top = stack.as_mut_ptr().add(stack.capacity());
+        libc::clone(sleep, top.cast(), flags, std::ptr::null_mut())
+    };
+    let child = Pid::from_raw(Errno::result(child)?);
+    let result = work(child);
+    kill(child, Signal::SIGKILL).and_then(|()| waitpid(child, None))?;
+    drop(std::mem::ManuallyDrop::into_inner(stack));
+    Ok(result)
 }
 
 /// The number of a loop device that was free a moment ago.

@@ -105,7 +105,7 @@ impl Monitor {
     fn group(&self) -> Id {
         self.make(Request::Group {
             limits: Limits { memory: 64 << 20, pids: 16, cpus: 1.0 },
-            for_sandbox: false,
+            roles: vec![],
         })
     }
 }

@@ -44,7 +44,7 @@ pub struct Git<'a> {
 
 impl<'a> Git<'a> {
     pub(super) fn new(git_dir: &Path, action: String, watch: &'a Watch) -> Self {
-        let (command, config) = (monitor_client::git::command(git_dir), Vec::new());
+        let (command, config) = (monitor_client::git::command(git_dir, None), Vec::new());
         Self { command, config, foreign: None, connection: None, input: None, action, watch }
     }
 

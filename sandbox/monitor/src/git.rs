@@ -9,6 +9,8 @@ use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
+use crate::user::User;
+
 const ENVIRONMENT: [(&str, &str); 9] = [
     ("LC_ALL", "C"),
     ("GIT_CONFIG_NOSYSTEM", "1"),
@@ -114,11 +116,17 @@ impl Operation {
 }
 
 /// Git in a clean environment and a process group of its own, with no arguments yet.
-pub fn command(git_dir: &Path) -> Command {
-    let mut command = Command::new("git");
+pub fn command(git_dir: &Path, user: Option<&User>) -> Command {
     let path = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    // Given only a name, the standard library would fork, and copy this process's page tables.
+    let mut places = std::env::split_paths(&path).map(|folder| folder.join("git"));
+    let found = places.find(|git| user.is_none() && git.is_absolute() && git.is_file());
+    let mut command = Command::new(found.unwrap_or_else(|| "git".into()));
     command.env_clear().env("PATH", path).envs(ENVIRONMENT).env("GIT_DIR", git_dir);
     command.current_dir("/").stdin(Stdio::null()).process_group(0);
+    if let Some(user) = user {
+        command.uid(user.uid).gid(user.gid);
+    }
     command
 }
 

@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+use crate::request::Part;
+
 /// No path has a link in it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Repository {
@@ -19,6 +21,8 @@ pub struct Repository {
     pub work_tree: Option<OsString>,
     /// The uid and gid of the common folder.
     pub(crate) owner: (u32, u32),
+    /// Its device and inode.
+    pub identity: (u64, u64),
 }
 
 fn invalid<T>(why: String) -> io::Result<T> {
@@ -85,11 +89,20 @@ impl Repository {
             common_dir: common_dir.into(),
             work_tree: work_tree.map(Into::into),
             owner: (owner.uid(), owner.gid()),
+            identity: (owner.dev(), owner.ino()),
         })
     }
 
     pub fn owner(&self) -> u32 {
         self.owner.0
+    }
+
+    pub fn folder(&self, part: Part) -> Option<&OsString> {
+        match part {
+            Part::GitDir => Some(&self.git_dir),
+            Part::CommonDir => Some(&self.common_dir),
+            Part::WorkTree => self.work_tree.as_ref(),
+        }
     }
 
     /// Every folder that it has.

@@ -20,10 +20,10 @@ pub type Id = u64;
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     // Confinement.
-    /// Leases host uids and makes a cgroup. With `for_sandbox`, an init starts to load.
+    /// Leases host uids and makes a cgroup. A process for each of `roles` starts to load.
     Group {
         limits: Limits,
-        for_sandbox: bool,
+        roles: Vec<Role>,
     },
     Usage(Id),
     /// Stops a group's sandbox, until the id in the answer is released.

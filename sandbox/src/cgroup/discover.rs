@@ -10,18 +10,19 @@ use crate::error::{Error, Result, Step};
 pub(super) fn cgroups() -> Result<Cgroups> {
     let mounts = fs::read("/proc/self/mountinfo").step("read the mount table")?;
     let mounts = String::from_utf8_lossy(&mounts);
-    let find = |controller| {
-        let groups = fs::read_to_string("/proc/self/cgroup").step("read /proc/self/cgroup")?;
-        own_group(&mounts, &groups, controller).ok_or_else(|| {
+    let read = || fs::read_to_string("/proc/self/cgroup").step("read /proc/self/cgroup");
+    let find = |groups: &str, controller| {
+        own_group(&mounts, groups, controller).ok_or_else(|| {
             Error(format!(
                 "no cgroup {} is mounted, and limits need it",
                 controller.unwrap_or("v2")
             ))
         })
     };
-    let v1 = |controller| find(Some(controller)).map(|group| group.folder);
+    let groups = read()?;
+    let v1 = |controller| find(&groups, Some(controller)).map(|group| group.folder);
     let Ok(memory) = v1("memory") else {
-        let folders = Folders::V2(unified::parent(|| find(None))?);
+        let folders = Folders::V2(unified::parent(|| find(&read()?, None))?);
         return Ok(Cgroups { folders, covered: Vec::new() });
     };
     let folders =

@@ -30,22 +30,26 @@ const LINKS: [(&str, &str); 5] = [
 /// Anyone may read these, and no namespace covers them. Boot arguments often hold secrets.
 const MASKED: [&str; 2] = ["/proc/cmdline", "/proc/keys"];
 
-pub(super) fn populate() -> Result<()> {
-    make_dev().step("make /dev")?;
+/// Unless it is `whole`, there are no ptys and no shared memory.
+pub(super) fn populate(whole: bool) -> Result<()> {
+    make_nodes().and_then(|()| if whole { make_mounts() } else { Ok(()) }).step("make /dev")?;
     for path in MASKED.into_iter().filter(|path| Path::new(path).exists()) {
         mount_bind("/dev/null", path).step(format_args!("mask {path}"))?;
     }
     Ok(())
 }
 
-fn make_dev() -> io::Result<()> {
-    for folder in ["/dev", "/dev/pts", "/dev/shm"] {
-        fs::create_dir(folder)?;
-    }
+fn make_nodes() -> io::Result<()> {
+    fs::create_dir("/dev")?;
     for (path, major, minor) in NODES {
         mknodat(CWD, path, FileType::CharacterDevice, Mode::empty(), makedev(major, minor))?;
         fs::set_permissions(path, Permissions::from_mode(0o666))?;
     }
+    Ok(())
+}
+
+fn make_mounts() -> io::Result<()> {
+    fs::create_dir("/dev/pts").and(fs::create_dir("/dev/shm"))?;
     for (path, target) in LINKS {
         symlink(target, path)?;
     }

@@ -10,8 +10,6 @@ use std::os::fd::BorrowedFd;
 use caps::{CapSet, Capability, CapsHashSet};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::prctl;
-use nix::sys::signal::{Signal, kill};
-use nix::sys::wait::waitpid;
 use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
 
@@ -28,18 +26,13 @@ const SPAWNING: [Capability; 4] =
 ///
 /// `more` is a further line of its map.
 pub(super) fn user_namespace(proc: BorrowedFd<'_>, base: u32, more: &str) -> Result<File> {
-    let holder = sys::hold_new_user_namespace().step("make a user namespace")?;
     let map = format!("0 {base} {}\n{more}", AGENT_ID + 1);
-    let namespace = set(proc, &format!("{holder}/uid_map"), &map)
-        .and_then(|()| set(proc, &format!("{holder}/gid_map"), &map))
-        .and_then(|()| {
-            Ok(openat(proc, format!("{holder}/ns/user"), OFlags::CLOEXEC, Mode::empty())?)
-        })
-        .step("map the user namespace");
-    kill(holder, Signal::SIGKILL)
-        .and_then(|()| waitpid(holder, None))
-        .step("end the user namespace's first process")?;
-    namespace.map(File::from)
+    let open = |holder| -> io::Result<_> {
+        set(proc, &format!("{holder}/uid_map"), &map)?;
+        set(proc, &format!("{holder}/gid_map"), &map)?;
+        Ok(openat(proc, format!("{holder}/ns/user"), OFlags::CLOEXEC, Mode::empty())?.into())
+    };
+    sys::with_new_user_namespace(open).step("make a user namespace")?.step("map the user namespace")
 }
 
 /// Writes a file of `proc` itself, and none that a mount has put in its place.

@@ -60,7 +60,7 @@ fn sandbox(build: &Build) -> Result<Vec<OwnedFd>> {
     let users = identity::user_namespace(proc.as_fd(), build.host_id, "")?;
     let trees = stage.gather(build, Some(users.as_fd()))?;
     stage.pivot()?;
-    devices::populate()?;
+    devices::populate(true)?;
     cgroupfs::attach(&build.cgroup_views, cgroups)?;
     let overlays = root::populate(build, trees)?;
     identity::become_init(users, proc.as_fd())?;
@@ -89,7 +89,7 @@ fn jail(build: &Build) -> Result<Vec<OwnedFd>> {
     let users = identity::user_namespace(stage.mount_proc()?.as_fd(), build.host_id, &guest)?;
     let trees = stage.gather(build, Some(users.as_fd()))?;
     stage.pivot()?;
-    devices::populate()?;
+    devices::populate(false)?;
     root::populate(build, trees)?;
     identity::become_jail(users, build.reads_for.is_some())?;
     seccomp::confine_jail().map(|()| Vec::new())

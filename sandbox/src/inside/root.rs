@@ -106,20 +106,24 @@ impl Stage {
 
 /// Puts every entry in its place, makes the root read-only, and returns the overlays' roots.
 pub(super) fn populate(build: &Build, trees: Vec<Vec<OwnedFd>>) -> Result<Vec<OwnedFd>> {
-    let mut overlays = Vec::new();
+    let (mut overlays, mut covers) = (Vec::new(), Vec::new());
     for (entry, trees) in build.mounts.iter().zip(trees) {
         for (index, at) in places_of(entry).iter().enumerate() {
             place(entry, at, trees.get(index), build.host_id)
                 .step(format_args!("make {}", at.display()))?;
         }
-        if let Mount::Overlay { .. } = entry {
-            overlays.extend(trees);
+        match entry {
+            Mount::Overlay { .. } => overlays.extend(trees),
+            Mount::Hidden { at } => covers.push(fs::File::open(at.file_name().unwrap_or_default())),
+            _ => {}
         }
     }
-    std::env::set_current_dir("/")
-        .and_then(|()| fs::File::open("/"))
-        .and_then(|root| sys::set_mount_attributes(root.as_fd(), MOUNT_ATTR_RDONLY, None, false))
-        .step("make the root read-only")?;
+    // Only now, since a later entry may be placed in one.
+    for top in covers.into_iter().chain([fs::File::open("/")]) {
+        top.and_then(|top| sys::set_mount_attributes(top.as_fd(), MOUNT_ATTR_RDONLY, None, false))
+            .step("make the root read-only")?;
+    }
+    std::env::set_current_dir("/").step("enter the root")?;
     Ok(overlays)
 }
 
@@ -166,7 +170,7 @@ fn place(entry: &Mount, at: &Path, tree: Option<&OwnedFd>, host_id: u32) -> io::
                 fs::File::options().write(true).create_new(true).mode(mode & 0o777).open(at)?;
             file.write_all(text.as_bytes())
         }
-        _ => cover(at),
+        _ => Ok(mount("tmpfs", at, "tmpfs", MountFlags::NOSUID, c"mode=755")?),
     }
 }
 

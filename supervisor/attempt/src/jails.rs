@@ -6,12 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytesize::ByteSize;
-use images::Image;
 use jail::{Launcher, Needs, Process};
 use monitor_client::{Group, Jail, Limits, Mount};
 
 use crate::error::Result;
-use crate::rootfs::RootFs;
+use crate::rootfs::host_programs;
 use crate::{Runner, check_can_confine};
 
 /// The agent chooses what the gate reads, so the gate gets what the agent had, and at least this.
@@ -70,33 +69,33 @@ impl Runner {
 impl Bare {
     fn start_on(
         &self,
-        root: Option<RootFs>,
+        mut mounts: Vec<Mount>,
         reads_for: Option<&Group>,
         needs: &Needs<'_>,
     ) -> Result<Running> {
         let shared =
             |writable| move |folder: &PathBuf| Mount::Shared { folder: folder.clone(), writable };
-        let mut mounts = root.as_ref().map(|root| root.with(None, [])).unwrap_or_default();
         mounts.extend(
             needs.read.iter().map(shared(false)).chain(needs.write.iter().map(shared(true))),
         );
         let (group, earlier_kills) = match &self.group {
             Some(group) => (group.clone(), group.usage().memory_kills),
-            None => (Group::new(self.limits, false)?.into(), 0),
+            None => (Group::new(self.limits, &[needs.role])?.into(), 0),
         };
         let jail = Jail::start(needs.role, &group, (None, reads_for), mounts, &needs.descriptors)?;
+        Jail::wait_until_confined(jail.control())?;
         let memory = ByteSize(self.limits.memory);
         let limit = match memory > self.floor {
             true => format!("limits.memory, {memory}"),
             false => format!("{memory}, the least that it gets whatever limits.memory is"),
         };
-        Ok(Running { jail, group, earlier_kills, limit, _root: root })
+        Ok(Running { jail, group, earlier_kills, limit })
     }
 }
 
 impl Launcher for Bare {
     fn start(&self, needs: &Needs<'_>) -> jail::Result<Box<dyn Process>> {
-        boxed(self.start_on(None, None, needs))
+        boxed(self.start_on(Vec::new(), None, needs))
     }
 }
 
@@ -104,8 +103,8 @@ impl Launcher for GitJails<'_> {
     fn start(&self, needs: &Needs<'_>) -> jail::Result<Box<dyn Process>> {
         let floor = self.reads_for.map_or(UNPACKING_MEMORY, |_| GATE_MEMORY);
         let start = || {
-            let root = RootFs::new(self.runner, &Image::host()?, &[], None)?;
-            self.runner.bare_jails(floor).start_on(Some(root), self.reads_for, needs)
+            let programs = host_programs(self.runner.state().path())?;
+            self.runner.bare_jails(floor).start_on(programs, self.reads_for, needs)
         };
         boxed(start())
     }
@@ -125,7 +124,6 @@ struct Running {
     group: Arc<Group>,
     earlier_kills: u64,
     limit: String,
-    _root: Option<RootFs>,
 }
 
 impl Process for Running {

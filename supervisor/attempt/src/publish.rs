@@ -4,7 +4,7 @@ use evidence::{
     Action, AttemptDir, Event, Outcome, Publication, Publishing, PullRequest, Receipt, Recorder,
 };
 use forge::{Proposal, WriteToken};
-use git::{Branch, CommitId, CommitText, Origin, User, Watch};
+use git::{Branch, CommitId, CommitText, Origin, StoredCommit, User, Watch};
 
 use crate::error::{Result, failed, invalid};
 use crate::journal::Journal;
@@ -23,7 +23,7 @@ pub(crate) struct Publisher<'a> {
 
 impl Publisher<'_> {
     /// Does what the receipt's `publishing` says, and logs each step as soon as it is true.
-    pub(crate) fn publish(&self) -> Result<()> {
+    pub(crate) fn publish(&self, stored: Option<StoredCommit>) -> Result<()> {
         let receipt = self.journal.recorder().receipt().clone();
         let (id, intent) = (&receipt.attempt, intent_of(&receipt)?);
         let (access, token) = self.source.write_access().map_err(failed)?;
@@ -32,8 +32,9 @@ impl Publisher<'_> {
             .try_for_each(|token| self.journal.guard("the forge's write token", token.expose()))?;
         if receipt.publication.is_none() {
             let (mirror, commit) = (&self.source.mirror, &intent.commit);
-            let stored =
-                mirror.stored(id, self.watch)?.filter(|stored| stored.id().as_str() == commit);
+            let stored = stored
+                .map_or_else(|| mirror.stored(id, self.watch), |stored| Ok(Some(stored)))?
+                .filter(|stored| stored.id().as_str() == commit);
             let stored = stored
                 .ok_or_else(|| failed(format!("commit {commit} is not in this host's cache")))?;
             let expected = intent.expected.as_deref().map(str::parse::<CommitId>).transpose()?;
@@ -196,7 +197,7 @@ impl Runner {
             };
             publisher.look()?;
             seen = true;
-            publisher.publish()
+            publisher.publish(None)
         };
         let error = push().err().map(|error| match seen {
             true => error.to_string(),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use monitor_client::{Disk, Folder, Group, Limits, Mount, Network, Sandbox};
+use monitor_client::{Disk, Folder, Group, Limits, Mount, Network, Role, Sandbox};
 
 use crate::Runner;
 use crate::error::{Context, Result};
@@ -33,6 +33,7 @@ impl Resources {
     /// The disk is the slowest part, so `meanwhile` runs as soon as the rest is there.
     pub(crate) fn new<T>(
         runner: &Runner,
+        roles: &[Role],
         meanwhile: impl FnOnce(&Group, &Network) -> Result<T>,
     ) -> Result<(T, Self)> {
         let limits = &runner.config().limits;
@@ -40,7 +41,7 @@ impl Resources {
         let (disk, rest) = in_parallel(disk, || -> Result<_> {
             let limits =
                 Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
-            let (group, network) = (Group::new(limits, true)?, Network::new()?);
+            let (group, network) = (Group::new(limits, roles)?, Network::new()?);
             Ok((meanwhile(&group, &network)?, group, network))
         });
         let (made, group, network) = rest?;

@@ -181,8 +181,8 @@ impl Checkout {
 }
 
 fn run(job: &Job, needs: &Needs, jails: &dyn Launcher, watch: &Watch) -> Result<u64> {
-    Session::start(jails, needs, "prepare the workspace", &|| watch.check())?
-        .run(job, |(), _| Ok(true))
+    let check = || watch.check();
+    Session::start(jails, needs, "prepare the workspace", &check)?.run(job, |(), _| Ok(true))
 }
 
 /// Has a jail copy the result into `entry`, and gives its size. One that is unfit is `Invalid`.

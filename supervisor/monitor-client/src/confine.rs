@@ -6,6 +6,7 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use monitor::request::{Folder, Id, Request, Usage};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::fstatvfs;
 use rustix::io::retry_on_intr;
-use sandbox::protocol::{Ended, Order};
+use sandbox::protocol::{Built, Ended, Order};
 use sandbox::{Command, Error, Exit, Limits, Mount, Role, channel};
 
 use crate::link::{Handle, Route, ask, call, only};
@@ -28,9 +29,9 @@ pub struct Group(Handle);
 pub struct Frozen(#[expect(dead_code, reason = "it is only dropped")] Handle);
 
 impl Group {
-    /// With `for_sandbox`, the first sandbox's init starts to load at once.
-    pub fn new(limits: Limits, for_sandbox: bool) -> Result<Self> {
-        Ok(Self(Route::Monitor.make(Request::Group { limits, for_sandbox }, &[])?.0))
+    /// A process for each of `roles` starts to load at once, so that it starts sooner.
+    pub fn new(limits: Limits, roles: &[Role]) -> Result<Self> {
+        Ok(Self(Route::Monitor.make(Request::Group { limits, roles: roles.into() }, &[])?.0))
     }
 
     /// Without a monitor to ask, no limit is known to have been met.
@@ -108,9 +109,12 @@ impl Disk {
 pub struct Jail {
     handle: Handle,
     control: UnixStream,
+    killed: Once,
 }
 
 impl Jail {
+    /// It returns at once, and [`Self::wait_until_confined`] must come before any other reading.
+    ///
     /// Without a `network`, a helper keeps the host's. With `reads_for`, a jail can read every file
     /// of that group's sandbox which `descriptors` lead to.
     pub fn start(
@@ -124,7 +128,12 @@ impl Jail {
         let start =
             Request::Start { role, group: group.0.0, network, disk: None, reads_for, mounts };
         let (handle, control) = Route::Monitor.make(start, descriptors)?;
-        Ok(Self { handle, control: only(control)?.into() })
+        Ok(Self { handle, control: only(control)?.into(), killed: Once::new() })
+    }
+
+    pub fn wait_until_confined(control: &UnixStream) -> Result<()> {
+        let failed = |cause| io::Error::other(format!("cannot confine a process: {cause}"));
+        channel::receive::<Built>(control).map_err(failed)?.0
     }
 
     /// The supervisor's end of the control socket.
@@ -134,10 +143,12 @@ impl Jail {
 
     /// Returns when all its processes are dead.
     pub fn kill(&self) {
-        // If the monitor is gone, the process ends when it finds its socket closed.
-        if ask::<()>(Request::Kill(self.handle.0)).is_err() {
-            let _ = self.control.shutdown(std::net::Shutdown::Both);
-        }
+        self.killed.call_once(|| {
+            // If the monitor is gone, the process ends when it finds its socket closed.
+            if ask::<()>(Request::Kill(self.handle.0)).is_err() {
+                let _ = self.control.shutdown(std::net::Shutdown::Both);
+            }
+        });
     }
 }
 
@@ -165,7 +176,11 @@ impl Sandbox {
             Request::Start { role: Role::Init, group, network, disk, reads_for: None, mounts };
         let (handle, mut control) = Route::Monitor.make(start, &[])?;
         let overlays = control.split_off(1);
-        Ok(Self { overlays, init: Jail { handle, control: only(control)?.into() }, jobs: 0.into() })
+        Ok(Self {
+            overlays,
+            init: Jail { handle, control: only(control)?.into(), killed: Once::new() },
+            jobs: 0.into(),
+        })
     }
 
     pub fn overlay(&self, index: usize) -> Option<BorrowedFd<'_>> {

@@ -24,13 +24,18 @@ pub enum Place<'a> {
 impl Place<'_> {
     /// What is at a path. A file comes opened.
     pub fn look(self, path: &[u8], want: Want) -> io::Result<(Found, Option<File>)> {
-        let (found, mut file) =
-            self.call(|place| Request::Look { place, path: path.into(), want })?;
+        let look = |place| Request::Look { place, path: path.into(), want };
+        let own =
+            self.in_reach().map(|dir| Route::OwnRights.call(look(request::Place::State(dir)), &[]));
+        let (found, mut file) = own.and_then(Result::ok).map_or_else(|| self.call(look), Ok)?;
         Ok((found, file.pop().map(File::from)))
     }
 
     /// Makes files and folders, in order, for the agent or under the lock.
     pub fn write(self, files: Vec<NewFile>) -> io::Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
         self.call(|place| Request::Write { place, files }).map(|((), _)| ())
     }
 
@@ -43,6 +48,14 @@ impl Place<'_> {
     /// Has folders of a layer hide those below them.
     pub fn mark_opaque(layer: &Path, folders: Vec<Vec<u8>>) -> io::Result<()> {
         ask(Request::MarkOpaque { layer: layer.into(), folders })
+    }
+
+    /// Most repositories can be read by anyone, which saves a dozen requests for each attempt.
+    fn in_reach(self) -> Option<PathBuf> {
+        let Self::Repository(RepoName { in_reach: Some(found), .. }, part) = self else {
+            return None;
+        };
+        found.folder(part).map(Into::into)
     }
 
     fn call<T: DeserializeOwned>(

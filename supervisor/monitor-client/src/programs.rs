@@ -25,6 +25,8 @@ use crate::link::{Handle, Route, absolute, call, only};
 pub struct RepoName {
     pub(crate) id: RepositoryId,
     pub(crate) route: Route,
+    /// Present if this process can find its folders itself.
+    pub(crate) in_reach: Option<Repository>,
 }
 
 impl RepoName {
@@ -35,7 +37,11 @@ impl RepoName {
         let route = if is_own { Route::OwnRights } else { Route::Monitor };
         let (found, _): (Repository, _) = route.call(Request::FindRepository(path.into()), &[])?;
         let id = RepositoryId::At(found.work_tree.as_ref().unwrap_or(&found.git_dir).clone());
-        Ok((Self { id, route }, found))
+        // The supervisor may see an empty folder in the place of a closed one.
+        let is_same = |seen: std::fs::Metadata| (seen.dev(), seen.ino()) == found.identity;
+        let in_reach =
+            Path::new(&found.common_dir).metadata().is_ok_and(is_same).then(|| found.clone());
+        Ok((Self { id, route, in_reach }, found))
     }
 
     /// Copies a file to a path of the repository.
@@ -67,7 +73,8 @@ impl Staging {
     /// Without a `user` other than root, it is the account `runnerd-git`, or else `nobody`.
     pub fn new(sha256: bool, user: Option<User>, anonymous: bool) -> io::Result<Self> {
         let ((id, path), _) = call(Request::Stage { sha256, user, anonymous }, &[])?;
-        let name = RepoName { id: RepositoryId::Staging(id), route: Route::Monitor };
+        let name =
+            RepoName { id: RepositoryId::Staging(id), route: Route::Monitor, in_reach: None };
         Ok(Self { name, path, _handle: Handle(id, Route::Monitor) })
     }
 }

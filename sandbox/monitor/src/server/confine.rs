@@ -16,8 +16,7 @@ use crate::request::{Folder, Id, Usage};
 
 /// Here and below, the fields are dropped in order.
 struct Group {
-    /// For the first sandbox.
-    init: Mutex<Option<Waiting>>,
+    loading: Mutex<Vec<Waiting>>,
     cgroup: Cgroup,
     ids: Ids,
 }
@@ -55,11 +54,16 @@ impl Server {
         Ok(())
     }
 
-    pub(super) fn group(&self, limits: Limits, for_sandbox: bool) -> Answer {
+    pub(super) fn group(&self, limits: Limits, roles: &[Role]) -> Answer {
         let (_, cgroups) = self.confining()?;
-        let init = for_sandbox.then(|| Waiting::spawn(Role::Init)).transpose()?.into();
+        let loading =
+            roles.iter().map(|&role| Waiting::spawn(role)).collect::<Result<Vec<_>, _>>()?.into();
         answer(
-            self.objects.add(Group { ids: Ids::lease()?, cgroup: cgroups.create(limits)?, init }),
+            self.objects.add(Group {
+                ids: Ids::lease()?,
+                cgroup: cgroups.create(limits)?,
+                loading,
+            }),
             [],
         )
     }
@@ -128,8 +132,11 @@ impl Server {
         let network = network.map(|id| self.objects.get::<Network>(id)).transpose()?;
         let disk = disk.map(|id| self.objects.get::<Disk>(id)).transpose()?;
         let guest = reads_for.map(|id| self.objects.get::<Group>(id)).transpose()?;
-        let ready =
-            group.init.lock().ok().and_then(|mut init| init.take_if(|_| role == Role::Init));
+        let ready = group
+            .loading
+            .lock()
+            .ok()
+            .and_then(|mut all| all.extract_if(.., |one| one.role == role).next());
         let within = Confinement {
             ids: &group.ids,
             cgroup: &group.cgroup,

@@ -137,11 +137,9 @@ impl Server {
             return look(self.own_place(place, descriptors)?, path, want);
         };
         let (repository, owner) = self.repository(id)?;
-        let folder = match part {
-            Part::GitDir => Some(repository.git_dir),
-            Part::CommonDir => Some(repository.common_dir),
-            Part::WorkTree => repository.work_tree.filter(|_| path.starts_with(b".jern/")),
-        };
+        let folder = repository
+            .folder(*part)
+            .filter(|_| *part != Part::WorkTree || path.starts_with(b".jern/"));
         let Some(folder) = folder else { return refuse("to read that file of a work tree") };
         let dir = open_real(folder.as_ref(), OFlags::PATH)?;
         owner.act(|| look(dir, path, want))

@@ -93,7 +93,7 @@ impl Server {
     pub fn handle(&self, request: Request, descriptors: Vec<OwnedFd>) -> Answer {
         let done = |result: io::Result<()>| answer(result?, []);
         match request {
-            Request::Group { limits, for_sandbox } => self.group(limits, for_sandbox),
+            Request::Group { limits, roles } => self.group(limits, &roles),
             Request::Usage(group) => self.usage(group),
             Request::Freeze(group) => self.freeze(group),
             Request::Network => answer(self.objects.add(sandbox::Network::new()?), []),

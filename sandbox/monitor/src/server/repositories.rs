@@ -6,7 +6,6 @@ use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::DirBuilderExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -94,7 +93,13 @@ impl Server {
             RepositoryId::Staging(id) => {
                 let Staging { path, user, .. } = &*self.objects.get(*id)?;
                 let (git_dir, common_dir) = (path.into(), path.into());
-                Repository { git_dir, common_dir, work_tree: None, owner: (user.uid, user.gid) }
+                Repository {
+                    git_dir,
+                    common_dir,
+                    work_tree: None,
+                    owner: (user.uid, user.gid),
+                    identity: (0, 0),
+                }
             }
         };
         let (uid, gid) = repository.owner;
@@ -174,12 +179,10 @@ impl Server {
         if staging.is_none() && (operation.is_for_staging() || connection.is_some()) {
             return refuse(format_args!("{operation:?} outside a staging repository"));
         }
-        let mut command = git::command(repository.git_dir.as_ref());
+        let mut command =
+            git::command(repository.git_dir.as_ref(), owner.needs_switch().then_some(&owner));
         command.args(arguments).args(operands).stdin(check_stream(input)?);
         command.stdout(check_stream(output)?).stderr(check_stream(errors)?);
-        if owner.needs_switch() {
-            command.uid(owner.uid).gid(owner.gid);
-        }
         let settings = match staging.as_ref().zip(connection.as_ref()) {
             Some((staging, connection)) => {
                 connect(&mut command, staging, check(connection)?, operation)

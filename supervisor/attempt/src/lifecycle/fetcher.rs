@@ -108,12 +108,13 @@ struct PublicProxy {
 
 impl PublicProxy {
     fn start(runner: &Runner) -> Result<Self> {
-        let (group, network) = (Group::new(PROXY_LIMITS, false)?, Network::new()?);
+        let (group, network) = (Group::new(PROXY_LIMITS, &[])?, Network::new()?);
         let listener = network.sockets(vec![Endpoint::Tcp((Ipv4Addr::LOCALHOST, PORT).into())]);
         let (listener, mounts) =
             (listener.context("listen for git")?, rootfs::host_resolver_files());
         let jail =
             Jail::start(Role::PublicProxy, &group, (None, None), mounts, &[listener[0].as_fd()])?;
+        Jail::wait_until_confined(jail.control())?;
         let egress = &runner.config().egress;
         let settings = Settings {
             nameservers: egress.nameservers.clone(),

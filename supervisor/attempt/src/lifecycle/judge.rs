@@ -137,11 +137,11 @@ impl Attempt<'_> {
         let (mirror, watch) = (&pinned.source.mirror, self.control.watch_to_the_end());
         // An earlier try of this attempt may have stored a commit that it never meant to push.
         mirror.forget(&job.id)?;
-        let stored = mirror.store(&job.id, change, &watch)?;
+        let (tree, stored) = (change.tree(), mirror.store(&job.id, change, &watch)?);
         let publishing = Publishing {
             branch: pinned.branch.to_string(),
             commit: stored.id().to_string(),
-            tree: mirror.tree_of(&stored, &watch)?,
+            tree,
             expected: pinned.continues.then(|| pinned.base.to_string()),
         };
         self.record_session_totals()?;
@@ -162,7 +162,7 @@ impl Attempt<'_> {
             title: title.or(job.request.subject()),
             watch: &watch,
         };
-        publisher.publish().map(|()| Outcome::Published)
+        publisher.publish(Some(stored)).map(|()| Outcome::Published)
     }
 
     /// For the pull request's body.

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::Sender;
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -103,7 +103,13 @@ impl Broker {
         };
         let (logs, span) =
             (tracing::dispatcher::get_default(Clone::clone), tracing::Span::current());
+        let (control, (sender, confined)) = (self.jail.control().try_clone(), mpsc::channel());
         let listen = move || {
+            let result = control
+                .context("reach the broker")
+                .and_then(|control| Ok(Jail::wait_until_confined(&control)?));
+            let _ = sender.send(result);
+            drop(sender);
             tracing::dispatcher::with_default(&logs, || span.in_scope(|| listener.run(reader)))
         };
         let thread = std::thread::Builder::new().spawn(listen).context("start a thread")?;
@@ -111,6 +117,7 @@ impl Broker {
             jail: self.jail,
             writer,
             pending,
+            confined,
             thread: Some(thread),
             _redirect: self.redirect,
         };
@@ -130,11 +137,17 @@ pub(super) struct Link {
     jail: Jail,
     writer: RootWriter,
     pending: Arc<AtomicUsize>,
+    confined: Receiver<Result<()>>,
     thread: Option<JoinHandle<()>>,
     _redirect: Option<OwnedFd>,
 }
 
 impl Link {
+    /// The broker is confined while the sandbox is built. Only the first call can fail.
+    pub(super) fn wait_until_confined(&self) -> Result<()> {
+        self.confined.recv().unwrap_or(Ok(()))
+    }
+
     pub(super) fn send(&self, message: &ToBroker) -> Result<()> {
         self.writer.send(message).context("reach the broker")
     }

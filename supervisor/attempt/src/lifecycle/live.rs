@@ -91,6 +91,7 @@ impl<'a> Live<'a> {
         let (attempt, sender) = (self.attempt, self.sender.clone());
         let (disk, deadline) = (&self.resources.disk, self.deadline);
         attempt.control.cancel.check()?;
+        self.link.wait_until_confined()?;
         attempt.control.report("");
         let phase = workspace.map_or(Phase::Setup, |_| Phase::Agent);
         let (over, end) = std::io::pipe().context("make a pipe")?;
@@ -183,6 +184,7 @@ impl<'a> Live<'a> {
     }
 
     fn order(&mut self, order: &ToBroker, done: impl Fn(&Signal) -> bool) -> Result<()> {
+        self.link.wait_until_confined()?;
         // If the broker is gone, a fault that says more is on its way or has been seen.
         let patience =
             self.link.send(order).map_or(Duration::from_millis(100), |()| BROKER_PATIENCE);

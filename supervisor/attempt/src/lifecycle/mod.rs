@@ -17,9 +17,11 @@ mod watchdog;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{Builder, Scope};
 
 use evidence::{Credentials, Ended, Event, Outcome, Receipt, Recorder, Started};
 use git::Origin;
+use monitor_client::Role;
 
 use self::link::Broker;
 use self::live::Live;
@@ -39,13 +41,13 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn pass(&self, origin: Result<Origin>) -> Result<Outcome> {
+    fn pass<'s>(&self, origin: Result<Origin>, scope: &'s Scope<'s, '_>) -> Result<Outcome> {
         self.control.cancel.check()?;
         self.job.request.check()?;
         crate::check_can_confine()?;
         let (allocated, plan) = in_parallel(
             || {
-                Resources::new(self.runner, |group, network| {
+                Resources::new(self.runner, &[Role::Broker, Role::Init], |group, network| {
                     Broker::start(self.runner, group, network)
                 })
             },
@@ -62,6 +64,8 @@ impl Attempt<'_> {
         let ending = self.record_ending(&result, stopped, &resources);
         self.keep_agent_results(&plan, &result)?;
         let verified = judgement.and_then(|judgement| self.record_verdict(judgement));
+        // Unmounting takes as long as publishing does. If no thread starts, it happens at once.
+        let _ = Builder::new().spawn_scoped(scope, || drop((result, resources)));
         ending?;
         match verified? {
             judge::Decision::Refused => Ok(Outcome::Refused),
@@ -95,8 +99,10 @@ impl Runner {
             Ok(recorder) => {
                 let journal = Arc::new(Journal::new(recorder));
                 let attempt = Attempt { runner: self, job, control, journal, ran: false.into() };
-                let result = attempt.pass(origin);
-                attempt.finish(result)
+                std::thread::scope(|scope| {
+                    let result = attempt.pass(origin, scope);
+                    attempt.finish(result)
+                })
             }
             Err(error) => error.to_receipt(&job.id),
         }

@@ -168,6 +168,15 @@ fn make_room(entries: &mut Vec<Entry>, path: &Path) -> Result<()> {
     Ok(())
 }
 
+/// What git needs to run in a jail: the host image, with no `/etc` but the loader's cache.
+pub(crate) fn host_programs(state: &Path) -> Result<Vec<Mount>> {
+    let (entries, cache) = (Image::host()?.entries, Path::new("/etc/ld.so.cache"));
+    let is_shown = entries.iter().any(|entry| state.starts_with(entry.inside()));
+    let cache = cache.exists().then(|| Mount::ReadOnly { source: cache.into(), at: cache.into() });
+    let cover = is_shown.then(|| Mount::Hidden { at: state.into() });
+    Ok(entries.iter().map(mount).chain(cache).chain(cover).collect())
+}
+
 /// Copies of the files by which a jailed helper looks names up as the host does.
 pub(crate) fn host_resolver_files() -> Vec<Mount> {
     let copy = |path| Some(file(path, String::from_utf8_lossy(&std::fs::read(path).ok()?)));

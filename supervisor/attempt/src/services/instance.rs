@@ -48,7 +48,7 @@ impl<'a> ServiceSandbox<'a> {
         template: Option<&Path>,
         control: &'a Control,
     ) -> Result<Self> {
-        let ((), resources) = Resources::new(runner, |_, _| Ok(()))?;
+        let ((), resources) = Resources::new(runner, &[Role::Init], |_, _| Ok(()))?;
         let data = resources.folder(DATA, Folder::Agent)?;
         let mount = template.map_or(data.at("/data"), |template| {
             let (lower, upper) = (vec![Layer::Shared(template.into())], Some(data.name.clone()));
@@ -171,6 +171,7 @@ impl Instance {
             let Resources { group, network: inside, .. } = &service_sandbox.resources;
             let relay =
                 Jail::start(Role::Relay, group, (Some(inside), None), Vec::new(), &listeners)?;
+            Jail::wait_until_confined(relay.control())?;
             Ok(Self {
                 relay,
                 sandbox: service_sandbox.sandbox,

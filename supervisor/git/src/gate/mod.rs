@@ -9,6 +9,7 @@ mod lfs;
 mod questions;
 
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 
 use jail::error::Context;
 use jail::gate::{Job, Report, violation};
@@ -98,7 +99,11 @@ impl Gate<'_> {
         }
         let (checkout, watch) = (self.checkout, &Watch::default());
         let mut answerer = Answerer::new(tree.upper, self.credentials, &checkout.mirror.cache)?;
-        let report = match self.ask_jail(tree, text, &mut answerer) {
+        let work = checkout.mirror.cache.scratch()?;
+        // It ends by itself, while its report is checked.
+        let (session, job) = self.start_jail(tree, text, work.path())?;
+        let report = match session.run(&job, |question, payload| answerer.answer(question, payload))
+        {
             Err(Error::Limit(why)) => {
                 let detail =
                     format!("{why}; add generated files to .gitignore, or make a smaller change");
@@ -142,14 +147,13 @@ impl Gate<'_> {
         Ok(Judgement { verdict, patch, verified })
     }
 
-    fn ask_jail(
+    fn start_jail(
         &self,
         tree: &Tree,
         text: Option<&CommitText>,
-        answerer: &mut Answerer,
-    ) -> Result<Report> {
+        work: &Path,
+    ) -> Result<(Session<'_>, Job)> {
         let checkout = self.checkout;
-        let work = checkout.mirror.cache.scratch()?;
         let job = Job {
             mirror: checkout.mirror.repo.git_dir.clone(),
             layers: checkout.layers(),
@@ -158,7 +162,7 @@ impl Gate<'_> {
             scratch_paths: self.scratch_paths.into(),
             has_credentials: !self.credentials.is_empty(),
             text: text.cloned(),
-            work: work.path().into(),
+            work: work.into(),
         };
         let needs = Needs {
             role: Role::Gate,
@@ -166,8 +170,7 @@ impl Gate<'_> {
             write: vec![job.work.clone()],
             descriptors: [tree.merged, tree.upper].into_iter().chain(tree.after_setup).collect(),
         };
-        Session::start(self.jails, &needs, "read the change", self.go_on)?
-            .run(&job, |question, payload| answerer.answer(question, payload))
+        Ok((Session::start(self.jails, &needs, "read the change", self.go_on)?, job))
     }
 }
 

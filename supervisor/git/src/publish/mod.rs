@@ -63,13 +63,6 @@ impl Mirror {
         Ok(self.repo.resolve(&format!("{id}^"), watch)?.map(|parent| StoredCommit { id, parent }))
     }
 
-    /// The id of a stored commit's tree.
-    pub fn tree_of(&self, stored: &StoredCommit, watch: &Watch) -> Result<String> {
-        let git = self.repo.git(format_args!("read commit {}", stored.id), watch);
-        let line = git.args(["rev-parse", &format!("{}^{{tree}}", stored.id)]).run()?;
-        CommitId::leading(&line).map(|id| id.to_string())
-    }
-
     /// Drops the record of an attempt's commit.
     pub fn forget(&self, attempt: &str) -> Result<()> {
         let (path, action) = (self.stored_path(attempt)?, "forget a stored commit");
@@ -99,7 +92,7 @@ impl Mirror {
         let pushed = match &self.origin().0 {
             Place::Local(local) => {
                 let [id, parent] = [&stored.id, &stored.parent].map(std::slice::from_ref);
-                let pack = self.repo.pack(id, parent, &[], self.cache.scratch_file()?, watch)?;
+                let pack = || self.repo.pack(id, parent, &[], self.cache.scratch_file()?, watch);
                 local.receive(pack, stored, branch, expected, watch)
             }
             Place::Remote(address) => {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
+use std::panic::resume_unwind;
 use std::path::{Path, PathBuf};
 
 use bstr::ByteSlice;
@@ -101,7 +102,7 @@ impl Local {
     /// Stores a pack and moves a branch, if it has the expected value. No work tree is touched.
     pub(crate) fn receive(
         &self,
-        pack: File,
+        pack: impl FnOnce() -> Result<File>,
         stored: &StoredCommit,
         branch: &Branch,
         expected: Option<&CommitId>,
@@ -115,20 +116,29 @@ impl Local {
             )
         };
         let name = branch.full_name();
-        let trees = git(Operation::ListWorkTrees).run()?;
-        if trees.lines().any(|line| line.strip_prefix(b"branch ") == Some(name.as_bytes())) {
+        let (trees, parent, pack) = std::thread::scope(|scope| {
+            let trees = scope.spawn(|| git(Operation::ListWorkTrees).run());
+            let parent = scope.spawn(|| self.repo.resolve(stored.parent().as_str(), watch));
+            let pack = pack();
+            (trees.join(), parent.join(), pack)
+        });
+        let (trees, parent) = (
+            trees.unwrap_or_else(|panic| resume_unwind(panic)),
+            parent.unwrap_or_else(|panic| resume_unwind(panic)),
+        );
+        if trees?.lines().any(|line| line.strip_prefix(b"branch ") == Some(name.as_bytes())) {
             return Err(Error::Conflict(format!(
                 "branch {branch} is checked out: switch to another, then publish again"
             )));
         }
-        if self.repo.resolve(stored.parent().as_str(), watch)?.is_none() {
+        if parent?.is_none() {
             return Err(Error::Conflict(format!(
                 "{:?} no longer has commit {}",
                 self.root(),
                 stored.parent()
             )));
         }
-        git(Operation::Unpack).input_file(pack).run()?;
+        git(Operation::Unpack).input_file(pack?).run()?;
         let values = [stored.id().as_str(), expected.map_or("", CommitId::as_str)];
         git(Operation::UpdateBranch(branch.to_string())).args(values).run().map(drop)
     }

@@ -84,7 +84,7 @@ fn a_stored_commit_outlives_its_process_and_a_second_push_changes_nothing() {
         push(&reopened, &found, "fix", None).unwrap();
     }
     assert_eq!(world.sh("git reflog --format=%H fix"), stored.id().as_str());
-    assert_eq!(reopened.tree_of(&found, &watch()).unwrap(), world.sh("git rev-parse fix^{tree}"));
+    assert_eq!(attempt.judge().verified.unwrap().tree(), world.sh("git rev-parse fix^{tree}"));
     reopened.forget(&attempt.id).unwrap();
     assert_eq!(reopened.stored(&attempt.id, &watch()).unwrap(), None);
     assert_says(reopened.stored("../pins", &watch()), "is not an attempt id");
