@@ -1,7 +1,8 @@
 //! The unprivileged process that serves one attempt: egress, tools and the model gateway.
 //!
-//! It parses the agent's HTTP, TLS, DNS and MCP so that root never has to. It trusts root, at the
-//! other end of its control socket, and nothing else. Root does not trust it: see [`protocol`].
+//! It parses the agent's HTTP, TLS, DNS and MCP so that the supervisor never has to. It trusts the
+//! supervisor, at the other end of its control socket, and nothing else. The supervisor does not
+//! trust it: see [`protocol`].
 //!
 //! It runs on one thread and needs no `/proc`. Whatever an attempt may never use, such as the
 //! resolver and the roots of trust, is built on first use.

@@ -16,19 +16,19 @@ use crate::protocol::{
     Answer, Call, Frames, FromBroker, MAX_LOG_LINES, Report, Text, ToBroker, encode,
 };
 
-/// Tool calls that root may have in hand at once. Further ones wait.
+/// Tool calls that the supervisor may have in hand at once. Further ones wait.
 const MAX_CALLS: usize = 8;
 const READ_BYTES: usize = 4096;
 /// How long a report that no client waits for may wait for another message to travel with.
 const SHARE_TIME: Duration = Duration::from_millis(5);
 
-/// What goes to root, and who waits for its replies.
+/// What goes to the supervisor, and who waits for its replies.
 pub(crate) struct Link {
     state: Mutex<State>,
     queued: Notify,
     /// Something is queued that can wait for [`SHARE_TIME`].
     deferred: Notify,
-    /// Root has recorded something, or a write has finished.
+    /// The supervisor has recorded something, or a write has finished.
     progress: Notify,
     calls: Arc<Semaphore>,
 }
@@ -89,11 +89,12 @@ impl Link {
         std::mem::take(&mut state.outbox)
     }
 
-    /// Queues a report at once. The receiver fires when root has logged it.
+    /// Queues a report at once. The receiver fires when the supervisor has logged it.
     pub(crate) fn report(&self, report: Report) -> oneshot::Receiver<()> {
         let (recorded, receiver) = oneshot::channel();
         self.state().unrecorded.push_back((Instant::now(), recorded));
-        // Waking root for each ending too would double its turns in a burst of connections.
+        // Waking the supervisor for each ending too would double its turns in a burst of
+        // connections.
         let can_wait = matches!(report, Report::ConnectionEnded(_));
         self.state().queue(&FromBroker::Report(report));
         if can_wait { &self.deferred } else { &self.queued }.notify_one();
@@ -184,7 +185,7 @@ impl Link {
     }
 }
 
-/// What comes from root.
+/// What comes from the supervisor.
 pub(crate) struct Inbox<'a> {
     socket: ReadHalf<'a>,
     frames: Frames,

@@ -1,4 +1,4 @@
-//! The broker has no standard error, so its `tracing` events and its panics go to root.
+//! The broker has no standard error, so its `tracing` events and its panics go to the supervisor.
 
 use std::fmt::{Debug, Write};
 use std::panic::{self, AssertUnwindSafe};

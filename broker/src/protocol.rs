@@ -1,11 +1,11 @@
-//! Everything that root and the broker say to each other, over one Unix stream socket.
+//! Everything that the supervisor and the broker say to each other, over one Unix stream socket.
 //!
-//! Root starts with [`ToBroker::Configure`]. End-of-file in either direction ends the broker.
-//! Root must treat what it hears as the agent's word: parsing bounds its size, and root checks each
-//! call against the policy again.
+//! The supervisor starts with [`ToBroker::Configure`]. End-of-file in either direction ends the
+//! broker. The supervisor must treat what it hears as the agent's word: parsing bounds its size,
+//! and the supervisor checks each call against the policy again.
 
 mod frame;
-mod root;
+mod supervisor;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frames, encode};
 pub use policy::{Text, Tool};
-pub use root::{RootReader, RootWriter, root_end};
+pub use supervisor::{SupervisorReader, SupervisorWriter, supervisor_end};
 
 /// For one attempt, so that an agent cannot flood the operator's log.
 pub const MAX_LOG_LINES: usize = 100;
@@ -93,8 +93,8 @@ impl From<Report> for Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Call {
     Tool(Tool),
-    /// An unknown tool, or bad arguments. Root refuses it: by the policy if that does not grant
-    /// `tool`, and otherwise with `problem`.
+    /// An unknown tool, or bad arguments. The supervisor refuses it: by the policy if that does not
+    /// grant `tool`, and otherwise with `problem`.
     Invalid {
         tool: Text<128>,
         problem: Text<1000>,

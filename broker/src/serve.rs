@@ -1,4 +1,4 @@
-//! The broker's life, from root's first message to its last.
+//! The broker's life, from the supervisor's first message to its last.
 
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
@@ -15,13 +15,14 @@ use crate::protocol::{Config, FromBroker, Report, ToBroker};
 use crate::tls::Roots;
 use crate::{Error, Sockets, logging, tools};
 
-/// How long a broker that has failed tries to tell root why.
+/// How long a broker that has failed tries to tell the supervisor why.
 const LAST_WRITE: Duration = Duration::from_secs(2);
 
-/// Serves one attempt on the calling thread, until root says stop or closes `control`.
+/// Serves one attempt on the calling thread, until the supervisor says stop or closes `control`.
 pub fn serve(control: UnixStream, sockets: Sockets) -> Result<(), Error> {
     let link = Link::new();
-    // The runtime is gone, and with it every tunnel, before the last write can wait for root.
+    // The runtime is gone, and with it every tunnel, before the last write can wait for the
+    // supervisor.
     let end = logging::capture(&link, || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.map_err(Error::Start)?.block_on(run(control.try_clone()?, sockets, &link))
@@ -53,7 +54,7 @@ async fn run(control: UnixStream, sockets: Sockets, link: &Arc<Link>) -> Result<
     let patience = config.record_timeout;
     let components = Components::start(config, sockets, link)?;
     let (orders, queue) = mpsc::unbounded_channel();
-    // Orders are obeyed beside the reading, because obeying waits for root's replies.
+    // Orders are obeyed beside the reading, because obeying waits for the supervisor's replies.
     tokio::select! {
         biased;
         Err(error) = link.write_to(writing) => Err(error.into()),

@@ -1,4 +1,4 @@
-//! The run-scoped tools. Every call goes to root, which decides, records and answers.
+//! The run-scoped tools. Every call goes to the supervisor, which decides, records and answers.
 
 mod catalog;
 mod fetch;

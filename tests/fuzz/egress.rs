@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
-use broker::protocol::{Config, FromBroker, Report, ToBroker, root_end};
+use broker::protocol::{Config, FromBroker, Report, ToBroker, supervisor_end};
 use broker::{DNS_ADDRESS, PROXY_ADDRESS, Sockets};
 use evidence::{Decision, Egress, Phase, Via};
 use sealed::NameServer;
@@ -46,7 +46,7 @@ impl Broker {
             record_timeout: PATIENCE,
         };
         let ((mut reader, writer), (sender, decisions)) =
-            (root_end(ours).unwrap(), mpsc::channel());
+            (supervisor_end(ours).unwrap(), mpsc::channel());
         writer.send(&ToBroker::Configure(config.into())).unwrap();
         thread::spawn(move || {
             while let Some(batch) = reader.receive().unwrap() {

@@ -1,9 +1,9 @@
-//! What root reads from a broker, which may be the agent's by then.
+//! What the supervisor reads from a broker, which may be the agent's by then.
 
 use std::io::Write;
 use std::os::unix::net::UnixStream;
 
-use broker::protocol::{FromBroker, root_end};
+use broker::protocol::{FromBroker, supervisor_end};
 use evidence::{Event, ModelCall, Receipt};
 
 use crate::engine::fuzz;
@@ -23,7 +23,7 @@ fn receive(stream: &[u8]) -> Vec<FromBroker> {
     let (ours, mut theirs) = UnixStream::pair().unwrap();
     theirs.write_all(stream).unwrap();
     drop(theirs);
-    let mut reader = root_end(ours).unwrap().0;
+    let mut reader = supervisor_end(ours).unwrap().0;
     std::iter::from_fn(|| reader.receive().ok().flatten()).flatten().collect()
 }
 

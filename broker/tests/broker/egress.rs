@@ -16,26 +16,26 @@ use crate::world::{DOCS, OTHER, Outside, until};
 fn curl_reaches_an_allowed_host_and_is_counted() {
     let outside = Outside::new();
     let _origin = outside.origin(|_| respond(200, "text/plain", "x".repeat(100_000)));
-    let root = outside.start();
+    let supervisor = outside.start();
     assert_eq!(curl(&outside, "https://docs.example.test/").1.len(), 100_000);
-    until(|| root.endings().len() == 1);
+    until(|| supervisor.endings().len() == 1);
     let decision = Decision::Allow { address: Some(sealed::address(10).into()) };
     let (connection, host, port) = (Some(1), DOCS.into(), Some(443));
     assert_eq!(
-        root.egress(),
+        supervisor.egress(),
         [Egress { connection, phase: Phase::Agent, via: Via::Connect, host, port, decision }]
     );
-    assert!((100_000..105_000).contains(&root.endings()[0].bytes_down));
+    assert!((100_000..105_000).contains(&supervisor.endings()[0].bytes_down));
 }
 
 #[test]
 fn a_redirect_to_an_unlisted_host_is_denied_by_name() {
     let outside = Outside::new();
     let _origin = outside.origin(|_| crate::fetch::redirect("https://other.example.test/"));
-    let root = outside.start();
+    let supervisor = outside.start();
     let (code, _, error) = curl(&outside, "https://docs.example.test/");
     assert!(code != 0 && error.contains("403"), "{error}");
-    assert_eq!(root.denials(), [(OTHER.into(), Reason::NotAllowed)]);
+    assert_eq!(supervisor.denials(), [(OTHER.into(), Reason::NotAllowed)]);
 }
 
 #[test]
@@ -51,9 +51,9 @@ fn an_empty_list_denies_everything() {
 fn letter_case_and_a_last_dot_are_the_same_host() {
     let outside = Outside::new();
     let _origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     assert!(gets(&outside.ca, "DOCS.Example.Test.", &tunnel("DOCS.Example.Test.")));
-    assert_eq!(root.egress()[0].host, DOCS);
+    assert_eq!(supervisor.egress()[0].host, DOCS);
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn tunnels_in_a_row_share_one_lookup_and_are_each_recorded() {
     let outside = Outside::new();
     mirror(&outside);
     outside.names.set_ttl(300);
-    let mut root = outside.start();
+    let mut supervisor = outside.start();
     let hello = hello(&outside.ca, DOCS);
     for _ in 0..TUNNELS {
         let mut stream = tunnel(DOCS);
@@ -89,8 +89,8 @@ fn tunnels_in_a_row_share_one_lookup_and_are_each_recorded() {
         stream.shutdown(Shutdown::Write).unwrap();
         assert_eq!(read_all(&stream), hello);
     }
-    root.stop();
-    assert_eq!((root.egress().len(), root.endings().len()), (TUNNELS, TUNNELS));
+    supervisor.stop();
+    assert_eq!((supervisor.egress().len(), supervisor.endings().len()), (TUNNELS, TUNNELS));
     // One query for IPv4 and one for IPv6.
     assert_eq!(outside.names.queries().len(), 2);
 }
@@ -99,7 +99,7 @@ fn tunnels_in_a_row_share_one_lookup_and_are_each_recorded() {
 fn other_targets_are_denied_before_any_lookup() {
     let outside = Outside::new();
     let origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     let cases = [
         ("other.example.test:443", Reason::NotAllowed),
         ("a.docs.example.test:443", Reason::NotAllowed),
@@ -116,10 +116,10 @@ fn other_targets_are_denied_before_any_lookup() {
     ];
     for (target, reason) in cases {
         assert_eq!(status(target), format!("403 {reason}"), "{target}");
-        assert_eq!(root.denials().last().unwrap().1, reason);
+        assert_eq!(supervisor.denials().last().unwrap().1, reason);
     }
     assert_eq!(status("docs.example.test\0:443"), "400 Bad Request");
-    until(|| root.denials().len() == cases.len() + 1);
+    until(|| supervisor.denials().len() == cases.len() + 1);
     assert_eq!((outside.names.queries().len(), origin.connections()), (0, 0));
     assert_eq!(status("docs.example.test:443"), "200 OK");
 }
@@ -127,20 +127,20 @@ fn other_targets_are_denied_before_any_lookup() {
 #[test]
 fn plain_http_is_denied_and_the_client_is_told_why() {
     let outside = Outside::new();
-    let root = outside.start();
+    let supervisor = outside.start();
     assert!(curl(&outside, "http://docs.example.test/").1.contains("only HTTPS"));
-    assert_eq!(root.denials(), [(DOCS.into(), Reason::Method)]);
+    assert_eq!(supervisor.denials(), [(DOCS.into(), Reason::Method)]);
 }
 
 #[test]
 fn a_head_over_the_limit_is_refused() {
     let outside = Outside::new();
     let _origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     let padded =
         |length| format!("CONNECT {DOCS}:443 HTTP/1.1\r\nA: {}\r\n\r\n", "a".repeat(length));
     assert_ne!(ask_proxy(padded(40_000).as_bytes()).0, ESTABLISHED);
-    until(|| root.denials() == [(String::new(), Reason::Malformed)]);
+    until(|| supervisor.denials() == [(String::new(), Reason::Malformed)]);
     assert_eq!(ask_proxy(padded(8_000).as_bytes()).0, ESTABLISHED);
 }
 
@@ -200,17 +200,17 @@ fn a_special_address_needs_its_range_exempted() {
 fn a_lookup_or_dial_that_leads_nowhere_is_a_recorded_502() {
     let outside = Outside::new();
     let _origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     outside.names.set(DOCS, [Ipv4Addr::LOCALHOST; 0]);
     assert_eq!(status("docs.example.test:443"), "502 lookup_failed");
     outside.names.set(DOCS, [sealed::address(99)]);
     assert_eq!(status("docs.example.test:443"), "502 dial_failed");
     outside.names.set(DOCS, [sealed::address(99), sealed::address(10)]);
     assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
-    let endings: Vec<Ending> = root.endings().iter().map(|end| end.ending).collect();
+    let endings: Vec<Ending> = supervisor.endings().iter().map(|end| end.ending).collect();
     assert_eq!(endings[..2], [Ending::LookupFailed, Ending::DialFailed]);
     assert_eq!(
-        root.egress()[2].decision,
+        supervisor.egress()[2].decision,
         Decision::Allow { address: Some(sealed::address(10).into()) }
     );
 }
@@ -219,7 +219,7 @@ fn a_lookup_or_dial_that_leads_nowhere_is_a_recorded_502() {
 fn the_origin_hears_nothing_unless_the_hello_names_it() {
     let outside = Outside::new();
     let origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     for (first_bytes, reason) in [
         (hello(&outside.ca, OTHER), Reason::SniMismatch),
         (hello(&outside.ca, "203.0.113.10"), Reason::SniMismatch),
@@ -228,10 +228,10 @@ fn the_origin_hears_nothing_unless_the_hello_names_it() {
         let mut stream = tunnel(DOCS);
         stream.write_all(&first_bytes).unwrap();
         assert!(closes_in_silence(&stream));
-        assert_eq!(root.denials().last(), Some(&(DOCS.into(), reason)));
+        assert_eq!(supervisor.denials().last(), Some(&(DOCS.into(), reason)));
     }
     assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
-    assert_eq!((origin.heard(), root.egress().len()), (1, 4));
+    assert_eq!((origin.heard(), supervisor.egress().len()), (1, 4));
 }
 
 /// An origin that reads to the end, and then sends it all back.
@@ -253,7 +253,7 @@ fn read_all(mut stream: &TcpStream) -> Vec<u8> {
 fn bytes_sent_with_the_request_are_kept_and_counted_exactly() {
     let outside = Outside::new();
     mirror(&outside);
-    let root = outside.start();
+    let supervisor = outside.start();
     let (early, rest) = (hello(&outside.ca, DOCS), vec![7; 5_000_000]);
     let (head, mut stream) =
         ask_proxy(&[connect_request("docs.example.test:443"), early.clone()].concat());
@@ -262,8 +262,8 @@ fn bytes_sent_with_the_request_are_kept_and_counted_exactly() {
     stream.shutdown(Shutdown::Write).unwrap();
     let sent = [early, rest].concat();
     assert!(read_all(&stream) == sent);
-    until(|| root.endings().len() == 1);
-    let (end, length) = (&root.endings()[0], sent.len() as u64);
+    until(|| supervisor.endings().len() == 1);
+    let (end, length) = (&supervisor.endings()[0], sent.len() as u64);
     assert_eq!((end.bytes_up, end.bytes_down, end.ending), (length, length, Ending::Closed));
 }
 
@@ -286,14 +286,14 @@ fn a_hello_may_come_in_pieces() {
 fn silence_ends_a_handshake_but_never_a_tunnel() {
     let outside = Outside::new();
     mirror(&outside);
-    let root = outside.start();
+    let supervisor = outside.start();
     let (hello, mut open) = (hello(&outside.ca, DOCS), tunnel(DOCS));
     open.write_all(&hello).unwrap();
     let (no_request, no_hello) = (dial(runnerd_broker::PROXY_ADDRESS), tunnel(DOCS));
     assert!(closes_in_silence(&no_request) && closes_in_silence(&no_hello));
-    until(|| root.denials().len() == 2);
-    assert!(root.denials().contains(&(String::new(), Reason::Malformed)));
-    assert!(root.denials().contains(&(DOCS.into(), Reason::NotTls)));
+    until(|| supervisor.denials().len() == 2);
+    assert!(supervisor.denials().contains(&(String::new(), Reason::Malformed)));
+    assert!(supervisor.denials().contains(&(DOCS.into(), Reason::NotTls)));
     open.shutdown(Shutdown::Write).unwrap();
     assert_eq!(read_all(&open), hello);
 }
@@ -303,14 +303,14 @@ fn the_connection_limit_denies_and_then_recovers() {
     let mut outside = Outside::new();
     outside.config.egress.max_connections = 2;
     let _origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     let mut open = vec![tunnel(DOCS), tunnel(DOCS)];
     assert!(open.iter().all(|stream| gets(&outside.ca, DOCS, stream)));
     assert_eq!(status("docs.example.test:443"), "403 limit");
     open.pop();
-    until(|| root.endings().len() == 1);
+    until(|| supervisor.endings().len() == 1);
     assert!(gets(&outside.ca, DOCS, &tunnel(DOCS)));
-    assert_eq!(root.denials(), [(DOCS.into(), Reason::Limit)]);
+    assert_eq!(supervisor.denials(), [(DOCS.into(), Reason::Limit)]);
 }
 
 #[test]

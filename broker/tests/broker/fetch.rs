@@ -32,15 +32,18 @@ fn a_page_comes_as_text_without_scripts_styles_or_markup() {
     let page = "<style>p { color: red }</style><script>run()</script><h1>Café</h1>\
                 <p>Use <a href='/x'><b>a &lt; b</b></a>.</p><script>late()</script><pre>if a:\n    b</pre>";
     let origin = outside.origin(move |_| respond(200, "Text/HTML; charset=utf-8", page));
-    let root = outside.start();
+    let supervisor = outside.start();
     assert_eq!(
         fetch("https://DOCS.example.test./guide?q=1#top").unwrap(),
         "Café\n\nUse a < b.\n\nif a:\n    b\n"
     );
     assert_eq!(origin.requests()[0].uri(), "/guide?q=1");
-    until(|| root.endings().len() == 1);
-    assert_eq!((root.egress()[0].via, &*root.egress()[0].host), (Via::FetchPage, DOCS));
-    assert!(root.endings()[0].bytes_down > page.len() as u64 && root.endings()[0].bytes_up > 0);
+    until(|| supervisor.endings().len() == 1);
+    assert_eq!((supervisor.egress()[0].via, &*supervisor.egress()[0].host), (Via::FetchPage, DOCS));
+    assert!(
+        supervisor.endings()[0].bytes_down > page.len() as u64
+            && supervisor.endings()[0].bytes_up > 0
+    );
 }
 
 #[test]
@@ -53,12 +56,12 @@ fn redirects_are_followed_only_to_allowed_hosts() {
         "/loop" => redirect("/loop"),
         _ => respond(200, "application/json", "{\"a\": \"<b>\"}"),
     });
-    let root = outside.start();
+    let supervisor = outside.start();
     assert_eq!(fetch("https://docs.example.test/moved").unwrap(), "{\"a\": \"<b>\"}\n");
     assert_refused("https://docs.example.test/away", "not in network_allow");
     assert_refused("https://docs.example.test/plain", "not an https URL");
     assert_refused("https://docs.example.test/loop", "more than 5 times");
-    assert_eq!(root.denials(), [(OTHER.into(), Reason::NotAllowed)]);
+    assert_eq!(supervisor.denials(), [(OTHER.into(), Reason::NotAllowed)]);
     assert!(!outside.names.queries().contains(&OTHER.into()));
 }
 
@@ -98,7 +101,7 @@ fn a_long_page_is_cut_and_what_is_no_page_is_named() {
 }
 
 #[test]
-fn the_origins_certificate_must_lead_to_a_trusted_root() {
+fn the_origins_certificate_must_lead_to_a_trusted_supervisor() {
     let outside = Outside::new();
     let origin = outside.hello_origin();
     std::fs::write(&outside.ca_file, sealed::Ca::generate().pem()).unwrap();

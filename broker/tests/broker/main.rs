@@ -1,4 +1,4 @@
-//! The broker and its proxy, between two sealed networks, with a scripted root.
+//! The broker and its proxy, between two sealed networks, with a scripted the supervisor.
 
 mod client;
 mod control;

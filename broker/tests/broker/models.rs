@@ -10,7 +10,7 @@ use runnerd_broker::protocol::{FromBroker, Report};
 use sealed::respond;
 
 use crate::client::{dial, read_head};
-use crate::world::{OTHER, Outside, PATIENCE, Root, until};
+use crate::world::{OTHER, Outside, PATIENCE, Supervisor, until};
 
 /// The provider is on a host and at an address that the agent may not reach.
 fn with_gateway(caps: Caps) -> Outside {
@@ -36,9 +36,9 @@ fn send_call() -> TcpStream {
     stream
 }
 
-fn model_calls(root: &Root) -> Vec<ModelCall> {
+fn model_calls(supervisor: &Supervisor) -> Vec<ModelCall> {
     let call = |report| if let Report::ModelCall(call) = report { Some(call) } else { None };
-    root.reports().filter_map(call).collect()
+    supervisor.reports().filter_map(call).collect()
 }
 
 #[test]
@@ -47,15 +47,18 @@ fn the_gateway_opens_with_the_agent_phase_and_reports_calls_and_the_cap() {
     outside.config.egress.phase = Phase::Setup;
     let reply = r#"{"type": "message", "usage": {"input_tokens": 8, "output_tokens": 5}}"#;
     let provider = outside.origin(move |_| respond(200, "application/json", reply));
-    let root = outside.start();
+    let supervisor = outside.start();
     assert_eq!(read_head(&mut send_call()), "");
-    root.begin_agent_phase();
+    supervisor.begin_agent_phase();
     let mut first = send_call();
     assert!(read_head(&mut first).starts_with("HTTP/1.1 200"));
-    until(|| model_calls(&root).len() == 1);
-    assert_eq!((model_calls(&root)[0].input_tokens, model_calls(&root)[0].output_tokens), (8, 5));
+    until(|| model_calls(&supervisor).len() == 1);
+    assert_eq!(
+        (model_calls(&supervisor)[0].input_tokens, model_calls(&supervisor)[0].output_tokens),
+        (8, 5)
+    );
     assert!(read_head(&mut send_call()).starts_with("HTTP/1.1 402"));
-    until(|| root.heard().contains(&FromBroker::CapReached(Cap::TokenCap)));
+    until(|| supervisor.heard().contains(&FromBroker::CapReached(Cap::TokenCap)));
     assert_eq!(provider.requests().len(), 1);
 }
 
@@ -66,9 +69,13 @@ fn stop_settles_a_call_that_is_still_in_flight() {
         std::thread::sleep(PATIENCE);
         respond(500, "text/plain", "")
     });
-    let mut root = outside.start();
+    let mut supervisor = outside.start();
     let _call = send_call();
     until(|| provider.requests().len() == 1);
-    root.stop();
-    assert!(matches!(&model_calls(&root)[..], [call] if call.estimated), "{:?}", root.heard());
+    supervisor.stop();
+    assert!(
+        matches!(&model_calls(&supervisor)[..], [call] if call.estimated),
+        "{:?}",
+        supervisor.heard()
+    );
 }

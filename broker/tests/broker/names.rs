@@ -43,17 +43,18 @@ fn address_of(name: &str) -> IpAddr {
 fn a_client_that_ignores_the_proxy_goes_through_the_same_checks() {
     let outside = Outside::new();
     let origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     let local = address_of("Docs.Example.Test.");
     assert!(local.is_loopback() && outside.names.queries().is_empty());
     assert!(gets(&outside.ca, DOCS, &dial((local, 443))));
-    let seen: Vec<(Via, String)> = root.egress().into_iter().map(|it| (it.via, it.host)).collect();
+    let seen: Vec<(Via, String)> =
+        supervisor.egress().into_iter().map(|it| (it.via, it.host)).collect();
     assert_eq!(seen, [(Via::Dns, DOCS.into()), (Via::Direct, DOCS.into())]);
 
     assert!(!gets(&outside.ca, OTHER, &dial((local, 443))));
     assert!(!gets(&outside.ca, DOCS, &dial((Ipv4Addr::LOCALHOST, 443))));
     assert_eq!(
-        root.denials(),
+        supervisor.denials(),
         [(DOCS.into(), Reason::SniMismatch), ("127.0.0.1".into(), Reason::AddressLiteral)]
     );
     assert_eq!(origin.connections(), 1);
@@ -63,7 +64,7 @@ fn a_client_that_ignores_the_proxy_goes_through_the_same_checks() {
 fn no_query_is_ever_forwarded() {
     let outside = Outside::new();
     let _origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     assert_eq!(ask(&query(OTHER, RecordType::A)), (ResponseCode::NXDomain, vec![]));
     assert_eq!(ask(&query("data.docs.example.test", RecordType::TXT)).0, ResponseCode::NXDomain);
     assert_eq!(ask(&query(DOCS, RecordType::AAAA)), (ResponseCode::NoError, vec![]));
@@ -79,7 +80,7 @@ fn no_query_is_ever_forwarded() {
         ("", Reason::Malformed),
         ("notlocalhost", Reason::NotAllowed),
     ];
-    assert_eq!(root.denials(), expected.map(|(host, reason)| (host.into(), reason)));
+    assert_eq!(supervisor.denials(), expected.map(|(host, reason)| (host.into(), reason)));
     assert!(outside.names.queries().is_empty());
 }
 
@@ -104,13 +105,13 @@ fn an_address_learnt_in_setup_is_of_no_use_to_the_agent() {
     outside.config.egress.phase = Phase::Setup;
     outside.config.egress.setup_hosts = vec![OTHER.parse().unwrap(), DOCS.parse().unwrap()];
     let _origin = outside.hello_origin();
-    let root = outside.start();
+    let supervisor = outside.start();
     let (docs, other) = (address_of(DOCS), address_of(OTHER));
     assert!(gets(&outside.ca, OTHER, &dial((other, 443))));
-    root.begin_agent_phase();
+    supervisor.begin_agent_phase();
     let mut stream = dial((other, 443));
     stream.write_all(&hello(&outside.ca, OTHER)).unwrap();
     assert!(closes_in_silence(&stream));
-    assert_eq!(root.denials(), [(OTHER.into(), Reason::NotAllowed)]);
+    assert_eq!(supervisor.denials(), [(OTHER.into(), Reason::NotAllowed)]);
     assert!(gets(&outside.ca, DOCS, &dial((docs, 443))));
 }

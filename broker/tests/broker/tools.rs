@@ -64,7 +64,7 @@ fn unknown_methods_before_initialize_do_not_close_the_server() {
 }
 
 #[test]
-fn every_tool_is_listed_when_granted_and_reaches_root_typed() {
+fn every_tool_is_listed_when_granted_and_reaches_supervisor_typed() {
     let calls = [
         ("check_change", json!({})),
         ("start_service", json!({ "service": "redis:7" })),
@@ -82,7 +82,7 @@ fn every_tool_is_listed_when_granted_and_reaches_root_typed() {
     ];
     let mut outside = Outside::new();
     outside.config.tools = calls.iter().map(|(name, _)| name.to_string()).collect();
-    let root = outside.start();
+    let supervisor = outside.start();
     let listed = &over_stdio(&[request(1, "tools/list", json!({}))])[0]["result"]["tools"];
     assert!(
         listed.as_array().unwrap().len() == calls.len() && !listed.to_string().contains("$ref")
@@ -94,7 +94,7 @@ fn every_tool_is_listed_when_granted_and_reaches_root_typed() {
         );
         attempt(&["call", name, &arguments.to_string()]);
         assert!(
-            matches!(&root.calls()[index].1, Call::Tool(tool) if tool.name() == *name),
+            matches!(&supervisor.calls()[index].1, Call::Tool(tool) if tool.name() == *name),
             "{name}"
         );
     }
@@ -102,14 +102,17 @@ fn every_tool_is_listed_when_granted_and_reaches_root_typed() {
 
 #[test]
 fn the_command_prints_answers_and_exits_by_their_kind() {
-    let root = Outside::new().start();
+    let supervisor = Outside::new().start();
     assert_eq!(attempt(&["start-service", "redis:7"]), (0, "redis:7 is ready\n".into(), "".into()));
     assert_eq!(attempt(&["check"]), (3, "notes.txt is outside\n".into(), "".into()));
     assert_eq!(
         attempt(&["ask", "Which", "one?"]),
         (1, "".into(), "attempt: ask_human is not granted\n".into())
     );
-    assert_eq!(root.calls()[2].1, Call::Tool(Tool::AskHuman { question: Text::cut("Which one?") }));
+    assert_eq!(
+        supervisor.calls()[2].1,
+        Call::Tool(Tool::AskHuman { question: Text::cut("Which one?") })
+    );
     let tools = attempt(&["tools"]).1;
     assert!(tools.starts_with("check_change {}\n") && tools.lines().count() == 2, "{tools}");
 
@@ -119,7 +122,7 @@ fn the_command_prints_answers_and_exits_by_their_kind() {
     {
         assert_eq!(attempt(usage).0, 2, "{usage:?}");
     }
-    assert_eq!(root.calls().len(), 3);
+    assert_eq!(supervisor.calls().len(), 3);
 }
 
 #[test]
@@ -130,8 +133,8 @@ fn outside_an_attempt_the_command_says_so() {
 }
 
 #[test]
-fn a_bad_call_goes_to_root_too() {
-    let root = Outside::new().start();
+fn a_bad_call_goes_to_supervisor_too() {
+    let supervisor = Outside::new().start();
     let claim = |length| json!({ "kind": "fact", "statement": "é".repeat(length) }).to_string();
     for (tool, arguments, problem) in [
         ("nope", "{}".into(), "no tool named \"nope\""),
@@ -142,11 +145,11 @@ fn a_bad_call_goes_to_root_too() {
         let (code, _, error) = attempt(&["call", tool, &arguments]);
         assert!(code == 1 && error.contains(problem), "{error}");
         assert!(
-            matches!(root.calls().pop(), Some((_, call @ Call::Invalid { .. })) if call.name() == tool)
+            matches!(supervisor.calls().pop(), Some((_, call @ Call::Invalid { .. })) if call.name() == tool)
         );
     }
     attempt(&["call", "record_claim", &claim(2000)]);
-    assert!(matches!(root.calls().pop(), Some((_, Call::Tool(_)))));
+    assert!(matches!(supervisor.calls().pop(), Some((_, Call::Tool(_)))));
 }
 
 #[test]
@@ -160,14 +163,17 @@ fn a_message_over_the_limit_is_refused_and_the_next_one_served() {
 
 #[test]
 fn answers_may_come_out_of_order_and_a_huge_one_is_cut() {
-    let root = Outside::new().start();
-    root.hold(true);
+    let supervisor = Outside::new().start();
+    supervisor.hold(true);
     let slow = thread::spawn(|| attempt(&["start-service", "postgres:16"]));
-    until(|| root.calls().len() == 1);
+    until(|| supervisor.calls().len() == 1);
     let quick = thread::spawn(|| attempt(&["check"]));
-    until(|| root.calls().len() == 2);
-    root.writer().answer(root.calls()[1].0, Answer::Text("\u{1}".repeat(2 << 20))).unwrap();
+    until(|| supervisor.calls().len() == 2);
+    supervisor
+        .writer()
+        .answer(supervisor.calls()[1].0, Answer::Text("\u{1}".repeat(2 << 20)))
+        .unwrap();
     assert!(quick.join().unwrap().1.ends_with("is cut here.]\n"));
-    root.writer().answer(root.calls()[0].0, Answer::Text("ready".into())).unwrap();
+    supervisor.writer().answer(supervisor.calls()[0].0, Answer::Text("ready".into())).unwrap();
     assert_eq!(slow.join().unwrap().1, "ready\n");
 }

@@ -1,4 +1,4 @@
-//! A broker with servers on its outside, the test on its inside, and a scripted root.
+//! A broker with servers on its outside, the test on its inside, and a scripted the supervisor.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 use evidence::{ConnectionEnded, Decision, Egress, Phase, Reason};
 use runnerd_broker::protocol::{
-    Answer, Call, Config, FromBroker, Report, RootReader, RootWriter, ToBroker, Tool, root_end,
+    Answer, Call, Config, FromBroker, Report, SupervisorReader, SupervisorWriter, ToBroker, Tool,
+    supervisor_end,
 };
 use runnerd_broker::{Error, Sockets, serve};
 use sealed::{Ca, NameServer, Origin, Request, Response, respond};
@@ -69,7 +70,7 @@ impl Outside {
     }
 
     /// Leaves the broker out here, and moves the calling thread to a second network.
-    pub(crate) fn start(&self) -> Root {
+    pub(crate) fn start(&self) -> Supervisor {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let (bound, sockets) = mpsc::channel::<Vec<OwnedFd>>();
         let broker = thread::spawn(move || {
@@ -79,24 +80,24 @@ impl Outside {
         let mut endpoints = Sockets::endpoints(self.config.gateway.is_some());
         endpoints[0] = Sockets::https_port();
         bound.send(endpoints.iter().map(|endpoint| endpoint.open().unwrap()).collect()).unwrap();
-        let (reader, writer) = root_end(ours).unwrap();
+        let (reader, writer) = supervisor_end(ours).unwrap();
         writer.send(&ToBroker::Configure(self.config.clone().into())).unwrap();
         let script =
             Arc::new(Script { writer, heard: Mutex::default(), holding: AtomicBool::new(false) });
         let listening = script.clone();
         thread::spawn(move || listening.listen(reader));
-        Root { script, broker: Some(broker) }
+        Supervisor { script, broker: Some(broker) }
     }
 }
 
 struct Script {
-    writer: RootWriter,
+    writer: SupervisorWriter,
     heard: Mutex<Vec<FromBroker>>,
     holding: AtomicBool,
 }
 
 impl Script {
-    fn listen(&self, mut reader: RootReader) {
+    fn listen(&self, mut reader: SupervisorReader) {
         while let Some(batch) = reader.receive().unwrap() {
             let holding = self.holding.load(SeqCst);
             self.heard.lock().unwrap().extend(batch.clone());
@@ -123,17 +124,17 @@ fn answer(call: Call) -> Answer {
     }
 }
 
-pub(crate) struct Root {
+pub(crate) struct Supervisor {
     script: Arc<Script>,
     broker: Option<JoinHandle<Result<(), Error>>>,
 }
 
-impl Root {
-    pub(crate) fn writer(&self) -> &RootWriter {
+impl Supervisor {
+    pub(crate) fn writer(&self) -> &SupervisorWriter {
         &self.script.writer
     }
 
-    /// While held, root replies to nothing, and what it hears is the test's to reply to.
+    /// While held, the supervisor replies to nothing, and what it hears is the test's to reply to.
     pub(crate) fn hold(&self, holding: bool) {
         self.script.holding.store(holding, SeqCst);
     }
@@ -193,7 +194,7 @@ impl Root {
     }
 }
 
-impl Drop for Root {
+impl Drop for Supervisor {
     fn drop(&mut self) {
         self.writer().close();
     }

@@ -12,7 +12,8 @@ use std::time::Duration;
 
 use broker::Sockets;
 use broker::protocol::{
-    Answer, Config, FromBroker, MAX_LOG_LINES, Report, RootReader, RootWriter, ToBroker, root_end,
+    Answer, Config, FromBroker, MAX_LOG_LINES, Report, SupervisorReader, SupervisorWriter,
+    ToBroker, supervisor_end,
 };
 use evidence::{Decision, Event, Phase};
 use monitor_client::{Group, Jail, Mount, Network, Role};
@@ -91,7 +92,7 @@ impl Broker {
         };
         let granted = OFFERED_TOOLS.into_iter().filter(|name| policy.tool(name).is_ok());
         let (reader, writer) =
-            self.jail.control().try_clone().and_then(root_end).context("reach the broker")?;
+            self.jail.control().try_clone().and_then(supervisor_end).context("reach the broker")?;
         let pending = Arc::new(AtomicUsize::new(0));
         let listener = Listener {
             journal: attempt.journal.clone(),
@@ -135,7 +136,7 @@ impl Broker {
 /// Dropping it ends the broker, and with it all egress.
 pub(super) struct Link {
     jail: Jail,
-    writer: RootWriter,
+    writer: SupervisorWriter,
     pending: Arc<AtomicUsize>,
     confined: Receiver<Result<()>>,
     thread: Option<JoinHandle<()>>,
@@ -169,7 +170,7 @@ impl Drop for Link {
 
 struct Listener {
     journal: Arc<Journal>,
-    writer: RootWriter,
+    writer: SupervisorWriter,
     egress: proxy::Settings,
     pending: Arc<AtomicUsize>,
     log_lines: usize,
@@ -177,14 +178,14 @@ struct Listener {
 }
 
 impl Listener {
-    fn run(mut self, reader: RootReader) {
+    fn run(mut self, reader: SupervisorReader) {
         let signal = self.listen(reader).map_or_else(Signal::Fault, |()| Signal::BrokerStopped);
         // What cannot be logged must not go on.
         self.writer.close();
         let _ = self.signals.send(signal);
     }
 
-    fn listen(&mut self, mut reader: RootReader) -> Result<()> {
+    fn listen(&mut self, mut reader: SupervisorReader) -> Result<()> {
         while let Some(batch) = reader.receive().context("hear from the broker")? {
             let (mut events, mut signals, mut end) = (Vec::new(), Vec::new(), None);
             for message in batch {

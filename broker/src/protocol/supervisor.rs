@@ -1,4 +1,4 @@
-//! Root's end of the control socket, for plain threads.
+//! The supervisor's end of the control socket, for plain threads.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
@@ -8,26 +8,26 @@ use std::time::Duration;
 
 use super::{Answer, Frames, FromBroker, ToBroker, encode};
 
-/// A broker that stops reading must not hold a thread of root's for good.
+/// A broker that stops reading must not hold a thread of the supervisor's for good.
 const WRITE_TIME: Duration = Duration::from_secs(30);
 /// JSON can spend six bytes on one, and an answer must fit a frame.
 const MAX_ANSWER_BYTES: usize = 160 * 1024;
 const READ_BYTES: usize = 32 * 1024;
 
-/// Splits root's end of the socket pair.
-pub fn root_end(socket: UnixStream) -> io::Result<(RootReader, RootWriter)> {
+/// Splits the supervisor's end of the socket pair.
+pub fn supervisor_end(socket: UnixStream) -> io::Result<(SupervisorReader, SupervisorWriter)> {
     socket.set_write_timeout(Some(WRITE_TIME))?;
     let socket = Arc::new(socket);
-    let writer = RootWriter { socket: socket.clone(), turn: Arc::default() };
-    Ok((RootReader { socket, frames: Frames::default() }, writer))
+    let writer = SupervisorWriter { socket: socket.clone(), turn: Arc::default() };
+    Ok((SupervisorReader { socket, frames: Frames::default() }, writer))
 }
 
-pub struct RootReader {
+pub struct SupervisorReader {
     socket: Arc<UnixStream>,
     frames: Frames,
 }
 
-impl RootReader {
+impl SupervisorReader {
     /// Waits for a message, and returns it with all that arrived beside it. `None` is end-of-file.
     pub fn receive(&mut self) -> io::Result<Option<Vec<FromBroker>>> {
         let mut batch = Vec::new();
@@ -60,12 +60,12 @@ impl RootReader {
 
 /// Clones share the socket, and their messages never interleave.
 #[derive(Clone)]
-pub struct RootWriter {
+pub struct SupervisorWriter {
     socket: Arc<UnixStream>,
     turn: Arc<Mutex<()>>,
 }
 
-impl RootWriter {
+impl SupervisorWriter {
     /// A failed write closes the socket, since half a frame may have gone out.
     pub fn send(&self, message: &ToBroker) -> io::Result<()> {
         let frame = encode(message)?;
