@@ -7,5 +7,5 @@ mod pipes;
 mod port;
 mod tunnel;
 
-pub use port::{accept, adopt, bind, serve};
+pub use port::{accept, adopt, serve};
 pub use tunnel::{Reset, Traffic, tunnel};

@@ -14,14 +14,6 @@ use crate::{Traffic, tunnel};
 
 /// The pause after the process ran out of descriptors or memory.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(20);
-const BACKLOG: i32 = 1024;
-
-/// Listens with room for a burst. Past the usual 128 waiting clients, each would stall for a second.
-pub fn bind(address: impl Into<SocketAddr>) -> io::Result<std::net::TcpListener> {
-    let listener = std::net::TcpListener::bind(address.into())?;
-    rustix::net::listen(&listener, BACKLOG)?;
-    Ok(listener)
-}
 
 /// Registers a listener with the current runtime. Its connections inherit `TCP_NODELAY`.
 pub fn adopt(listener: std::net::TcpListener) -> io::Result<TcpListener> {

@@ -26,7 +26,9 @@ pub(crate) fn install(host: &Host) -> String {
 /// `serve ADDRESS`, or `pull direct|proxy ADDRESS BYTES CONNECTIONS CLIENTS`, which prints seconds.
 pub(crate) fn play_role(arguments: &[String]) -> bool {
     match &arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["serve", address] => serve(&relay::bind(address.parse::<SocketAddr>().unwrap()).unwrap()),
+        ["serve", address] => serve(
+            &monitor::Endpoint::Tcp(address.parse::<SocketAddr>().unwrap()).open().unwrap().into(),
+        ),
         ["pull", way, address, numbers @ ..] => {
             let [bytes, connections, clients] =
                 std::array::from_fn(|index| numbers[index].parse::<u64>().unwrap());

@@ -1,8 +1,10 @@
 //! Requests for groups, networks, disks and processes.
 
 use std::fs::{self, File};
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::symlink;
+use std::time::Duration;
 
 use harness::{cgroups_of, is_alive, playing, wait_for};
 use monitor::Endpoint;
@@ -185,7 +187,7 @@ fn a_process_keeps_its_limits_whatever_is_released_and_goes_with_the_supervisor_
 #[test]
 fn a_socket_is_never_one_of_the_hosts_network() {
     let monitor = Monitor::start();
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     let network = monitor.make(Request::Network);
     let sockets = |endpoint| Request::Sockets { network, endpoints: vec![endpoint] };
@@ -201,4 +203,13 @@ fn a_socket_is_never_one_of_the_hosts_network() {
         monitor.denies(Request::ListenOnSocket { path: monitor.path(path), group }, &[], REFUSES);
     }
     assert!(!fs::exists(monitor.path("api.sock")).unwrap());
+}
+
+#[test]
+fn a_listener_takes_a_burst_of_clients_before_any_is_accepted() {
+    sealed::enter();
+    let listener = TcpListener::from(Endpoint::Tcp("127.0.0.1:0".parse().unwrap()).open().unwrap());
+    let address = listener.local_addr().unwrap();
+    let connect = |_| TcpStream::connect_timeout(&address, Duration::from_secs(5)).ok();
+    assert_eq!((0..600).map_while(connect).collect::<Vec<_>>().len(), 600);
 }

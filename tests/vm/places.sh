@@ -16,11 +16,15 @@ its_groups_are_beneath() {
     wait
 }
 
+parent_of() {
+    cut -d ' ' -f 4 "/proc/$1/stat"
+}
+
 a_killed_run_is_swept_up() {
     runnerd run --repo /srv/repo -- sleep 100 &
     eventually a_sandbox_is_running
-    # The runner is the parent of the broker.
-    kill -KILL "$(cut -d ' ' -f 4 "/proc/$(<"$(groups_of_attempts | tail -n 1)/helper/cgroup.procs")/stat")"
+    # The broker's parent is the monitor, and that one's the supervisor.
+    kill -KILL "$(parent_of "$(parent_of "$(<"$(groups_of_attempts | tail -n 1)/helper/cgroup.procs")")")"
     wait
     runnerd gc
     runnerd list --json --limit 1 | receipt '.[0].ended == "interrupted"'

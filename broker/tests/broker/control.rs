@@ -109,7 +109,7 @@ fn stop_reports_open_tunnels_with_their_bytes() {
 }
 
 #[test]
-fn end_of_file_from_supervisor_ends_the_broker() {
+fn end_of_file_from_the_supervisor_ends_the_broker() {
     let outside = Outside::new();
     let _origin = outside.hello_origin();
     let mut supervisor = outside.start();

@@ -101,7 +101,7 @@ fn a_long_page_is_cut_and_what_is_no_page_is_named() {
 }
 
 #[test]
-fn the_origins_certificate_must_lead_to_a_trusted_supervisor() {
+fn the_origins_certificate_must_lead_to_a_trusted_root() {
     let outside = Outside::new();
     let origin = outside.hello_origin();
     std::fs::write(&outside.ca_file, sealed::Ca::generate().pem()).unwrap();

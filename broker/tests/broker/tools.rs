@@ -64,7 +64,7 @@ fn unknown_methods_before_initialize_do_not_close_the_server() {
 }
 
 #[test]
-fn every_tool_is_listed_when_granted_and_reaches_supervisor_typed() {
+fn every_tool_is_listed_when_granted_and_reaches_the_supervisor_typed() {
     let calls = [
         ("check_change", json!({})),
         ("start_service", json!({ "service": "redis:7" })),
@@ -133,7 +133,7 @@ fn outside_an_attempt_the_command_says_so() {
 }
 
 #[test]
-fn a_bad_call_goes_to_supervisor_too() {
+fn a_bad_call_goes_to_the_supervisor_too() {
     let supervisor = Outside::new().start();
     let claim = |length| json!({ "kind": "fact", "statement": "é".repeat(length) }).to_string();
     for (tool, arguments, problem) in [

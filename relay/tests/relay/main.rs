@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use runnerd_relay::{Traffic, bind, serve, tunnel};
+use runnerd_relay::{Traffic, serve, tunnel};
 
 const ANY_PORT: (Ipv4Addr, u16) = (Ipv4Addr::LOCALHOST, 0);
 
@@ -132,13 +132,4 @@ fn the_counts_outlive_a_cancelled_tunnel() {
         }
     });
     assert_eq!((traffic.up.load(Relaxed), traffic.down.load(Relaxed)), (9, 9));
-}
-
-#[test]
-fn a_burst_of_clients_is_taken_before_any_is_accepted() {
-    sealed::enter();
-    let listener = bind(ANY_PORT).unwrap();
-    let address = listener.local_addr().unwrap();
-    let connect = |_| TcpStream::connect_timeout(&address, Duration::from_secs(5)).ok();
-    assert_eq!((0..600).map_while(connect).collect::<Vec<_>>().len(), 600);
 }
