@@ -38,9 +38,6 @@ pub fn start(mut bounds: Bounds, confines: bool) -> Result<Started, Error> {
             state.display()
         ))
     })?;
-    let ids = Ids::lease()?;
-    bounds.sources.state = state.clone();
-    bounds.fix_paths();
 
     let (control, theirs) = UnixStream::pair()?;
     // It keeps standard input and any other descriptor, which a file's name may stand for.
@@ -48,6 +45,9 @@ pub fn start(mut bounds: Bounds, confines: bool) -> Result<Started, Error> {
     command.arg0("runnerd").arg(ROLE).stdout(OwnedFd::from(theirs)).process_group(0);
     let mut monitor = command.spawn()?;
     drop(command);
+    let ids = Ids::lease()?;
+    bounds.sources.state = state.clone();
+    bounds.fix_paths();
     channel::send(&control, &bounds, &[ids.descriptor()])?;
     match sandbox::become_supervisor(&ids, &state, &bounds.not_state) {
         Ok(()) => Ok(Started::Supervisor { monitor, control, cgroups: bounds.cgroups }),

@@ -65,7 +65,9 @@ impl Attempt<'_> {
         self.keep_agent_results(&plan, &result)?;
         let verified = judgement.and_then(|judgement| self.record_verdict(judgement));
         // Unmounting takes as long as publishing does. If no thread starts, it happens at once.
-        let _ = Builder::new().spawn_scoped(scope, || drop((result, resources)));
+        let Resources { disk, network, group } = resources;
+        let _ = Builder::new().spawn_scoped(scope, || drop((result, disk, group)));
+        drop(network);
         ending?;
         match verified? {
             judge::Decision::Refused => Ok(Outcome::Refused),

@@ -18,6 +18,7 @@ use crate::recipes::{Facts, Launch};
 use crate::request::random_hex;
 use crate::rootfs::{self, RootFs};
 use crate::services::{Services, undeclared};
+use crate::threads::in_parallel;
 
 pub(super) const TASK_FILE: &str = "/run/runnerd/task";
 
@@ -73,10 +74,13 @@ impl Attempt<'_> {
             )?,
         };
 
-        let watch = self.control.watch();
-        let checkout = self.check_out(&pinned, &pinned.base)?;
+        let reverts = || {
+            runner.suggest_reverts(&pinned.source, &pinned.base, &self.control.watch());
+            Ok(())
+        };
+        let (reverts, checkout) = in_parallel(reverts, || self.check_out(&pinned, &pinned.base));
+        let checkout = reverts.and(checkout)?;
         checkout.notices().iter().try_for_each(|note| self.journal.notice(note))?;
-        runner.suggest_reverts(&pinned.source, &pinned.base, &watch);
         let mut fixtures = runner.binary.mounts(&image)?;
         fixtures.push(rootfs::file(TASK_FILE, &task));
         fixtures
