@@ -62,7 +62,7 @@ impl Site {
     }
 
     fn claim_status(&self) -> Status {
-        self.runner.store().unwrap().claim(REPO_ID, 1).unwrap().status
+        self.runner.store().unwrap().claims().get(REPO_ID, 1).unwrap().status
     }
 }
 
@@ -135,7 +135,7 @@ fn only_an_admin_changes_anything_and_only_from_the_consoles_own_form() {
     post("admin", &["-d", &admin, "-H", "Sec-Fetch-Site: same-site"], 403);
     post("admin", &["-d", &admin, "--get"], 200);
     assert_eq!(site.claim_status(), Status::Suggested);
-    assert!(site.runner.store().unwrap().memory_info(REPO_ID).unwrap().is_some());
+    assert!(site.runner.store().unwrap().memories().info(REPO_ID).unwrap().is_some());
     let repo = format!("/console/repos/{REPO_ID}");
     assert!(!site.ask("review", &repo, &[], 200).stdout.contains("Hold"));
     site.ask("admin", &repo, &[], 200).says("Hold");

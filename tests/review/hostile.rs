@@ -40,7 +40,7 @@ pub(crate) fn plant(host: &Host) {
     let (store, repo) = (runner.store().unwrap(), Repo { id: REPO_ID.into(), name: text("repo") });
     let notes = serde_json::json!({ text("key"): text("value") }).to_string();
     let notes = Memory::parse(notes.as_bytes(), |_| false).unwrap();
-    store.write_memory(&repo, &Memory::default(), &notes, ATTEMPT).unwrap();
+    store.memories().write(&repo, &Memory::default(), &notes, ATTEMPT).unwrap();
     let (source, date) = (store::Source::PullRequest, jiff::Timestamp::now());
     let draft = Draft {
         kind: Kind::Fact,
@@ -49,7 +49,7 @@ pub(crate) fn plant(host: &Host) {
         anchors: vec![MARKUP.into()],
         evidence: vec![store::Evidence { source, text: "javascript:alert(1)".into(), date }],
     };
-    store.suggest_claim(&repo, &draft, MARKUP, |_| false).unwrap();
+    store.claims().suggest(&repo, &draft, MARKUP, |_| false).unwrap();
     plant_fleet(store);
 }
 

@@ -131,15 +131,16 @@ fn memory(
     let store = runner.store()?;
     let (changed, said) = match command {
         MemoryCommand::Show => {
-            let text = serde_json::to_string_pretty(&store.memory(&repo.id)?)? + "\n";
+            let text = serde_json::to_string_pretty(&store.memories().get(&repo.id)?)? + "\n";
             // Anywhere but on a terminal, it must stay the document that `edit` takes.
             return Ok(print(if std::io::stdout().is_terminal() { inert(&text) } else { text })?);
         }
         MemoryCommand::Edit { .. } => {
-            let given = store.memory(&repo.id)?;
+            let given = store.memories().get(&repo.id)?;
             let save = |bytes: &[u8]| {
                 Ok(store
-                    .edit_memory(repo, &given, &Memory::parse(bytes, |_| false)?, &actor())?
+                    .memories()
+                    .edit(repo, &given, &Memory::parse(bytes, |_| false)?, &actor())?
                     .is_some())
             };
             let changed =
@@ -150,7 +151,7 @@ fn memory(
             )
         }
         MemoryCommand::Delete => {
-            let changed = store.delete_memory(&repo.id, &actor())?;
+            let changed = store.memories().delete(&repo.id, &actor())?;
             (changed, if changed { "Deleted the memory of" } else { "Nothing was stored for" })
         }
     };
@@ -164,7 +165,7 @@ fn claims(store: &store::Store, repo: &Repo, command: ClaimsCommand, json: bool)
     let author = &actor();
     let claim = match command {
         ClaimsCommand::List { status } => {
-            return match store.claims(&repo.id, status)? {
+            return match store.claims().list(&repo.id, status)? {
                 claims if json => print_json(&claims),
                 claims if claims.is_empty() => {
                     Ok(print(format!("No claims for {}.\n", terminal_line(&repo.name)))?)
@@ -174,22 +175,22 @@ fn claims(store: &store::Store, repo: &Repo, command: ClaimsCommand, json: bool)
         }
         ClaimsCommand::Add(text) => {
             let (statement, scope, anchors, evidence) = Default::default();
-            store.add_claim(
+            store.claims().add(
                 repo,
                 &text.over(Draft { kind: Kind::Fact, statement, scope, anchors, evidence }),
                 author,
             )?
         }
-        ClaimsCommand::Edit { id, text } => store.edit_claim(
+        ClaimsCommand::Edit { id, text } => store.claims().edit(
             &repo.id,
             id,
-            &text.over(store.claim(&repo.id, id)?.content),
+            &text.over(store.claims().get(&repo.id, id)?.content),
             author,
         )?,
-        ClaimsCommand::Hold { id } => store.hold_claim(&repo.id, id, author)?,
-        ClaimsCommand::Retire { id } => store.retire_claim(&repo.id, id, author)?,
+        ClaimsCommand::Hold { id } => store.claims().hold(&repo.id, id, author)?,
+        ClaimsCommand::Retire { id } => store.claims().retire(&repo.id, id, author)?,
         ClaimsCommand::Delete { id } => {
-            store.delete_claim(&repo.id, id, author)?;
+            store.claims().delete(&repo.id, id, author)?;
             return if json {
                 print_json(&serde_json::json!({ "deleted": id }))
             } else {

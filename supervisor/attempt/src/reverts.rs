@@ -80,6 +80,10 @@ impl Runner {
                 date: revert.date.parse().map_err(failed)?,
             }],
         };
-        Ok(self.store()?.suggest_claim(&source.repo(), &draft, "runnerd", |_| false).map(drop)?)
+        Ok(self
+            .store()?
+            .claims()
+            .suggest(&source.repo(), &draft, "runnerd", |_| false)
+            .map(drop)?)
     }
 }

@@ -26,11 +26,11 @@ mod tokens;
 mod webhooks;
 
 pub use blobs::Blobs;
-pub use claims::{Claim, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
+pub use claims::{Claim, Claims, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
 pub use config::{FleetConfig, Labels};
 pub use error::{Error, Result};
 pub use fleet::{FleetStatus, HostReport, HostState};
-pub use memory::{Memory, MemoryInfo};
+pub use memory::{Memories, Memory, MemoryInfo};
 pub use moving::Moved;
 pub use queue::{
     Accepted, Attempt, AttemptResult, Cancelled, Depth, Idempotency, Intent, Lease, NewAttempt,

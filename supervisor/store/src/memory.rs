@@ -84,18 +84,27 @@ struct Stored {
     sealed: String,
 }
 
+/// Each repository's memory. Every change is audited.
+pub struct Memories<'a>(&'a Store);
+
 impl Store {
+    pub fn memories(&self) -> Memories<'_> {
+        Memories(self)
+    }
+}
+
+impl Memories<'_> {
     /// The repository's memory, or the empty document.
-    pub fn memory(&self, repo_id: &str) -> Result<Memory> {
-        self.open_memory(repo_id, self.records.get(Table::Memory, &hashed(repo_id))?.as_ref())
+    pub fn get(&self, repo_id: &str) -> Result<Memory> {
+        self.open(repo_id, self.0.records.get(Table::Memory, &hashed(repo_id))?.as_ref())
     }
 
-    pub fn memory_info(&self, repo_id: &str) -> Result<Option<MemoryInfo>> {
-        Ok(self.records.get::<Stored>(Table::Memory, &hashed(repo_id))?.map(|stored| stored.info))
+    pub fn info(&self, repo_id: &str) -> Result<Option<MemoryInfo>> {
+        Ok(self.0.records.get::<Stored>(Table::Memory, &hashed(repo_id))?.map(|stored| stored.info))
     }
 
     /// Stores what an attempt changed between `given` and `returned`. `None` if nothing.
-    pub fn write_memory(
+    pub fn write(
         &self,
         repo: &Repo,
         given: &Memory,
@@ -103,11 +112,11 @@ impl Store {
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
         let action = |repo, bytes, digest| Action::MemoryWritten { repo, bytes, digest };
-        self.merge_memory(repo, given, returned, author, action)
+        self.merge(repo, given, returned, author, action)
     }
 
     /// The same for a person, whose edit may overlap an attempt too.
-    pub fn edit_memory(
+    pub fn edit(
         &self,
         repo: &Repo,
         given: &Memory,
@@ -115,21 +124,21 @@ impl Store {
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
         let action = |repo, bytes, digest| Action::MemoryEdited { repo, bytes, digest };
-        self.merge_memory(repo, given, edited, author, action)
+        self.merge(repo, given, edited, author, action)
     }
 
     /// Whether there was any. Memory that no longer opens can be deleted too.
-    pub fn delete_memory(&self, repo_id: &str, author: &str) -> Result<bool> {
+    pub fn delete(&self, repo_id: &str, author: &str) -> Result<bool> {
         let key = hashed(repo_id);
-        let Some((_, revision)) = self.records.backend.get(Table::Memory, &key)? else {
+        let Some((_, revision)) = self.0.records.backend.get(Table::Memory, &key)? else {
             return Ok(false);
         };
-        self.records.backend.delete(Table::Memory, &key, Some(revision))?;
-        self.audit(author, None, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
+        self.0.records.backend.delete(Table::Memory, &key, Some(revision))?;
+        self.0.audit(author, None, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
         Ok(true)
     }
 
-    fn merge_memory(
+    fn merge(
         &self,
         repo: &Repo,
         given: &Memory,
@@ -137,8 +146,8 @@ impl Store {
         author: &str,
         action: fn(String, u64, String) -> Action,
     ) -> Result<Option<MemoryInfo>> {
-        let info = self.records.update(Table::Memory, &hashed(&repo.id), |record| {
-            let stored = self.open_memory(&repo.id, record.as_ref())?;
+        let info = self.0.records.update(Table::Memory, &hashed(&repo.id), |record| {
+            let stored = self.open(&repo.id, record.as_ref())?;
             let merged = stored.merged(given, returned);
             if merged == stored {
                 return Ok(None);
@@ -155,23 +164,23 @@ impl Store {
                 digest: format!("sha256:{}", hashed(&document)),
             };
             let sealed = BASE64_STANDARD
-                .encode(self.records.key.seal(&context(&repo.id), document.as_bytes())?);
-            self.remember(repo)?;
+                .encode(self.0.records.key.seal(&context(&repo.id), document.as_bytes())?);
+            self.0.remember(repo)?;
             *record = Some(Stored { info: info.clone(), sealed });
             Ok(Some(info))
         })?;
         if let Some(MemoryInfo { size, digest }) = info.clone() {
-            self.audit(author, None, action(repo.id.clone(), size.into(), digest))?;
+            self.0.audit(author, None, action(repo.id.clone(), size.into(), digest))?;
         }
         Ok(info)
     }
 
-    fn open_memory(&self, repo_id: &str, stored: Option<&Stored>) -> Result<Memory> {
+    fn open(&self, repo_id: &str, stored: Option<&Stored>) -> Result<Memory> {
         let Some(stored) = stored else { return Ok(Memory::default()) };
         let sealed = BASE64_STANDARD
             .decode(&stored.sealed)
             .map_err(|cause| storage("read the memory", cause))?;
-        Memory::parse(&self.records.key.open(&context(repo_id), &sealed)?, |_| false)
+        Memory::parse(&self.0.records.key.open(&context(repo_id), &sealed)?, |_| false)
     }
 }
 

@@ -32,9 +32,14 @@ impl Store {
         let (tokens, repos) = (self.api_tokens().by_hash()?, self.repos()?);
         tokens.iter().try_for_each(|(hash, token)| fleet.api_tokens().add(hash, token))?;
         for repo in &repos {
-            let theirs = fleet.memory(&repo.id)?;
-            fleet.edit_memory(repo, &theirs, &self.memory(&repo.id)?.beneath(&theirs), author)?;
-            fleet.adopt_claims(repo, &self.claims(&repo.id, None)?, author)?;
+            let theirs = fleet.memories().get(&repo.id)?;
+            fleet.memories().edit(
+                repo,
+                &theirs,
+                &self.memories().get(&repo.id)?.beneath(&theirs),
+                author,
+            )?;
+            fleet.claims().adopt(repo, &self.claims().list(&repo.id, None)?, author)?;
         }
         let attempts = self.records.all_keys(Table::Attempts)?;
         for id in &attempts {

@@ -20,7 +20,7 @@ impl Store {
         let mut repos = Vec::new();
         for key in self.records.all_keys(Table::Repos)? {
             let Some(repo) = self.records.get::<Repo>(Table::Repos, &key)? else { continue };
-            if self.has_claims(&repo.id)? || self.memory_info(&repo.id)?.is_some() {
+            if self.claims().any(&repo.id)? || self.memories().info(&repo.id)?.is_some() {
                 repos.push(repo);
             }
         }

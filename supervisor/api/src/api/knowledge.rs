@@ -128,7 +128,7 @@ impl ClaimText {
 }
 
 fn show_memory(store: &Store, repo: Repo) -> Answer<MemoryView> {
-    Ok(MemoryView { memory: store.memory(&repo.id)?.entries().clone(), repo: repo.name })
+    Ok(MemoryView { memory: store.memories().get(&repo.id)?.entries().clone(), repo: repo.name })
 }
 
 /// Show a repository's memory
@@ -144,7 +144,7 @@ pub(super) async fn memory(scope: Scope) -> Answer<Json<MemoryView>> {
 pub(super) async fn replace_memory(scope: Scope, Raw(body): Raw) -> Answer<Json<MemoryView>> {
     let replace = move |store: &Store, repo: Repo, author: &str| {
         let edited = Memory::parse(&body, |_| false)?;
-        store.edit_memory(&repo, &store.memory(&repo.id)?, &edited, author)?;
+        store.memories().edit(&repo, &store.memories().get(&repo.id)?, &edited, author)?;
         show_memory(store, repo)
     };
     scope.run(replace).await
@@ -153,7 +153,7 @@ pub(super) async fn replace_memory(scope: Scope, Raw(body): Raw) -> Answer<Json<
 /// Empty a repository's memory
 #[utoipa::path(delete, path = "/v1/memory", params(RepoQuery), responses((status = 204, description = "Nothing is stored now")))]
 pub(super) async fn delete_memory(scope: Scope) -> Answer<StatusCode> {
-    let deleted = scope.run(|store, repo, author| Ok(store.delete_memory(&repo.id, author)?));
+    let deleted = scope.run(|store, repo, author| Ok(store.memories().delete(&repo.id, author)?));
     deleted.await.map(|_| StatusCode::NO_CONTENT)
 }
 
@@ -167,7 +167,7 @@ pub(super) async fn claims(
 ) -> Answer<Json<ClaimPage>> {
     let size = paging.size()?;
     let Json(mut items) =
-        scope.run(move |store, repo, _| Ok(store.claims(&repo.id, filter.status)?)).await?;
+        scope.run(move |store, repo, _| Ok(store.claims().list(&repo.id, filter.status)?)).await?;
     let before = paging.after.map_or(Ok(i64::MAX), |after| after.parse());
     let before =
         before.map_err(|_| Problem::unprocessable("`after` is not the `next` of a page"))?;
@@ -185,7 +185,7 @@ pub(super) async fn add_claim(
     Body(text): Body<ClaimText>,
 ) -> Answer<(StatusCode, Json<Claim>)> {
     let claim =
-        scope.run(|store, repo, author| Ok(store.add_claim(&repo, &text.draft()?, author)?));
+        scope.run(|store, repo, author| Ok(store.claims().add(&repo, &text.draft()?, author)?));
     Ok((StatusCode::CREATED, claim.await?))
 }
 
@@ -193,7 +193,7 @@ pub(super) async fn add_claim(
 #[utoipa::path(get, path = "/v1/claims/{id}", operation_id = "get_claim", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
-    scope.run(move |store, repo, _| Ok(store.claim(&repo.id, id)?)).await
+    scope.run(move |store, repo, _| Ok(store.claims().get(&repo.id, id)?)).await
 }
 
 /// Replace what a claim says
@@ -206,7 +206,7 @@ pub(super) async fn edit_claim(
 ) -> Answer<Json<Claim>> {
     scope
         .run(move |store, repo, author| {
-            Ok(store.edit_claim(&repo.id, id, &text.draft()?, author)?)
+            Ok(store.claims().edit(&repo.id, id, &text.draft()?, author)?)
         })
         .await
 }
@@ -215,7 +215,7 @@ pub(super) async fn edit_claim(
 #[utoipa::path(delete, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), responses((status = 204, description = "Deleted")))]
 pub(super) async fn delete_claim(Id(id): Id<i64>, scope: Scope) -> Answer<StatusCode> {
     let deleted =
-        scope.run(move |store, repo, author| Ok(store.delete_claim(&repo.id, id, author)?));
+        scope.run(move |store, repo, author| Ok(store.claims().delete(&repo.id, id, author)?));
     deleted.await.map(|_| StatusCode::NO_CONTENT)
 }
 
@@ -223,12 +223,12 @@ pub(super) async fn delete_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Status
 #[utoipa::path(post, path = "/v1/claims/{id}/hold", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn hold_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
-    scope.run(move |store, repo, author| Ok(store.hold_claim(&repo.id, id, author)?)).await
+    scope.run(move |store, repo, author| Ok(store.claims().hold(&repo.id, id, author)?)).await
 }
 
 /// Retire a claim, so that agents are no longer shown it
 #[utoipa::path(post, path = "/v1/claims/{id}/retire", params(("id" = i64, Path), RepoQuery),
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn retire_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
-    scope.run(move |store, repo, author| Ok(store.retire_claim(&repo.id, id, author)?)).await
+    scope.run(move |store, repo, author| Ok(store.claims().retire(&repo.id, id, author)?)).await
 }

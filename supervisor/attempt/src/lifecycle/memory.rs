@@ -18,8 +18,12 @@ impl Attempt<'_> {
         if !plan.pinned.policy.memory() {
             return Ok(None);
         }
-        let memory =
-            self.runner.store()?.memory(&plan.pinned.source.origin().id()).map_err(|cause| {
+        let memory = self
+            .runner
+            .store()?
+            .memories()
+            .get(&plan.pinned.source.origin().id())
+            .map_err(|cause| {
                 failed(format!("{cause}. If it is lost, start afresh with `runnerd memory delete`"))
             })?;
         let why = match plan.checkout.plant_memory(upper.as_fd(), memory.to_json().as_bytes())? {
@@ -53,7 +57,12 @@ impl Attempt<'_> {
             let credentials = self.journal.credentials();
             let memory = Memory::parse(&bytes, |bytes| credentials.find(bytes).is_some())?;
             let repo = plan.pinned.source.repo();
-            Ok(self.runner.store()?.write_memory(&repo, given, &memory, &self.job.id)?.is_some())
+            Ok(self
+                .runner
+                .store()?
+                .memories()
+                .write(&repo, given, &memory, &self.job.id)?
+                .is_some())
         };
         match store() {
             Ok(false) => Ok(()),

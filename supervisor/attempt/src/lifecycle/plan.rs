@@ -128,7 +128,9 @@ impl Attempt<'_> {
         let (request, policy) = (&self.job.request, &pinned.policy);
         let task = request.task.clone().unwrap_or_default();
         let claims = match policy.tool("mcp__jern__recall_claims") {
-            Ok(()) => self.runner.store()?.briefing(&pinned.source.origin().id(), &task)?,
+            Ok(()) => {
+                self.runner.store()?.claims().briefing(&pinned.source.origin().id(), &task)?
+            }
             Err(_) => None,
         };
         let session = self.job.session.as_ref();

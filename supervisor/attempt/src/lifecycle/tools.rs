@@ -91,6 +91,7 @@ impl Live<'_> {
                 attempt
                     .runner
                     .store()?
+                    .claims()
                     .recall(&pinned.source.origin().id(), query, &paths)?
                     .to_string()
             }
@@ -137,7 +138,7 @@ impl Live<'_> {
         let holds_credential = |bytes: &[u8]| credentials.find(bytes).is_some();
         let repo = self.plan.pinned.source.repo();
         Ok(
-            match attempt.runner.store()?.suggest_claim(
+            match attempt.runner.store()?.claims().suggest(
                 &repo,
                 &draft,
                 &attempt.job.id,

@@ -46,7 +46,7 @@ pub(crate) fn list(context: &Context) -> Result<Page> {
                         th.num { "Last attempt (UTC)" }
                     } }
                     tbody { @for (repo, used) in repos.iter().skip(start).take(PAGE_SIZE) {
-                        @let claims = store.claims(&repo.id, None)?;
+                        @let claims = store.claims().list(&repo.id, None)?;
                         @let count = |status| claims.iter().filter(|claim| claim.status == status).count() as u64;
                         tr {
                             td.wide { .cell {
@@ -58,7 +58,7 @@ pub(crate) fn list(context: &Context) -> Result<Page> {
                             td.num { a href=(link("/console", &[("repo", &repo.id)])) {
                                 (number(used.as_ref().map_or(0, |used| used.attempts)))
                             } }
-                            td.num { (size(store.memory_info(&repo.id)?.map_or(0, |info| info.size.into()))) }
+                            td.num { (size(store.memories().info(&repo.id)?.map_or(0, |info| info.size.into()))) }
                             td.num { (number(count(Status::Held))) }
                             td.num { @if let Some(used) = used { (time(used.last_started)) } }
                         }

@@ -48,23 +48,32 @@ pub enum Suggested {
     Repeat,
 }
 
+/// What people hold to be true of each repository. Every change is audited.
+pub struct Claims<'a>(&'a Store);
+
 impl Store {
+    pub fn claims(&self) -> Claims<'_> {
+        Claims(self)
+    }
+}
+
+impl Claims<'_> {
     /// Newest first.
-    pub fn claims(&self, repo_id: &str, status: Option<Status>) -> Result<Vec<Claim>> {
-        Ledger::transact(&self.records, repo_id, |ledger| {
+    pub fn list(&self, repo_id: &str, status: Option<Status>) -> Result<Vec<Claim>> {
+        Ledger::transact(&self.0.records, repo_id, |ledger| {
             ledger.ids(status).into_iter().rev().map(|id| ledger.read(id)).collect()
         })
     }
 
-    pub fn claim(&self, repo_id: &str, id: i64) -> Result<Claim> {
-        Ledger::transact(&self.records, repo_id, |ledger| ledger.read(id))
+    pub fn get(&self, repo_id: &str, id: i64) -> Result<Claim> {
+        Ledger::transact(&self.0.records, repo_id, |ledger| ledger.read(id))
     }
 
     /// A person's claim, held at once. In a full repository it displaces the oldest suggestion.
-    pub fn add_claim(&self, repo: &Repo, draft: &Draft, author: &str) -> Result<Claim> {
+    pub fn add(&self, repo: &Repo, draft: &Draft, author: &str) -> Result<Claim> {
         let new = Claim::new(draft.checked()?, Status::Held, author);
-        self.remember(repo)?;
-        let (claim, displaced) = Ledger::transact(&self.records, &repo.id, |ledger| {
+        self.0.remember(repo)?;
+        let (claim, displaced) = Ledger::transact(&self.0.records, &repo.id, |ledger| {
             refuse_duplicate(ledger, &new)?;
             let mut displaced = None;
             if ledger.ids(None).len() >= MAX_CLAIMS {
@@ -77,14 +86,14 @@ impl Store {
             Ok((ledger.add(&new)?, displaced))
         })?;
         if let Some(id) = displaced {
-            self.audit_claim(author, ClaimChange::Deleted, &repo.id, id)?;
+            self.audit(author, ClaimChange::Deleted, &repo.id, id)?;
         }
-        self.audit_claim(author, ClaimChange::Added, &repo.id, claim.id)?;
+        self.audit(author, ClaimChange::Added, &repo.id, claim.id)?;
         Ok(claim)
     }
 
     /// An agent's or the runner's claim, which no agent sees until a person holds it.
-    pub fn suggest_claim(
+    pub fn suggest(
         &self,
         repo: &Repo,
         draft: &Draft,
@@ -95,8 +104,8 @@ impl Store {
             return invalid("the claim holds a live credential");
         }
         let new = Claim::new(draft.checked()?, Status::Suggested, author);
-        self.remember(repo)?;
-        let suggested = Ledger::transact(&self.records, &repo.id, |ledger| {
+        self.0.remember(repo)?;
+        let suggested = Ledger::transact(&self.0.records, &repo.id, |ledger| {
             if ledger.duplicate(&new).is_some() || !ledger.note_offer(&new.content) {
                 return Ok(Suggested::Repeat);
             }
@@ -111,45 +120,36 @@ impl Store {
             ledger.add(&new).map(Suggested::New)
         })?;
         if let Suggested::New(claim) = &suggested {
-            self.audit_claim(author, ClaimChange::Suggested, &repo.id, claim.id)?;
+            self.audit(author, ClaimChange::Suggested, &repo.id, claim.id)?;
         }
         Ok(suggested)
     }
 
-    pub fn hold_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<Claim> {
-        self.change_claim(ClaimChange::Held, repo_id, id, author, |claim| {
-            claim.status = Status::Held
-        })
+    pub fn hold(&self, repo_id: &str, id: i64, author: &str) -> Result<Claim> {
+        self.change(ClaimChange::Held, repo_id, id, author, |claim| claim.status = Status::Held)
     }
 
-    pub fn retire_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<Claim> {
-        self.change_claim(ClaimChange::Retired, repo_id, id, author, |claim| {
+    pub fn retire(&self, repo_id: &str, id: i64, author: &str) -> Result<Claim> {
+        self.change(ClaimChange::Retired, repo_id, id, author, |claim| {
             claim.status = Status::Retired
         })
     }
 
     /// Replaces what the claim says, and keeps its status.
-    pub fn edit_claim(&self, repo_id: &str, id: i64, draft: &Draft, author: &str) -> Result<Claim> {
+    pub fn edit(&self, repo_id: &str, id: i64, draft: &Draft, author: &str) -> Result<Claim> {
         let draft = draft.checked()?;
-        self.change_claim(ClaimChange::Edited, repo_id, id, author, |claim| {
-            claim.content = draft.clone()
-        })
+        self.change(ClaimChange::Edited, repo_id, id, author, |claim| claim.content = draft.clone())
     }
 
-    pub fn delete_claim(&self, repo_id: &str, id: i64, author: &str) -> Result<()> {
-        Ledger::transact(&self.records, repo_id, |ledger| ledger.remove(id))?;
-        self.audit_claim(author, ClaimChange::Deleted, repo_id, id)
+    pub fn delete(&self, repo_id: &str, id: i64, author: &str) -> Result<()> {
+        Ledger::transact(&self.0.records, repo_id, |ledger| ledger.remove(id))?;
+        self.audit(author, ClaimChange::Deleted, repo_id, id)
     }
 
     /// Adds another store's claims as they are, but for their ids, and skips those that it has.
-    pub(crate) fn adopt_claims(
-        &self,
-        repo: &Repo,
-        newest_first: &[Claim],
-        author: &str,
-    ) -> Result<()> {
-        self.remember(repo)?;
-        let added = Ledger::transact(&self.records, &repo.id, |ledger| {
+    pub(crate) fn adopt(&self, repo: &Repo, newest_first: &[Claim], author: &str) -> Result<()> {
+        self.0.remember(repo)?;
+        let added = Ledger::transact(&self.0.records, &repo.id, |ledger| {
             let mut added = Vec::new();
             for claim in newest_first.iter().rev().map(|claim| Claim { id: 0, ..claim.clone() }) {
                 if ledger.duplicate(&claim).is_none() {
@@ -158,16 +158,14 @@ impl Store {
             }
             if ledger.ids(None).len() > MAX_CLAIMS { full() } else { Ok(added) }
         })?;
-        added
-            .into_iter()
-            .try_for_each(|id| self.audit_claim(author, ClaimChange::Added, &repo.id, id))
+        added.into_iter().try_for_each(|id| self.audit(author, ClaimChange::Added, &repo.id, id))
     }
 
-    pub(crate) fn has_claims(&self, repo_id: &str) -> Result<bool> {
-        Ledger::transact(&self.records, repo_id, |ledger| Ok(!ledger.ids(None).is_empty()))
+    pub(crate) fn any(&self, repo_id: &str) -> Result<bool> {
+        Ledger::transact(&self.0.records, repo_id, |ledger| Ok(!ledger.ids(None).is_empty()))
     }
 
-    fn change_claim(
+    fn change(
         &self,
         action: ClaimChange,
         repo_id: &str,
@@ -175,7 +173,7 @@ impl Store {
         author: &str,
         change: impl Fn(&mut Claim),
     ) -> Result<Claim> {
-        let (claim, changed) = Ledger::transact(&self.records, repo_id, |ledger| {
+        let (claim, changed) = Ledger::transact(&self.0.records, repo_id, |ledger| {
             let before = ledger.read(id)?;
             let mut claim = before.clone();
             change(&mut claim);
@@ -188,14 +186,14 @@ impl Store {
             Ok((claim, true))
         })?;
         if changed {
-            self.audit_claim(author, action, repo_id, id)?;
+            self.audit(author, action, repo_id, id)?;
         }
         Ok(claim)
     }
 
-    fn audit_claim(&self, author: &str, action: ClaimChange, repo_id: &str, id: i64) -> Result<()> {
+    fn audit(&self, author: &str, action: ClaimChange, repo_id: &str, id: i64) -> Result<()> {
         let action = Action::Claim { repo: repo_id.to_owned(), claim: id.to_string(), action };
-        self.audit(author, None, action)
+        self.0.audit(author, None, action)
     }
 }
 

@@ -5,8 +5,7 @@ use std::fmt;
 use rusqlite::{Connection, params};
 
 use super::draft::{components, one_line};
-use super::{Claim, Source, Status};
-use crate::Store;
+use super::{Claim, Claims, Source, Status};
 use crate::error::{Result, storage};
 
 const RECALLED: usize = 3;
@@ -20,7 +19,7 @@ const MAX_PATHS: usize = 200;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Recall(pub Vec<Claim>);
 
-impl Store {
+impl Claims<'_> {
     /// `query` is plain text: no word or sign in it is an operator.
     pub fn recall(&self, repo_id: &str, query: &str, paths: &[String]) -> Result<Recall> {
         let matches =
@@ -42,7 +41,7 @@ impl Store {
     }
 
     fn ranked(&self, repo_id: &str, query: &str, paths: &[String]) -> Result<Vec<(f64, Claim)>> {
-        let claims = self.claims(repo_id, Some(Status::Held))?;
+        let claims = self.list(repo_id, Some(Status::Held))?;
         let text = text_scores(&claims, query).map_err(|cause| storage("rank claims", cause))?;
         let paths = &paths[..paths.len().min(MAX_PATHS)];
         let scored = text.into_iter().zip(claims);

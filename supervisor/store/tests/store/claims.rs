@@ -24,30 +24,30 @@ pub(crate) fn draft(statement: &str, anchors: &[&str]) -> Draft {
 fn only_a_person_holds_a_claim_and_each_step_is_audited(place: &Place) {
     let (store, app) = (place.open(), repo("app"));
     let suggest =
-        |text| store.suggest_claim(&app, &draft(text, &[]), "att", |text| text == b"hunter22");
-    let recalled = || store.recall(&app.id, "tabs", &[]).unwrap().0.len();
+        |text| store.claims().suggest(&app, &draft(text, &[]), "att", |text| text == b"hunter22");
+    let recalled = || store.claims().recall(&app.id, "tabs", &[]).unwrap().0.len();
     let Suggested::New(claim) = suggest("Use tabs.").unwrap() else { panic!("not stored") };
     assert!(suggest("hunter22").is_err());
-    assert_eq!((recalled(), store.briefing(&app.id, "tabs").unwrap()), (0, None));
-    store.hold_claim(&app.id, claim.id, "root").unwrap();
+    assert_eq!((recalled(), store.claims().briefing(&app.id, "tabs").unwrap()), (0, None));
+    store.claims().hold(&app.id, claim.id, "root").unwrap();
     assert_eq!(recalled(), 1);
-    assert!(matches!(store.claim(&repo("other").id, claim.id), Err(Error::NotFound(_))));
+    assert!(matches!(store.claims().get(&repo("other").id, claim.id), Err(Error::NotFound(_))));
     assert!(matches!(
-        store.add_claim(&app, &draft("use  TABS", &[]), "root"),
+        store.claims().add(&app, &draft("use  TABS", &[]), "root"),
         Err(Error::Conflict(_))
     ));
 
-    let edited = store.edit_claim(&app.id, claim.id, &draft("Never tabs", &[]), "root").unwrap();
+    let edited = store.claims().edit(&app.id, claim.id, &draft("Never tabs", &[]), "root").unwrap();
     assert_eq!(
-        (edited.status, place.open().claims(&app.id, None).unwrap()),
+        (edited.status, place.open().claims().list(&app.id, None).unwrap()),
         (Status::Held, vec![edited])
     );
     assert!(place.holds("Never tabs"));
-    store.retire_claim(&app.id, claim.id, "root").unwrap();
+    store.claims().retire(&app.id, claim.id, "root").unwrap();
     assert_eq!(recalled(), 0);
-    store.delete_claim(&app.id, claim.id, "root").unwrap();
+    store.claims().delete(&app.id, claim.id, "root").unwrap();
     assert_eq!(suggest("Use tabs.").unwrap(), Suggested::Repeat);
-    assert_ne!(store.add_claim(&app, &draft("Use tabs.", &[]), "root").unwrap().id, claim.id);
+    assert_ne!(store.claims().add(&app, &draft("Use tabs.", &[]), "root").unwrap().id, claim.id);
     let steps =
         ["att suggested", "root held", "root edited", "root retired", "root deleted", "root added"];
     assert_eq!(place.audited(), steps);
@@ -67,11 +67,18 @@ fn recall_ranks_by_text_and_by_anchors(place: &Place) {
         draft("Prices are cents", &["src2"]),
     ];
     for claim in others.iter().chain([&quoted]) {
-        store.add_claim(&app, claim, "root").unwrap();
+        store.claims().add(&app, claim, "root").unwrap();
     }
     let ids = |query, paths: &[&str]| -> Vec<_> {
         let paths: Vec<_> = paths.iter().map(|&path| path.to_owned()).collect();
-        store.recall(&app.id, query, &paths).unwrap().0.iter().map(|claim| claim.id).collect()
+        store
+            .claims()
+            .recall(&app.id, query, &paths)
+            .unwrap()
+            .0
+            .iter()
+            .map(|claim| claim.id)
+            .collect()
     };
     assert_eq!(ids("editing a \"migration\" NEAR(", &[]), [4]);
     assert_eq!(ids("", &["/repo/src/log.rs"]), [2, 1]);
@@ -79,6 +86,7 @@ fn recall_ranks_by_text_and_by_anchors(place: &Place) {
     assert_eq!(ids("are", &["."]).len(), 3);
     assert!(
         store
+            .claims()
             .recall(&app.id, "migration", &[])
             .unwrap()
             .to_string()
@@ -88,18 +96,19 @@ fn recall_ranks_by_text_and_by_anchors(place: &Place) {
 
 fn a_full_repository_takes_no_more_and_briefs_within_its_limits(place: &Place) {
     let (store, app) = (place.open(), repo("app"));
-    store.suggest_claim(&app, &draft("A suggestion", &[]), "att", |_| false).unwrap();
+    store.claims().suggest(&app, &draft("A suggestion", &[]), "att", |_| false).unwrap();
     for n in 0..500 {
         store
-            .add_claim(&app, &draft(&format!("{n} {}", "long ".repeat(n % 2 * 399)), &[]), "root")
+            .claims()
+            .add(&app, &draft(&format!("{n} {}", "long ".repeat(n % 2 * 399)), &[]), "root")
             .unwrap();
     }
     assert!(matches!(
-        store.add_claim(&app, &draft("One more", &[]), "root"),
+        store.claims().add(&app, &draft("One more", &[]), "root"),
         Err(Error::Conflict(_))
     ));
-    assert_eq!(store.claims(&app.id, Some(Status::Held)).unwrap().len(), 500);
-    let briefing = store.briefing(&app.id, "A task").unwrap().unwrap();
+    assert_eq!(store.claims().list(&app.id, Some(Status::Held)).unwrap().len(), 500);
+    let briefing = store.claims().briefing(&app.id, "A task").unwrap().unwrap();
     assert!(briefing.chars().count() <= 4000);
     assert_eq!(briefing.lines().filter(|line| line.starts_with("- [fact, 20")).count(), 12);
 }
@@ -109,12 +118,21 @@ fn claims_added_at_once_all_stand(place: &Place) {
         for n in 0..8 {
             let store = place.open();
             scope.spawn(move || {
-                store.add_claim(&repo("app"), &draft(&format!("Claim {n}"), &[]), "root").unwrap()
+                store
+                    .claims()
+                    .add(&repo("app"), &draft(&format!("Claim {n}"), &[]), "root")
+                    .unwrap()
             });
         }
     });
-    let ids: Vec<_> =
-        place.open().claims(&repo("app").id, None).unwrap().iter().map(|claim| claim.id).collect();
+    let ids: Vec<_> = place
+        .open()
+        .claims()
+        .list(&repo("app").id, None)
+        .unwrap()
+        .iter()
+        .map(|claim| claim.id)
+        .collect();
     assert_eq!(ids, [8, 7, 6, 5, 4, 3, 2, 1]);
 }
 
@@ -134,8 +152,8 @@ fn each_limit_admits_its_edge_and_refuses_one_more() {
         }),
     ];
     for (limit, sized) in sized {
-        let error = store.add_claim(&repo("app"), &sized(limit + 1), "root").unwrap_err();
+        let error = store.claims().add(&repo("app"), &sized(limit + 1), "root").unwrap_err();
         assert!(error.to_string().contains(&format!("the limit is {limit}")), "{error}");
-        store.add_claim(&repo("app"), &sized(limit), "root").unwrap();
+        store.claims().add(&repo("app"), &sized(limit), "root").unwrap();
     }
 }

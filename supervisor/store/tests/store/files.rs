@@ -16,15 +16,23 @@ fn a_ciphertext_moved_to_another_repository_does_not_open() {
     let store = place.open();
     for name in ["first", "second"] {
         store
-            .write_memory(&repo(name), &Memory::default(), &memory(json!({ name: "x" })), "att")
+            .memories()
+            .write(&repo(name), &Memory::default(), &memory(json!({ name: "x" })), "att")
             .unwrap();
     }
     let copy = "UPDATE records SET value = (SELECT value FROM records WHERE kind = 'memory' ORDER BY revision)
         WHERE kind = 'memory'";
     Connection::open(place.path().join("runnerd.db")).unwrap().execute(copy, []).unwrap();
-    assert_eq!(store.memory(&repo("first").id).unwrap().entries().len(), 1);
-    assert!(store.memory(&repo("second").id).unwrap_err().to_string().contains("cannot decrypt"));
-    assert!(store.delete_memory(&repo("second").id, "root").unwrap());
+    assert_eq!(store.memories().get(&repo("first").id).unwrap().entries().len(), 1);
+    assert!(
+        store
+            .memories()
+            .get(&repo("second").id)
+            .unwrap_err()
+            .to_string()
+            .contains("cannot decrypt")
+    );
+    assert!(store.memories().delete(&repo("second").id, "root").unwrap());
 }
 
 #[test]

@@ -125,12 +125,12 @@ fn of_writers_that_race_in_a_cluster_none_overwrites_another() {
             scope.spawn(move || {
                 for n in 0..25 {
                     let note = memory(json!({ format!("{writer}.{n}"): "" }));
-                    store.write_memory(app, &Memory::default(), &note, "att").unwrap();
+                    store.memories().write(app, &Memory::default(), &note, "att").unwrap();
                 }
             });
         }
     });
-    assert_eq!(place.open().memory(&app.id).unwrap().entries().len(), 100);
+    assert_eq!(place.open().memories().get(&app.id).unwrap().entries().len(), 100);
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub(crate) fn form(context: &Context, id: &str) -> Result<Page> {
     let Some(number) = context.params.number("claim")? else {
         return Ok(editor(context, &repo, &Params::default(), None));
     };
-    let draft = context.model().store()?.claim(id, number)?.content;
+    let draft = context.model().store()?.claims().get(id, number)?.content;
     let fields = Params::default()
         .with("claim", number)
         .with("kind", draft.kind)
@@ -36,9 +36,9 @@ pub(crate) fn change(context: &Context, id: &str) -> Result<Reply> {
     let repo = &find(context, &context.index()?, id)?;
     let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
     match (fields.text("action"), fields.number("claim")?) {
-        ("hold", Some(claim)) => drop(store.hold_claim(&repo.id, claim, author)?),
-        ("retire", Some(claim)) => drop(store.retire_claim(&repo.id, claim, author)?),
-        ("delete", Some(claim)) => store.delete_claim(&repo.id, claim, author)?,
+        ("hold", Some(claim)) => drop(store.claims().hold(&repo.id, claim, author)?),
+        ("retire", Some(claim)) => drop(store.claims().retire(&repo.id, claim, author)?),
+        ("delete", Some(claim)) => store.claims().delete(&repo.id, claim, author)?,
         ("save", claim) => {
             if let Err(failure) = save(context, repo, claim) {
                 return Ok(editor(context, repo, fields, Some(failure)).into());
@@ -59,13 +59,13 @@ fn save(context: &Context, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
         anchors: anchors.map(str::to_owned).collect(),
         evidence: Vec::new(),
     };
-    let Some(claim) = claim else { return Ok(store.add_claim(repo, &draft, author)?) };
-    draft.evidence = store.claim(&repo.id, claim)?.content.evidence;
-    Ok(store.edit_claim(&repo.id, claim, &draft, author)?)
+    let Some(claim) = claim else { return Ok(store.claims().add(repo, &draft, author)?) };
+    draft.evidence = store.claims().get(&repo.id, claim)?.content.evidence;
+    Ok(store.claims().edit(&repo.id, claim, &draft, author)?)
 }
 
 pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
-    let claims = context.model().store()?.claims(&repo.id, None)?;
+    let claims = context.model().store()?.claims().list(&repo.id, None)?;
     let aside = html! { @if context.is_admin() { a.button href=(url(repo)) { "Add a claim" } } };
     let body = html! {
         @if claims.is_empty() { (empty("Nobody has made a claim about this repository.")) }

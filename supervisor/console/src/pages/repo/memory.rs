@@ -18,7 +18,7 @@ pub(crate) fn form(context: &Context, id: &str) -> Result<Page> {
     let Some(place) = context.params.number("note")? else {
         return Ok(editor(context, &repo, &Params::default(), None));
     };
-    let memory = context.model().store()?.memory(id)?;
+    let memory = context.model().store()?.memories().get(id)?;
     let note = memory.entries().iter().nth(place);
     let (key, value) = note.ok_or_else(|| Failure::not_found("That note is gone."))?;
     let fields = Params::default().with("key", key).with("value", value);
@@ -33,17 +33,18 @@ pub(crate) fn change(context: &Context, id: &str) -> Result<Reply> {
     let given = parse(fields.get("given").unwrap_or("{}"))?;
     let save = || {
         let key = fields.get("key").ok_or_else(|| Failure::invalid("the name is empty"))?;
-        if !given.entries().contains_key(key) && store.memory(&repo.id)?.entries().contains_key(key)
+        if !given.entries().contains_key(key)
+            && store.memories().get(&repo.id)?.entries().contains_key(key)
         {
             return Err(Failure::invalid("another note has this name; edit that one"));
         }
         let edited =
             parse(&json!({ key: fields.text("value").replace("\r\n", "\n") }).to_string())?;
-        Ok(store.edit_memory(repo, &given, &edited, author)?)
+        Ok(store.memories().edit(repo, &given, &edited, author)?)
     };
     match fields.text("action") {
-        "delete-all" => drop(store.delete_memory(&repo.id, author)?),
-        "delete" => drop(store.edit_memory(repo, &given, &Memory::default(), author)?),
+        "delete-all" => drop(store.memories().delete(&repo.id, author)?),
+        "delete" => drop(store.memories().edit(repo, &given, &Memory::default(), author)?),
         "save" => {
             if let Err(failure) = save() {
                 return Ok(editor(context, repo, fields, Some(failure)).into());
@@ -56,7 +57,7 @@ pub(crate) fn change(context: &Context, id: &str) -> Result<Reply> {
 
 pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
     let store = context.model().store()?;
-    let (url, info) = (url(repo), store.memory_info(&repo.id)?);
+    let (url, info) = (url(repo), store.memories().info(&repo.id)?);
     let aside = html! {
         @if let Some(info) = &info { span.muted { (wording::size(info.size.into())) } }
         @if context.is_admin() {
@@ -70,7 +71,7 @@ pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
         }
     };
     // Memory that no longer opens must still be deletable.
-    let body = match store.memory(&repo.id) {
+    let body = match store.memories().get(&repo.id) {
         Err(error) => error_banner(error),
         Ok(memory) if memory.entries().is_empty() => empty("Agents have kept no notes here."),
         Ok(memory) => html! {
