@@ -71,7 +71,7 @@ fn keys_tokens_evidence_caches_the_queue_and_sessions_go_on_after_a_kill() {
     assert_eq!(api.receipt(&running, "failed")["ended"], "interrupted");
     api.receipt(&queued, "published");
     let messages = format!("/v1/sessions/{}/messages", session["session"].as_str().unwrap());
-    let second = api.receipt(&api.queue(&messages, &json!({ "task": "Two" })), "published");
+    let second = api.receipt(&api.queue(&messages, &json!({ "text": "Two" })), "published");
     assert_eq!(repo.published(&second, "tasks"), "One\nTwo");
     assert_eq!(call(&host, Some(token.trim()), "GET", "/v1/attempts").status, 200);
 
