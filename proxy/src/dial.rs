@@ -2,11 +2,14 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use hickory_resolver::TokioResolver;
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
+use hickory_resolver::proto::op::Query;
+use hickory_resolver::proto::rr::{Name, RecordType};
+use hickory_resolver::{Hosts, TokioResolver};
 use policy::Hostname;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
@@ -27,11 +30,12 @@ pub struct Dialler {
     nameservers: Vec<SocketAddr>,
     upstream: Option<UpstreamProxy>,
     resolver: OnceCell<Box<TokioResolver>>,
+    hosts: OnceLock<Hosts>,
 }
 
 impl Dialler {
     pub(crate) fn new(nameservers: Vec<SocketAddr>, upstream: Option<UpstreamProxy>) -> Self {
-        Self { nameservers, upstream, resolver: OnceCell::new() }
+        Self { nameservers, upstream, resolver: OnceCell::new(), hosts: OnceLock::new() }
     }
 
     /// Connects to a server that the operator configured, so **no address rule applies**.
@@ -89,7 +93,21 @@ impl Dialler {
         Ok(first_to_answer(&addresses, |address| connect((address, port).into())).await?.0)
     }
 
+    /// What `/etc/hosts` has for a name, unless the operator chose the name servers.
+    fn listed(&self, name: &str) -> Option<Vec<IpAddr>> {
+        let name = Name::from_ascii(name).ok().filter(|_| self.nameservers.is_empty())?;
+        let hosts = self.hosts.get_or_init(|| Hosts::from_system().unwrap_or_default());
+        let find = |kind| hosts.lookup_static_host(&Query::query(name.clone(), kind));
+        let found: Vec<_> = [RecordType::A, RecordType::AAAA].into_iter().flat_map(find).collect();
+        let records = found.iter().flat_map(|lookup| lookup.answers());
+        (!found.is_empty()).then(|| records.filter_map(|record| record.data.ip_addr()).collect())
+    }
+
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        // The resolver would still wait for a name server to answer for the other address family.
+        if let Some(addresses) = self.listed(name) {
+            return Ok(addresses);
+        }
         let resolver = self.resolver.get_or_try_init(|| async { self.build_resolver() }).await?;
         let answer = timeout(LOOKUP_TIME, Box::pin(resolver.lookup_ip(name))).await?;
         let answer = answer.map_err(|error| match error.is_no_records_found() {
@@ -110,11 +128,9 @@ impl Dialler {
             let config = ResolverConfig::from_name_servers(
                 self.nameservers.iter().map(nameserver).collect(),
             );
-            let mut builder =
-                TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
-            builder.options_mut().use_hosts_file = ResolveHosts::Never;
-            builder
+            TokioResolver::builder_with_config(config, TokioRuntimeProvider::default())
         };
+        builder.options_mut().use_hosts_file = ResolveHosts::Never;
         builder.options_mut().ip_strategy = LookupIpStrategy::Ipv4AndIpv6;
         builder.options_mut().cache_size = CACHED_ANSWERS;
         builder.build().map(Box::new).map_err(io::Error::other)

@@ -57,6 +57,23 @@ fn an_empty_or_absent_list_denies_everything_and_no_name_is_looked_up() {
 }
 
 #[test]
+fn a_name_in_the_hosts_file_asks_no_name_server() {
+    let host = Host::new();
+    let (_origin, names) = (greeter(&host), sealed::NameServer::on_port(53));
+    host.configure("egress.nameservers = []");
+    let settings = host.write("resolv.conf", "nameserver 127.0.0.1\n");
+    sealed::cover("/etc/resolv.conf", settings.as_ref());
+    let (repo, script) = (host.project(WITH_DOCS), format!("{GET} https://{DOCS}/"));
+    host.run(&repo, &[], &script).says("502").receipt("failed");
+    let asked = names.queries().len();
+    assert_ne!(asked, 0);
+
+    sealed::add_host(&host.path(""), DOCS, sealed::address(100));
+    host.run(&repo, &[], &script).says("hello").receipt("no_change");
+    assert_eq!(names.queries().len(), asked);
+}
+
+#[test]
 fn another_name_port_or_spelling_is_denied_before_any_lookup() {
     let host = Host::new();
     greeter(&host);
