@@ -178,9 +178,7 @@ fn network(receipt: &Receipt) -> Vec<Line> {
         lines.push(trusted("no host reached"));
     }
     if !network.allow_ranges.is_empty() {
-        lines.push(
-            trusted("exempt from the address check: ").untrusted(&network.allow_ranges.join(", ")),
-        );
+        lines.push(trusted("private ranges allowed: ").untrusted(&network.allow_ranges.join(", ")));
     }
     lines
 }
@@ -192,7 +190,7 @@ fn reached(host: &AllowedHost) -> Line {
     let parts: Vec<_> = uses.chain([wording::traffic(host.bytes_up, host.bytes_down)]).collect();
     untrusted(&host.host)
         .trusted(format!(": {}", parts.join(", ")))
-        .tally(host.unreachable, "led nowhere")
+        .tally(host.unreachable, "failed to resolve or connect")
 }
 
 fn denied(receipt: &Receipt) -> Vec<Line> {

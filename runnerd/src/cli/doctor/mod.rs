@@ -54,7 +54,9 @@ fn services(runner: &Runner, cancel: &Cancel, report: &mut Report) -> Result<()>
             Err(error) if wanted => {
                 failure(error, format!("correct or remove [services.{name:?}]"))
             }
-            Err(_) => Finding::Note(format!("not offered; add [services.{name:?}] to require it")),
+            Err(_) => {
+                Finding::Note(format!("not installed, and no [services.{name:?}] asks for it"))
+            }
         };
         report.add(&format!("service {name}"), finding);
     }

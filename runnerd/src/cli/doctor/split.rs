@@ -8,7 +8,7 @@ use monitor_client::{Child, NamedCommand, RepoName};
 
 use super::report::{Finding, failure};
 
-const PROMISE: &str = "only the monitor keeps root, and it refuses what nobody named to it";
+const PROMISE: &str = "only the monitor keeps root, and it refuses paths that you did not name";
 
 /// Each try is harmless even if it succeeds.
 pub(super) fn probe(state: &Path) -> Finding {

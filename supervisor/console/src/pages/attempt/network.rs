@@ -56,7 +56,7 @@ pub(super) fn section(context: &Context, summary: &LogSummary) -> Result<Markup>
                     tr {
                         td.name { .cell {
                             (name(&host.host))
-                            @if host.unreachable > 0 { (tag(Tone::Plain, &format!("{} led nowhere", host.unreachable))) }
+                            @if host.unreachable > 0 { (tag(Tone::Plain, &format!("{} failed to resolve or connect", host.unreachable))) }
                         } }
                         td.swimlane { (swimlane(summary, &host.host, false)) }
                         td.num { (number(host.connections.saturating_add(host.fetches))) }
