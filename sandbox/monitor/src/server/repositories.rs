@@ -197,6 +197,10 @@ impl Server {
             Some(id) => self.objects.get::<Network>(id)?.enter(spawn)?,
             None => sandbox::on_own_thread(spawn)?,
         };
+        // Killed while it writes, git would leave locks and temporary files in a user's repository.
+        if matches!(operation, Operation::Unpack | Operation::UpdateBranch(_)) {
+            program.grace = Duration::from_secs(5);
+        }
         // Once it is deleted, anyone could make a repository of that name.
         program.needs = staging.map(|staging| staging as _);
         self.spawned((program, ended))
