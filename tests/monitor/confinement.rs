@@ -2,14 +2,16 @@
 
 use std::fs::{self, File};
 use std::net::{TcpListener, TcpStream};
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::symlink;
+use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use harness::{cgroups_of, is_alive, playing, wait_for};
 use monitor::Endpoint;
 use monitor::request::{Folder, Id, Request};
-use sandbox::{Layer, Mount, Overlay, Role};
+use sandbox::protocol::Built;
+use sandbox::{Layer, Mount, Overlay, Role, channel};
 
 use crate::{Monitor, REFUSES};
 
@@ -27,6 +29,12 @@ impl Monitor {
             reads_for: None,
             mounts,
         }
+    }
+
+    /// What a jail says of being built, which the monitor does not wait for.
+    fn builds(&self, jail: Request, passed: &[BorrowedFd]) -> Result<(), String> {
+        let control = UnixStream::from(self.grants(jail, passed).1.remove(0));
+        channel::receive::<Built>(&control).unwrap().0.map_err(|error| error.to_string())
     }
 
     fn jail(&self, role: Role, mounts: Vec<Mount>) -> Request {
@@ -116,11 +124,12 @@ fn a_mount_shows_only_what_is_public_named_or_in_the_state_directory() {
 
     // With its owners mapped, a folder's files would be a jail's own.
     let shared = |name| vec![Mount::Shared { folder: monitor.path(name), writable: true }];
-    monitor.grants(monitor.jail(Role::Checkout, shared("state/cache")), &[]);
+    monitor.builds(monitor.jail(Role::Checkout, shared("state/cache")), &[]).unwrap();
     monitor.denies(monitor.jail(Role::Broker, shared("state/cache")), &[], "only a jail");
     monitor.denies(monitor.sandbox(shared("state/cache")), &[], "only a jail");
     for name in ["share", "closed/shown", "state", "state/.", "state/disks", "state/images"] {
-        monitor.denies(monitor.jail(Role::Checkout, shared(name)), &[], "cannot show");
+        let refusal = monitor.builds(monitor.jail(Role::Checkout, shared(name)), &[]).unwrap_err();
+        assert!(refusal.contains("cannot show"), "{refusal}");
         let overlay =
             Overlay { lower: vec![Layer::Shared(monitor.path(name))], upper: Some("own".into()) };
         monitor.denies(monitor.sandbox(vec![Mount::Overlay { overlay, at: None }]), &[], "overlay");
@@ -143,7 +152,9 @@ fn nothing_is_made_on_the_host_through_a_descriptor_or_a_link_of_proc() {
     let file = |at: String| Mount::File { at: at.into(), text: "made".into(), mode: 0o4755 };
     for number in 3..12 {
         let mounts = vec![file(format!("/proc/self/fd/{number}/made"))];
-        monitor.denies(monitor.jail(Role::Gate, mounts), &[closed.as_fd()], "cannot make");
+        let refusal =
+            monitor.builds(monitor.jail(Role::Gate, mounts), &[closed.as_fd()]).unwrap_err();
+        assert!(refusal.contains("cannot make"), "{refusal}");
     }
     let hosts = Mount::ReadOnly { source: "/proc".into(), at: "/host".into() };
     let through_root = format!("/host/{pid}/root{}/made", monitor.path("closed").display());
