@@ -10,6 +10,7 @@ mod memory;
 mod refs_layer;
 mod submodules;
 
+use std::cell::Cell;
 use std::path::PathBuf;
 
 use jail::Launcher;
@@ -19,7 +20,7 @@ use policy::{EditRules, Lock, Policy};
 use self::build::Part;
 use crate::entries::{Lease, RepoEntries};
 use crate::lfs::Downloader;
-use crate::source::{Linked, Links, Route, Submodules};
+use crate::source::{Linked, Links, Listing, Route, Submodules};
 use crate::{Access, CommitId, EntryKind, Fetcher, Mirror, Result, Watch};
 use jail::error::Context;
 use jail::files::digest;
@@ -82,6 +83,8 @@ struct Opening<'a> {
     entries: RepoEntries<'a>,
     /// Layers with one family can lie on one another.
     family: String,
+    /// The origin's refs and their fingerprint, if they were read while a layer was built.
+    listed: Cell<Option<(String, Option<Listing>)>>,
     watch: &'a Watch,
 }
 
@@ -98,7 +101,8 @@ impl Checkout {
         let limit = request.max_bytes.to_string();
         let family = entries.name(&[LAYOUT, &boot, &lock_key, &digest(fetch_allow), &limit]);
         let links = Links { allowed: fetch_allow, fetcher };
-        let opening = Opening { request, rules, links, entries, family, watch };
+        let opening =
+            Opening { request, rules, links, entries, family, listed: None.into(), watch };
 
         let own =
             Linked { origin: mirror.origin().clone(), route: Route::Named(request.access.clone()) };
@@ -209,7 +213,18 @@ impl Opening<'_> {
             base: base_layer.as_deref().zip(base.as_ref().map(|(_, facts)| facts.clone())),
             taken: 0,
         };
-        let built = self.build(part, &entry.join(TREE))?;
+        // A new commit needs a new layer of refs too. Whatever fails here is tried again for that.
+        let access = self.request.access;
+        let list = move || {
+            let (state, listing) = mirror.refs_fingerprint(access, watch).ok()?;
+            Some((state, listing.or_else(|| mirror.list_refs(access, watch).ok())))
+        };
+        let built = std::thread::scope(|scope| {
+            let listing = std::thread::Builder::new().spawn_scoped(scope, list);
+            let built = self.build(part, &entry.join(TREE));
+            self.listed.set(listing.ok().and_then(|thread| thread.join().ok()?));
+            built
+        })?;
         let base = base.map(|(lease, _)| lease).filter(|_| built.is_delta);
         let made = entries.insert(&name_over(base.as_ref()), &entry, built.bytes, &built.facts)?;
         if base.is_none() {

@@ -27,13 +27,14 @@ impl Opening<'_> {
             (request.mirror, request.access, request.mirror.origin().location());
         let submodules: Vec<_> =
             submodules.found.iter().filter(|one| one.parent.is_empty()).collect();
-        let listed = digest(submodules.iter().flat_map(|one| [&one.name, &one.url]));
+        let modules = digest(submodules.iter().flat_map(|one| [&one.name, &one.url]));
         let name = |state: &str, shallow: &[u8]| {
-            self.entries.name(&[&below.name, &url, &listed, state, &digest([shallow])])
+            self.entries.name(&[&below.name, &url, &modules, state, &digest([shallow])])
         };
         let mut refs = CloneRefs::default();
         let mut faults = Vec::new();
-        let mut state = match mirror.refs_fingerprint(access, watch) {
+        let listed = self.listed.take().map_or_else(|| mirror.refs_fingerprint(access, watch), Ok);
+        let mut state = match listed {
             Ok((state, listing)) => {
                 if let Some((lease, ())) =
                     self.entries.lease(&name(&state, &mirror.repo.shallow()?))?

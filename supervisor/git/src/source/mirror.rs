@@ -80,7 +80,7 @@ impl Mirror {
                 if let Some(commit) = named.filter(|commit| self.is_pinned(commit)) {
                     return Ok(commit);
                 }
-                self.import(&local.repo, local.repo.resolve(rev, watch)?, rev, watch)
+                self.import(&local.repo, Some(rev), rev, watch)
             }
             Place::Remote(address) => {
                 let remote = Remote::new(address, access, watch)?;
@@ -91,7 +91,7 @@ impl Mirror {
                     return Ok(commit.clone());
                 }
                 let (staging, commit) = remote.fetch(rev, &advertised, Some(self))?;
-                self.import(&staging.repo, commit, rev, watch)
+                self.import(&staging.repo, commit.as_ref().map(CommitId::as_str), rev, watch)
             }
         }
     }
@@ -223,11 +223,16 @@ impl Mirror {
     fn import(
         &self,
         source: &Repo,
-        commit: Option<CommitId>,
+        name_there: Option<&str>,
         rev: &str,
         watch: &Watch,
     ) -> Result<CommitId> {
-        let commit = commit.ok_or_else(|| self.origin.unknown(rev))?;
+        let (unknown, pins) = (|| self.origin.unknown(rev), self.recent_pins()?);
+        let wanted = [name_there.ok_or_else(unknown)?].into_iter();
+        let revs: Vec<_> = wanted.chain(pins.iter().map(String::as_str)).collect();
+        let mut found = source.resolve_all(&revs, watch)?.into_iter();
+        let commit = found.next().flatten().ok_or_else(unknown)?;
+        let known: Vec<_> = found.flatten().collect();
         if self.is_pinned(&commit) {
             return Ok(commit);
         }
@@ -236,8 +241,7 @@ impl Mirror {
             return Ok(commit);
         }
         watch.report(&format!("Copying {}", self.origin));
-        let pins = self.recent_pins()?;
-        if pins.is_empty() {
+        if pins.is_empty() && self.recent_pins()?.is_empty() {
             Repo::create(&self.repo.git_dir, commit.is_sha256())?;
             let flush = |name| File::open(self.repo.git_dir.join(name))?.sync_all();
             ["config", "HEAD", "objects", "refs", ".", ".."]
@@ -245,9 +249,6 @@ impl Mirror {
                 .try_for_each(flush)
                 .context("make the mirror")?;
         }
-        let shared =
-            source.resolve_all(&pins.iter().map(String::as_str).collect::<Vec<_>>(), watch)?;
-        let known: Vec<_> = shared.into_iter().flatten().collect();
         // A partial clone has only the files that were checked out, so its history stays behind.
         let cut =
             if source.is_partial()? { format!("{commit}\n").into_bytes() } else { Vec::new() };

@@ -12,7 +12,7 @@ pub mod repo_list;
 mod stored;
 mod submodules;
 
-pub(crate) use clone_refs::CloneRefs;
+pub(crate) use clone_refs::{CloneRefs, Listing};
 pub use linked::{Fetch, Fetcher};
 pub(crate) use linked::{Linked, Links, Route};
 pub use mirror::{Mirror, Revert};
