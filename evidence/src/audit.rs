@@ -29,6 +29,8 @@ pub enum Action {
         session: Option<String>,
     },
     Cancelled,
+    /// A person got a terminal in the attempt.
+    Attached,
     PublishRetried,
     /// The attempt's evidence was deleted, as retention does.
     EvidenceRemoved,

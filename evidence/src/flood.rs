@@ -116,7 +116,10 @@ fn foldable(event: &Event) -> Option<(Kind, &str)> {
 }
 
 fn ends_phase(event: &Event) -> bool {
-    matches!(event, Event::Setup(_) | Event::AgentEnded { .. } | Event::Finished { .. })
+    matches!(
+        event,
+        Event::Setup(_) | Event::Tests(_) | Event::AgentEnded { .. } | Event::Finished { .. }
+    )
 }
 
 fn folded((kind, name): Key, count: u64) -> Event {

@@ -53,6 +53,15 @@ pub fn csv_cell(text: &str) -> String {
     if cell.contains([',', ';', '"']) { format!("\"{}\"", cell.replace('"', "\"\"")) } else { cell }
 }
 
+/// The last name of a path, as it can stand between the quotes of a `Content-Disposition` header.
+pub fn download_name(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.replace(
+        |character: char| !character.is_ascii_alphanumeric() && !"._-".contains(character),
+        "_",
+    )
+}
+
 /// A Markdown code span, which holds no mention, link, HTML or reference that closes an issue.
 pub fn markdown_code(text: &str) -> String {
     code_span(&defuse(&terminal_line(text)))

@@ -21,14 +21,14 @@ mod secrets;
 mod string_enum;
 
 pub use attempt::{
-    AttemptDir, AttemptState, Files, GateVerdict, Predicate, Recorder, Statement, Subject,
-    SubjectDigest, Verified, VerifyError, verify,
+    ARTIFACTS, AttemptDir, AttemptState, Files, GateVerdict, Predicate, Recorder, Statement,
+    Subject, SubjectDigest, Verified, VerifyError, is_artifact_path, verify,
 };
 pub use audit::{Action, AuditEvent, AuditLog, ClaimChange};
 pub use error::{ChainError, Error, Result};
 pub use event::*;
 pub use flood::FloodFolder;
-pub use inert::{csv_cell, markdown_code, terminal_json, terminal_line};
+pub use inert::{csv_cell, download_name, markdown_code, terminal_json, terminal_line};
 pub use log::{Entry, Log, Position, Reader, Record};
 pub use receipt::{
     AllowedHost, Change, DeniedHost, ForgeReads, MemoryUse, ModelUse, Network, OTHERS,
@@ -36,7 +36,8 @@ pub use receipt::{
 };
 pub use render::{AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, wording};
 pub use secrets::{
-    CredentialError, Credentials, DataKey, Keys, MASK, Masker, PublicKeys, StreamSealer,
+    CredentialError, Credentials, DataKey, Keys, MASK, Masker, PublicKeys, StreamPosition,
+    StreamSealer,
 };
 
 /// The version of the logs and the receipt. Additions that old readers can ignore keep it.

@@ -1,5 +1,6 @@
 //! The work that reads what a repository or an agent supplies: checking out a commit, copying what
-//! setup wrote, and finding the change in an agent's tree.
+//! setup wrote, finding the change and the artifacts in an agent's tree, and turning a change back
+//! into files.
 //!
 //! Each job runs in a jail: a process with its own uid, no network, no key, only the folders that
 //! the job needs, and limits on memory and time. Each job's `serve` is the
@@ -7,6 +8,7 @@
 //!
 //! The supervisor also uses the helpers for git and for files that the jobs are built from.
 
+pub mod change;
 mod channel;
 pub mod checkout;
 pub mod copy;
@@ -17,6 +19,7 @@ pub mod git;
 pub mod limits;
 pub mod pointer;
 mod session;
+mod stage;
 pub mod view;
 pub mod watch;
 mod worker;

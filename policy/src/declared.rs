@@ -1,4 +1,5 @@
-//! The keys of `environment` that shape the workspace: lock, setup, image, variables and place.
+//! The keys of `environment` that shape the workspace: lock, setup, image, variables, place,
+//! artifacts and tests.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -31,6 +32,9 @@ pub struct Declared {
     /// A name without a value is unset.
     pub env: BTreeMap<String, Option<String>>,
     pub workdir: Option<Workdir>,
+    /// Patterns, in `.gitignore` syntax.
+    pub artifacts: Vec<String>,
+    pub require_tests: bool,
 }
 
 impl Declared {
@@ -42,9 +46,15 @@ impl Declared {
             image: section.parsed("image", |name| check_entry(name).map(|()| name.into()))?,
             env: variables(section.section("env")?)?,
             workdir: section.parsed("workdir", str::parse)?,
+            artifacts: section.list("artifacts", crate::artifact_pattern)?.unwrap_or_default(),
+            require_tests: section.flag("require_tests")?.unwrap_or_default(),
         };
-        for (key, count) in [("cache_keys", declared.cache_keys.len()), ("env", declared.env.len())]
-        {
+        let counts = [
+            ("cache_keys", declared.cache_keys.len()),
+            ("env", declared.env.len()),
+            ("artifacts", declared.artifacts.len()),
+        ];
+        for (key, count) in counts {
             if count > MAX_ENTRIES {
                 return Err(format!(
                     "environment.{key} has {count} entries; list at most {MAX_ENTRIES}"

@@ -62,14 +62,23 @@ impl Base {
         let (policy, environment) = (root.section("policy")?, root.section("environment")?);
         let mut warnings = unknown_top_keys(root, policy)?;
         warnings.extend(ignored_keys(environment, &environment::KEYS));
-        Ok(Self {
+        let base = Self {
             layer: Layer::parse(source, policy)?,
             environment: Environment::parse(source, environment, catalog, platform_hosts)?,
             test_command: root.text("test_command")?.map(str::to_owned),
             digest: digest::of(&json::canonical(&object)?),
             jern_policy: json::canonical(&stated_rules(policy))?,
             warnings,
-        })
+        };
+        let has_command = base.test_command.as_ref().is_some_and(|text| !text.trim().is_empty());
+        if base.environment.declared.require_tests && !has_command {
+            return Err(
+                "environment.require_tests has nothing to run; add \"test_command\" at the \
+                        top level"
+                    .into(),
+            );
+        }
+        Ok(base)
     }
 }
 
@@ -100,7 +109,9 @@ impl Narrowing {
 fn unknown_top_keys(root: Section<'_>, policy: Section<'_>) -> Result<Vec<String>, String> {
     for key in root.unknown(&TOP_KEYS) {
         // Baselines that other programs read too have such keys as "env" or "image" here.
-        let is_rule = layer::KEYS.contains(&key) || environment::GRANTS.contains(&key);
+        let is_rule = layer::KEYS.contains(&key)
+            || environment::GRANTS.contains(&key)
+            || key == "require_tests";
         if let Some(home) = home_of(key).filter(|_| is_rule || policy.object.is_none()) {
             return Err(format!("{key:?} is at the top level; move it into {home:?}"));
         }

@@ -8,8 +8,18 @@ pub const MAX_HOSTS: usize = 16;
 
 /// The keys that grant something.
 pub(crate) const GRANTS: [&str; 2] = ["network_allow", "services"];
-pub(crate) const KEYS: [&str; 8] =
-    [GRANTS[0], GRANTS[1], "lock", "setup", "cache_keys", "image", "env", "workdir"];
+pub(crate) const KEYS: [&str; 10] = [
+    GRANTS[0],
+    GRANTS[1],
+    "lock",
+    "setup",
+    "cache_keys",
+    "image",
+    "env",
+    "workdir",
+    "artifacts",
+    "require_tests",
+];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Environment {

@@ -15,6 +15,12 @@ impl PolicyError {
         Self { layer, problem }
     }
 
+    /// The message, for a baseline that was read from another file than the usual one.
+    pub fn naming(&self, baseline: &str) -> String {
+        let file = if self.layer == Source::Baseline { baseline } else { file_name(self.layer) };
+        format!("{file}: {}", self.problem)
+    }
+
     /// The layer whose document has the mistake.
     pub fn layer(&self) -> Source {
         self.layer

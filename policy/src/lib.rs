@@ -15,6 +15,7 @@ mod init;
 mod json;
 mod layer;
 mod paths;
+mod pattern;
 mod policy;
 mod repo_path;
 mod section;
@@ -32,11 +33,12 @@ pub use environment::MAX_HOSTS;
 pub use error::PolicyError;
 pub use explain::RuleRow;
 pub use hostname::{Hostname, HostnameError, WireError};
-pub use init::first_baseline;
+pub use init::{FirstBaseline, MANIFESTS, PastChange, Project};
 pub use json::MAX_DOCUMENT_BYTES;
+pub use pattern::artifact_pattern;
 pub use policy::Policy;
 pub use repo_path::RepoPath;
-pub use suggest::Denied;
+pub use suggest::{ChangedFile, Denied};
 pub use tools::{
     ClaimKind, List, OFFERED as OFFERED_TOOLS, PREFIX as TOOL_PREFIX, Refusal, Text, Tool,
 };

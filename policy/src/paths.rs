@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::fmt;
 
 use crate::RepoPath;
+use crate::pattern::{Pattern, check_cost};
 
-/// A path in a policy, without a leading `./`. The empty one is the whole repository.
+/// A path in a policy, without a leading `./`. The empty one is the whole repository, and one
+/// that holds `*` is a pattern.
 #[derive(Clone, Debug, serde::Serialize, serde::Deserialize)]
 pub(crate) struct PathEntry {
     text: String,
@@ -14,6 +16,13 @@ pub(crate) struct PathEntry {
 
 impl PathEntry {
     pub(crate) fn parse(written: &str) -> Result<Self, String> {
+        if written.contains('*') {
+            // Without its slash, `./*.go` would match in every folder.
+            let text = written.strip_prefix('.').filter(|rest| rest.starts_with('/'));
+            let text = text.unwrap_or(written);
+            let checked = pattern_mistake(text).map_or_else(|| check_cost(text), Err);
+            return checked.map(|()| Self::new(text)).map_err(|why| format!("{written:?} {why}"));
+        }
         let text = if written == "." { "" } else { written.strip_prefix("./").unwrap_or(written) };
         match mistake(text) {
             Some(advice) => Err(format!("{written:?} {advice}")),
@@ -29,7 +38,11 @@ impl PathEntry {
         self.text.is_empty()
     }
 
-    /// The `edits_within` list that allows just what both lists allow.
+    pub(crate) fn is_pattern(&self) -> bool {
+        self.text.contains('*')
+    }
+
+    /// Of two `edits_within` lists without patterns, the one that allows just what both lists allow.
     pub(crate) fn common(first: &[Self], second: &[Self]) -> Vec<Self> {
         let is_under = |entry: &Self, list: &[Self]| {
             let path = RepoPath::new(entry.text.as_str());
@@ -47,6 +60,9 @@ impl PathEntry {
 
     /// As an `edits_within` entry: whole components, in the same letter case.
     pub(crate) fn contains(&self, path: &RepoPath) -> bool {
+        if self.is_pattern() {
+            return Pattern::new(self.text.as_bytes()).covers(path.as_bytes(), false);
+        }
         path.as_bytes().strip_prefix(self.text.as_bytes()).is_some_and(|rest| {
             self.is_everything() || self.text.ends_with('/') || ends_component(rest)
         })
@@ -55,6 +71,11 @@ impl PathEntry {
     /// As a `protected_paths` entry: a plain prefix, or a file or link that would stand where one
     /// of the entry's folders belongs.
     pub(crate) fn protects(&self, path: &Folded<'_>) -> bool {
+        if self.is_pattern() {
+            // A link can stand for a folder.
+            let pattern = Pattern::new(&self.folded);
+            return pattern.covers(&path.0, true) || pattern.leads_through(&path.0);
+        }
         path.0.starts_with(&self.folded)
             || self.folded.strip_prefix(&*path.0).is_some_and(|rest| rest.starts_with(b"/"))
     }
@@ -98,14 +119,21 @@ pub(crate) fn is_plain(path: &[u8]) -> bool {
     path.split(|&byte| byte == b'/').all(|name| !matches!(name, b"" | b"." | b".."))
 }
 
+fn pattern_mistake(text: &str) -> Option<String> {
+    let is_open = |name: &str| name.rfind('[').is_some_and(|at| !name[at..].contains(']'));
+    if text.starts_with('!') {
+        Some("starts with \"!\", and no entry can undo another; use the other list".into())
+    } else if text.split('/').any(is_open) {
+        Some("has a \"[\" that is never closed; write \"[[]\" for that character".into())
+    } else if text.contains('{') && text.contains(',') {
+        Some("has braces, which a pattern does not expand; list each choice".into())
+    } else {
+        mistake(text.strip_prefix('/').unwrap_or(text))
+    }
+}
+
 fn mistake(text: &str) -> Option<String> {
-    if let Some((head, _)) = text.split_once('*') {
-        let fix = match head.rfind('/') {
-            Some(end) => format!("write {:?} for all of that folder", &head[..=end]),
-            None => "list each folder or file, or \".\" for everything".into(),
-        };
-        Some(format!("has a wildcard, but entries are plain paths; {fix}"))
-    } else if text.contains('\\') {
+    if text.contains('\\') {
         Some(format!("has a backslash; write {:?}", tidy(&text.replace('\\', "/"))))
     } else if text.split('/').any(|name| name == "..") {
         Some("has \"..\"; write the path from the repository's root".into())

@@ -32,6 +32,10 @@ impl<'a> Section<'a> {
         self.typed(key, "a string", Value::as_str)
     }
 
+    pub(crate) fn flag(self, key: &str) -> Result<Option<bool>, String> {
+        self.typed(key, "true or false, without quotes", Value::as_bool)
+    }
+
     /// A string, read by `parse`.
     pub(crate) fn parsed<T>(
         self,

@@ -14,6 +14,13 @@ use crate::{Hostname, MAX_HOSTS, Policy, RepoPath, Rule, Source, Violation};
 /// How many lines each list of a suggestion shows.
 const MAX_LINES: usize = 40;
 
+/// Folders that tools make, at any depth.
+const GENERATED_FOLDERS: &str = ".venv venv node_modules __pycache__ .pytest_cache .mypy_cache \
+    .ruff_cache .tox .nox .gradle .next htmlcov";
+/// At the root these are build output. Further down they may be source.
+const OUTPUT_FOLDERS: &str = "build coverage dist target";
+const GENERATED_FILES: [&str; 5] = ["*.pyc", "*.class", "*.o", ".coverage", ".DS_Store"];
+
 /// What one attempt was denied, as its receipt has it.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Denied<'a> {
@@ -22,14 +29,24 @@ pub struct Denied<'a> {
     /// The full names of the tools that were refused.
     pub tools: &'a [&'a str],
     pub violations: &'a [Violation],
-    pub files_edited: u64,
-    pub lines_changed: u64,
+    pub files: &'a [ChangedFile<'a>],
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct ChangedFile<'a> {
+    /// As a receipt shows it.
+    pub path: &'a str,
+    pub is_new: bool,
+    pub lines: u64,
 }
 
 #[derive(Default)]
 struct Suggestion {
     edits: BTreeMap<Source, BTreeSet<String>>,
+    ignore_rules: BTreeSet<String>,
     withheld: BTreeSet<String>,
+    /// Whether the change breaks a rule that nothing here lifts.
+    stays_refused: bool,
 }
 
 impl Policy {
@@ -40,8 +57,7 @@ impl Policy {
         for tool in denied.tools {
             suggestion.tool(self, tool);
         }
-        suggestion.violations(self, denied.violations);
-        suggestion.limits(self, denied);
+        suggestion.change(self, denied);
         suggestion.render()
     }
 }
@@ -95,50 +111,74 @@ impl Suggestion {
         }
     }
 
-    fn violations(&mut self, policy: &Policy, violations: &[Violation]) {
-        let mut barred = BTreeSet::new();
-        for violation in violations {
+    /// The limits are raised only as far as the files that could then be published need.
+    fn change(&mut self, policy: &Policy, denied: &Denied<'_>) {
+        let mut left_out = BTreeSet::new();
+        for file in denied.files.iter().filter(|file| file.is_new && !denied.violations.is_empty())
+        {
+            if let Some(rule) = ignore_rule(file.path) {
+                self.ignore_rules
+                    .insert(format!("{}: generated, so ignore it", RepoPath::new(rule)));
+                left_out.insert(file.path);
+            }
+        }
+        for violation in denied.violations {
+            let path = violation.path.as_deref();
             let why = match violation.rule {
+                _ if path
+                    .is_some_and(|path| left_out.contains(path) && ignore_rule(path).is_some()) =>
+                {
+                    continue;
+                }
                 Rule::GitTampered => "no policy allows changing git's config or hooks",
                 Rule::Credential => "no policy allows publishing a credential",
                 Rule::LinkEscapes => "no policy allows a link that leaves the repository",
-                Rule::Unpublishable => "git cannot carry it faithfully",
+                Rule::Unpublishable => &violation.detail,
+                Rule::Tests => "the tests must pass",
                 _ => continue,
             };
-            barred.insert(violation.path.as_deref());
-            self.withhold(violation.path.as_deref().unwrap_or("the change"), why);
+            left_out.extend(path);
+            self.stays_refused = true;
+            self.withhold(path.unwrap_or("the change"), why);
         }
         let by_path = |rule| matches!(rule, Rule::EditsWithin | Rule::ProtectedPaths);
-        for violation in violations.iter().filter(|violation| by_path(violation.rule)) {
-            if let Some(path) = violation.path.as_deref().filter(|p| !barred.contains(&Some(*p))) {
-                self.path(policy, path);
+        let mut wanted = BTreeSet::new();
+        let paths = denied.violations.iter().filter(|violation| by_path(violation.rule));
+        for path in paths.filter_map(|violation| violation.path.as_deref()) {
+            match obstacle(policy, path) {
+                _ if left_out.contains(path) => {}
+                Some(why) => {
+                    left_out.insert(path);
+                    self.stays_refused = true;
+                    self.withhold(path, &why);
+                }
+                None => drop(wanted.insert(path)),
             }
         }
+        self.paths(policy, &wanted);
+        let kept = denied.files.iter().filter(|file| !left_out.contains(file.path));
+        let lines = kept.clone().map(|file| file.lines).fold(0, u64::saturating_add);
+        self.limits(policy, kept.count() as u64, lines);
     }
 
-    /// `shown` is the path as a receipt has it. Any escape in it has a backslash, which no entry may.
-    fn path(&mut self, policy: &Policy, shown: &str) {
-        let path = RepoPath::new(shown);
-        let folded = Folded::new(&path);
-        if let Some(layer) = policy.layers().find(|layer| layer.protecting(&folded).is_some()) {
-            self.withhold(shown, &format!("{} protects it", file_name(layer.source)));
-        } else if check_entry(shown).is_err() || PathEntry::parse(shown).is_err() {
-            self.withhold(shown, "a policy cannot spell its name");
-        } else if shown.starts_with('.') || shown == crate::JERN_JSON_PATH {
-            self.withhold(shown, "it may configure CI, git or an agent, so decide on it yourself");
-        } else {
-            for layer in policy.layers().filter(|layer| layer.excluding(&path).is_some()) {
-                let entry = serde_json::Value::from(shown);
+    /// A list that was cut would not be enough, so many files give way to their top folders.
+    fn paths(&mut self, policy: &Policy, wanted: &BTreeSet<&str>) {
+        for &path in wanted {
+            let top = path.split_inclusive('/').next().filter(|_| wanted.len() > MAX_LINES / 2);
+            let entry = serde_json::Value::from(top.unwrap_or(path));
+            for layer in
+                policy.layers().filter(|layer| layer.excluding(&RepoPath::new(path)).is_some())
+            {
                 self.edit(layer.source, format!("policy.edits_within: add {entry}"));
             }
         }
     }
 
-    fn limits(&mut self, policy: &Policy, denied: &Denied<'_>) {
+    fn limits(&mut self, policy: &Policy, files: u64, lines: u64) {
         for layer in policy.layers() {
             let limits = [
-                (Rule::MaxFilesEdited, layer.max_files, denied.files_edited),
-                (Rule::MaxLinesChanged, layer.max_lines, denied.lines_changed),
+                (Rule::MaxFilesEdited, layer.max_files, files),
+                (Rule::MaxLinesChanged, layer.max_lines, lines),
             ];
             for (key, limit, count) in limits {
                 if let Some(limit) = limit.filter(|&limit| count > limit) {
@@ -170,11 +210,50 @@ impl Suggestion {
         } else {
             parts.push("The agent chose these. Grant only what the task needed.\n".into());
         }
+        if !self.ignore_rules.is_empty() {
+            parts.push(list("In .gitignore", &self.ignore_rules));
+        }
         if !self.withheld.is_empty() {
             parts.push(list("Not suggested", &self.withheld));
         }
+        if self.stays_refused && !(self.edits.is_empty() && self.ignore_rules.is_empty()) {
+            parts.push(
+                "The change will be refused until those parts of it are mended too.\n".into(),
+            );
+        }
         parts.join("\n")
     }
+}
+
+/// Why no entry is suggested for a path. Any escape in `shown` has a backslash, which no entry may.
+fn obstacle(policy: &Policy, shown: &str) -> Option<String> {
+    let path = RepoPath::new(shown);
+    let folded = Folded::new(&path);
+    if let Some(layer) = policy.layers().find(|layer| layer.protecting(&folded).is_some()) {
+        Some(format!("{} protects it", file_name(layer.source)))
+    } else if check_entry(shown).is_err()
+        || !PathEntry::parse(shown).is_ok_and(|entry| !entry.is_pattern())
+    {
+        Some("a policy cannot spell its name".into())
+    } else if shown.starts_with('.') || shown == crate::JERN_JSON_PATH {
+        Some("it may configure CI, git or an agent, so decide on it yourself".into())
+    } else {
+        None
+    }
+}
+
+/// The line of `.gitignore` for a file that a tool has left behind.
+fn ignore_rule(path: &str) -> Option<String> {
+    let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+    let is_in = |words: &str, folder| words.split(' ').any(|word| word == folder);
+    let folder = folders.split('/').enumerate().find_map(|(depth, folder)| match folder {
+        _ if is_in(GENERATED_FOLDERS, folder) => Some(format!("{folder}/")),
+        _ if depth == 0 && is_in(OUTPUT_FOLDERS, folder) => Some(format!("/{folder}/")),
+        _ => folder.ends_with(".egg-info").then(|| "*.egg-info/".into()),
+    });
+    let matches =
+        |rule: &&str| rule.strip_prefix('*').map_or(name == *rule, |end| name.ends_with(end));
+    folder.or_else(|| GENERATED_FILES.into_iter().find(matches).map(Into::into))
 }
 
 fn list(heading: &str, lines: &BTreeSet<String>) -> String {

@@ -34,6 +34,7 @@ pub enum Rule {
     Credential,
     LinkEscapes,
     Unpublishable,
+    Tests,
 }
 
 /// One way in which a change breaks one rule.

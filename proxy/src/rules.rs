@@ -54,7 +54,7 @@ impl Allowlist {
         })?;
         let allowed = match phase {
             Phase::Setup => &self.setup,
-            Phase::Agent => &self.agent,
+            Phase::Agent | Phase::Tests => &self.agent,
         };
         (self.any_name || allowed.contains(&host)).then_some(host).ok_or(Reason::NotAllowed)
     }

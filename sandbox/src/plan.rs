@@ -55,7 +55,7 @@ pub enum Layer {
     Scratch(PathBuf),
 }
 
-/// A program to run as the agent's user, with standard input at its end.
+/// A program to run as the agent's user.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Command {
     /// The program, looked up in the `PATH` of `env`, and its arguments.

@@ -37,7 +37,7 @@ pub type Built = Result<(), Error>;
 
 #[derive(Serialize, Deserialize)]
 pub enum Order {
-    /// Carries the command's output pipe.
+    /// Carries the command's output pipe, and then its input if it has any.
     Run { job: u32, command: Command },
     /// Send SIGTERM to every process, and exit when the last has.
     Terminate,

@@ -16,6 +16,8 @@ pub enum Role {
     Gate,
     Copy,
     Unpack,
+    Change,
+    Artifacts,
 }
 
 /// How a role is confined.
@@ -28,7 +30,7 @@ pub(crate) enum Kind {
     Jail,
 }
 
-const ROLES: [(Role, &str, Kind); 8] = [
+const ROLES: [(Role, &str, Kind); 10] = [
     (Role::Init, "__init", Kind::Sandbox),
     (Role::Broker, "__broker", Kind::Helper),
     (Role::PublicProxy, "__public-proxy", Kind::Helper),
@@ -37,6 +39,8 @@ const ROLES: [(Role, &str, Kind); 8] = [
     (Role::Gate, "__gate", Kind::Jail),
     (Role::Copy, "__copy", Kind::Jail),
     (Role::Unpack, "__unpack", Kind::Jail),
+    (Role::Change, "__change", Kind::Jail),
+    (Role::Artifacts, "__artifacts", Kind::Jail),
 ];
 
 impl Role {

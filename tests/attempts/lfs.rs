@@ -8,7 +8,7 @@ use crate::forge::Forge;
 use crate::{OPEN, files, notices, violations};
 
 /// `data.bin` has 4,000 bytes, and `tool.bin` is a program.
-fn with_lfs(host: &Host, baseline: &str) -> Repo {
+pub(crate) fn with_lfs(host: &Host, baseline: &str) -> Repo {
     let repo = host.project(baseline);
     repo.sh("git lfs install --local; git lfs track '*.bin'; yes old | head -c 4000 >data.bin
         printf '#!/bin/sh\\necho tool ran\\n' >'src/a tool.bin'; chmod +x src/*.bin; : >empty.bin");

@@ -1,5 +1,6 @@
 //! Attempts through the real binary, on the real kernel.
 
+mod artifacts;
 mod changes;
 mod clients;
 mod clone;
@@ -9,7 +10,9 @@ mod egress;
 mod environment;
 mod etc;
 mod faults;
+mod first_baseline;
 mod forge;
+mod going_on;
 mod grace;
 mod images;
 mod jails;
@@ -20,12 +23,15 @@ mod loopback;
 mod offered_images;
 mod ordinary;
 mod policies;
+mod required_tests;
 mod services;
 mod setup;
+mod shell;
 mod sizing;
 mod sources;
 mod submodules;
 mod tools;
+mod uncommitted;
 
 use harness::{cgroups_of, descendants, is_alive, kill, playing};
 use serde_json::Value;
@@ -59,6 +65,22 @@ fn denied(receipt: &Value) -> Vec<String> {
 fn notices(receipt: &Value) -> String {
     let all = receipt["notices"].as_array().unwrap().iter();
     all.map(|notice| notice.as_str().unwrap()).collect::<Vec<_>>().join("\n")
+}
+
+const SECRET: &str = "hunter2-hunter2-hunter2";
+
+/// The flag's value that puts [`SECRET`] into `$TOKEN`.
+fn secret(host: &harness::Host) -> String {
+    format!("TOKEN={}", host.write("token", SECRET))
+}
+
+/// Exports a bundle to a new folder of that name, and runs `verify` on it.
+fn verify(host: &harness::Host, receipt: &Value, flags: &[&str]) -> harness::Ran {
+    if !host.path(id(receipt)).exists() {
+        host.runnerd(&["export", id(receipt), id(receipt)]).exits(0);
+    }
+    host.write("key.pem", host.runnerd(&["key"]).exits(0).stdout);
+    host.runnerd(&[&["verify", id(receipt), "--key", "key.pem"], flags].concat())
 }
 
 fn id(receipt: &Value) -> &str {

@@ -36,6 +36,7 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
     match (method, path.split('/').nth(2).unwrap_or_default()) {
         ("GET", "memory" | "claims") => &["review"],
         ("GET", _) => &["dispatch", "review"],
+        _ if path.ends_with("/attach") => &[],
         (_, "attempts" | "sessions") => &["dispatch"],
         _ => &[],
     }
@@ -50,15 +51,11 @@ fn every_operation_needs_a_token_on_tcp_and_refuses_each_role_that_lacks_it() {
     let document = daemon.api.get("/openapi.json").json(200);
     let mut operations = Vec::new();
     for (path, methods) in document["paths"].as_object().unwrap() {
-        operations.extend(
-            methods
-                .as_object()
-                .unwrap()
-                .keys()
-                .map(|method| (method.to_uppercase(), path.replace("{id}", "1"))),
-        );
+        operations.extend(methods.as_object().unwrap().keys().map(|method| {
+            (method.to_uppercase(), path.replace("{id}", "1").replace("{path}", "a"))
+        }));
     }
-    assert_eq!(operations.len(), 30);
+    assert_eq!(operations.len(), 33);
     for (method, path) in &operations {
         call(&host, None, method, path).problem(401, "Bearer");
         call(&host, Some("runnerd_0000"), method, path).problem(401, "unknown");

@@ -138,7 +138,14 @@ fn files_are_made_only_in_the_named_folder_and_none_is_replaced() {
     monitor.grants(create("new"), &[]);
     assert!(monitor.path("out/new").exists());
     monitor.denies(create("new"), &[], EXISTS);
-    for name in ["../closed/made", monitor.path("closed/made").to_str().unwrap()] {
+    monitor.grants(create("folder/new"), &[]);
+    symlink(monitor.path("closed"), monitor.path("out/link")).unwrap();
+    monitor.denies(create("link/made"), &[], LINK);
+    for name in [
+        "../closed/made",
+        "folder/../../closed/made",
+        monitor.path("closed/made").to_str().unwrap(),
+    ] {
         monitor.denies(create(name), &[], REFUSES);
     }
     monitor.denies(Request::Output(monitor.path("out").into()), &[], "not empty");

@@ -120,6 +120,16 @@ fn in_a_named_repository_nothing_is_written_or_run_but_objects_and_branches() {
 }
 
 #[test]
+fn a_work_tree_is_neither_listed_nor_read_unless_the_command_asks_for_that() {
+    let monitor = Monitor::start();
+    let (repo, null) = (monitor.host.project("{}"), monitor.open("/dev/null"));
+    for operation in [Operation::ListFilters, Operation::Status(Vec::new())] {
+        monitor.denies(monitor.git(repo.arg(), operation, &[]), &[null.as_fd(); 3], REFUSES);
+    }
+    monitor.denies(look(monitor.at(repo.arg()), Part::WorkTree, "README.md"), &[], REFUSES);
+}
+
+#[test]
 fn a_users_repository_is_read_with_that_users_rights() {
     let monitor = Monitor::start();
     let repo: Repo = monitor.host.project("{}");

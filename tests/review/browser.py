@@ -106,6 +106,14 @@ def review_an_attempt_by_keyboard(page):
     page.goto(BASE + PAGES["published"])
     assert background(page) != light
     expect(page.locator("#output")).to_contain_text("All done.")
+    artifacts = page.locator("#artifacts")
+    expect(artifacts).to_contain_text("Withheld: it is a link")
+    expect(artifacts.locator("img")).to_have_count(2)
+    artifacts.locator("img").last.scroll_into_view_if_needed()
+    expect(artifacts.locator("img").last).to_have_js_property("naturalWidth", 1)
+    with page.expect_download() as download:
+        artifacts.get_by_role("link", name="page.svg").click()
+    assert download.value.path().read_text() == "<svg onload=alert(1)>\n"
     page.keyboard.type("t?")
     expect(page.get_by_role("dialog")).to_be_visible()
     page.goto(f"{BASE}/attempts/{FACTS['altered']}")

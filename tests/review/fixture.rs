@@ -12,6 +12,9 @@ pub(crate) const BASELINE: &str = r#"{
   "environment": { "network_allow": ["docs.example.test"] }
 }"#;
 
+/// A PNG of one pixel.
+const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==";
+
 /// `get NAME [FLAG]...` tries a host, and goes on if it is denied.
 const GET: &str = r#"get() { host=$1; shift; curl -s -o /dev/null --cacert "$CA" "$@" "https://$host/" || true; }"#;
 
@@ -36,10 +39,14 @@ impl Fixture {
         id(&self.host.run(&self.repo, flags, &format!("{GET}\n{script}")).receipt(outcome))
     }
 
-    /// It reads the docs, is denied another host, and edits one file.
+    /// It reads the docs, is denied another host, edits one file, and leaves artifacts.
     pub(crate) fn published(&self) -> String {
         let setup = format!("{GET}\nget {PACKAGES}");
         let script = format!("get {DOCS}; get {PASTE}; echo four >> src/main.txt; echo All done.");
+        let script = format!(
+            "{script}; cd $RUNNERD_ARTIFACTS; echo {PIXEL} | base64 -d >shot.png; ln -s /etc/passwd link
+            echo '<svg onload=alert(1)>' | tee page.svg >fake.png"
+        );
         self.run("published", &["--task", "Count to four", "--setup", &setup], &script)
     }
 

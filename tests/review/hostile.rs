@@ -106,7 +106,11 @@ fn opening() -> Vec<Event> {
     let rules = vec![StatedRule { key, value, source: Source::JernJson, enforced: true }];
     vec![
         started.into(),
-        Event::Pinned { base_commit: text("commit"), policy_commit: text("commit") },
+        Event::Pinned {
+            base_commit: text("commit"),
+            policy_commit: text("commit"),
+            setup_commit: None,
+        },
         policy.into(),
         Rules { rules }.into(),
         Image { name: text("image"), digest: Some(text("digest")) }.into(),

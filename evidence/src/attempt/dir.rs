@@ -4,12 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::envelope::Envelope;
+use super::names::{ARTIFACTS, HASHED, SEALED, stem};
 use super::{
-    ENVELOPE, EVENTS, OUTPUT, PATCH, RECEIPT, SEALED, Statement, VerifyError, is_file_name, sha256,
+    ENVELOPE, EVENTS, OUTPUT, PATCH, RECEIPT, Statement, VerifyError, is_file_name, sha256,
 };
 use crate::error::{During, Error, Result};
 use crate::files::{self, Lock};
-use crate::{DataKey, Position, Reader, Receipt};
+use crate::{DataKey, Position, Reader, Receipt, StreamPosition};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AttemptState {
@@ -90,9 +91,58 @@ impl AttemptDir {
         if !is_file_name(name) {
             return Err(Error::FileName(name.to_owned()));
         }
-        let open = if name == OUTPUT { DataKey::open_stream } else { DataKey::open };
-        let sealed = files::read_if_present(&self.sealed_path(name))?;
-        sealed.map(|sealed| open(key, &self.context(name), &sealed)).transpose()
+        Ok(self.unseal(&stem(name), key)?.map(|(_, bytes)| bytes))
+    }
+
+    /// The output that has come since the last call with this `position`.
+    pub fn more_output(&self, key: &DataKey, position: &mut StreamPosition) -> Result<Vec<u8>> {
+        let path = self.sealed_path(OUTPUT);
+        match fs::File::open(&path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+            file => {
+                let unread = file.and_then(|file| position.unread(file)).during("read", &path)?;
+                key.open_frames(&self.context(OUTPUT), &unread, position)
+            }
+        }
+    }
+
+    /// The name in the bundle and the content of the encrypted file with this stem.
+    pub(super) fn unseal(&self, stem: &str, key: &DataKey) -> Result<Option<(String, Vec<u8>)>> {
+        let Some(sealed) = files::read_if_present(&self.sealed_path(stem))? else {
+            return Ok(None);
+        };
+        let open = if stem == OUTPUT { DataKey::open_stream } else { DataKey::open };
+        let mut bytes = open(key, &self.context(stem), &sealed)?;
+        if !stem.starts_with(HASHED) {
+            return Ok(Some((stem.into(), bytes)));
+        }
+        let name: Vec<_> = bytes
+            .drain(
+                ..=bytes
+                    .iter()
+                    .position(|&byte| byte == 0)
+                    .ok_or_else(|| Error::Decrypt(self.context(stem)))?,
+            )
+            .collect();
+        Ok(Some((String::from_utf8_lossy(&name[..name.len() - 1]).into(), bytes)))
+    }
+
+    /// Encrypts a file of the bundle, and gives its name in the folder too.
+    pub(super) fn seal(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        key: &DataKey,
+    ) -> Result<(String, Vec<u8>)> {
+        let context = self.context(&stem(name));
+        let sealed = match name {
+            OUTPUT => key.seal_stream(&context).seal(bytes),
+            _ if name.starts_with(ARTIFACTS) => {
+                key.seal(&context, &[name.as_bytes(), bytes].join(&0))
+            }
+            _ => key.seal(&context, bytes),
+        };
+        Ok((stem(name) + SEALED, sealed?))
     }
 
     /// The statement last signed. Nothing is synced on the way, so a power cut can leave an
@@ -124,8 +174,8 @@ impl AttemptDir {
         self.path.join(EVENTS)
     }
 
-    pub(super) fn sealed_path(&self, name: &str) -> PathBuf {
-        self.path.join(format!("{name}{SEALED}"))
+    pub(super) fn sealed_path(&self, stem: &str) -> PathBuf {
+        self.path.join(format!("{stem}{SEALED}"))
     }
 
     pub(super) fn context(&self, name: &str) -> String {

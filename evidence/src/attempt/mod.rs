@@ -2,6 +2,7 @@
 
 mod dir;
 mod envelope;
+mod names;
 mod output;
 mod recorder;
 mod recovery;
@@ -12,6 +13,8 @@ mod verify;
 use sha2::{Digest, Sha256};
 
 pub use dir::{AttemptDir, AttemptState};
+use names::is_file_name;
+pub use names::{ARTIFACTS, is_artifact_path};
 pub use recorder::Recorder;
 pub use statement::{GateVerdict, Predicate, Statement, Subject, SubjectDigest};
 pub use transfer::Files;
@@ -24,16 +27,7 @@ const PATCH: &str = "change.patch";
 const OUTPUT: &str = "output.log";
 /// What every bundle holds.
 const BUNDLE: [&str; 5] = [EVENTS, RECEIPT, ENVELOPE, PATCH, OUTPUT];
-/// Follows the name of an encrypted file in the attempt's folder.
-const SEALED: &str = ".enc";
 
 fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
-}
-
-/// Whether a bundle may hold a file of this name, which rules out any path.
-fn is_file_name(name: &str) -> bool {
-    let allowed =
-        |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"._-".contains(&byte);
-    (1..=100).contains(&name.len()) && !name.starts_with('.') && name.bytes().all(allowed)
 }

@@ -162,7 +162,7 @@ impl Recorder {
         }
     }
 
-    /// Stores another file for the bundle, such as the agent's own trace, masked and encrypted.
+    /// Stores another file for the bundle, such as an artifact or the agent's own trace, masked and encrypted.
     pub fn write_file(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         if !is_file_name(name) || BUNDLE.contains(&name) {
             return Err(Error::FileName(name.to_owned()));
@@ -227,8 +227,8 @@ impl Recorder {
     fn store(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
         self.check_open()?;
         let masked = self.credentials().mask(bytes);
-        let sealed = self.keys.data_key().seal(&self.dir.context(name), &masked)?;
-        files::replace(&self.dir.sealed_path(name), &sealed)?;
+        let (entry, sealed) = self.dir.seal(name, &masked, self.keys.data_key())?;
+        files::replace(&self.dir.path().join(entry), &sealed)?;
         self.digests.insert(name.to_owned(), sha256(&masked));
         Ok(())
     }

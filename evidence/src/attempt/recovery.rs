@@ -8,7 +8,8 @@ use std::fs;
 
 use sha2::{Digest, Sha256};
 
-use super::{AttemptDir, EVENTS, OUTPUT, PATCH, RECEIPT, SEALED, Statement, sha256};
+use super::names::SEALED;
+use super::{AttemptDir, EVENTS, OUTPUT, PATCH, RECEIPT, Statement, sha256};
 use crate::error::{During, Error, Result};
 use crate::{DataKey, Event, Log, Output, Receipt, files};
 
@@ -61,8 +62,8 @@ fn digest_files(
         if fs::metadata(&path).during("read", &path)?.len() == 0 {
             fs::remove_file(&path).during("remove", &path)?;
             losses.push(format!("{name} was lost in a crash."));
-        } else if let Some(bytes) = dir.file(name, key)? {
-            digests.insert(name.to_owned(), sha256(&bytes));
+        } else if let Some((name, bytes)) = dir.unseal(name, key)? {
+            digests.insert(name, sha256(&bytes));
         }
     }
     Ok(digests)

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::string_enum;
-use crate::{Image, Outcome, Position, Publishing, Receipt};
+use crate::{Image, Outcome, Position, Publishing, Receipt, Tests};
 
 pub(super) const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub(super) const PREDICATE_TYPE: &str = "urn:runnerd:attempt:v1";
@@ -54,6 +54,9 @@ pub struct Predicate {
     /// The commit and tree that passed the gate.
     pub publishing: Option<Publishing>,
     pub published_commit: Option<String>,
+    /// Absent unless the runner ran them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tests: Option<Tests>,
     /// Where the log ends.
     pub log: Position,
 }
@@ -96,6 +99,7 @@ impl Predicate {
                 .publication
                 .as_ref()
                 .map(|publication| publication.commit.clone()),
+            tests: receipt.tests.clone(),
             log,
         }
     }

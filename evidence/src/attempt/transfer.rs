@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use super::{AttemptDir, ENVELOPE, EVENTS, OUTPUT, RECEIPT, SEALED, is_file_name};
+use super::names::SEALED;
+use super::{AttemptDir, ENVELOPE, EVENTS, RECEIPT, is_file_name};
 use crate::error::{During, Error, Result};
 use crate::files::Lock;
 use crate::{DataKey, files};
@@ -19,8 +20,8 @@ impl AttemptDir {
     pub fn files(&self, key: &DataKey) -> Result<Files> {
         let mut found = Files::new();
         for entry in files::list(self.path())? {
-            if let Some(name) = entry.strip_suffix(SEALED) {
-                found.insert(name.to_owned(), self.file(name, key)?.unwrap_or_default());
+            if let Some(stem) = entry.strip_suffix(SEALED) {
+                found.extend(self.unseal(stem, key)?);
             } else if PLAIN.contains(&entry.as_str()) {
                 let path = self.path().join(&entry);
                 found.insert(entry, fs::read(&path).during("read", &path)?);
@@ -48,10 +49,7 @@ impl AttemptDir {
             let (entry, stored) = match name.as_str() {
                 name if !is_file_name(name) => return Err(Error::FileName(name.to_owned())),
                 name if PLAIN.contains(&name) => (name.to_owned(), bytes.clone()),
-                OUTPUT => {
-                    (name.clone() + SEALED, key.seal_stream(&self.context(name)).seal(bytes)?)
-                }
-                _ => (name.clone() + SEALED, key.seal(&self.context(name), bytes)?),
+                _ => self.seal(name, bytes, key)?,
             };
             files::replace(&folder.join(entry), &stored)?;
         }

@@ -1,5 +1,6 @@
 //! Checks a bundle, with nothing but the runner's public keys.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::Path;
@@ -19,7 +20,7 @@ use crate::{
     DataKey, Outcome, Position, PublicKeys, Reader, Receipt, SCHEMA, files, terminal_line,
 };
 
-const MAX_ENVELOPE_BYTES: u64 = 4 << 20;
+const MAX_ENVELOPE_BYTES: u64 = 32 << 20;
 const MAX_RECEIPT_BYTES: u64 = 1 << 30;
 
 /// What a whole, unaltered bundle proves.
@@ -73,15 +74,19 @@ pub enum VerifyError {
     OtherCommit { found: String, passed: String },
     #[error("no commit passed the gate in this attempt: its outcome is {0}")]
     NoCommit(&'static str),
+    #[error("the runner did not run the tests; have it do so with require_tests")]
+    TestsNotRun,
+    #[error("the tests did not pass")]
+    TestsFailed,
 }
 
 /// Checks the signature, the list of files, the chain and each file's digest, in that order, then
 /// derives the receipt and the statement again from the events.
 pub fn verify(bundle: &Path, keys: &PublicKeys) -> Result<Verified, VerifyError> {
-    let names = files::list(bundle)?;
+    files::list(bundle)?;
     let envelope = Envelope::parse(&read(bundle, ENVELOPE, MAX_ENVELOPE_BYTES)?)?;
     let statement = envelope.verify(keys)?;
-    check_names(bundle, &names, &statement)?;
+    check_names(bundle, &statement)?;
     check_contents(bundle, statement, envelope.key_id(), |name| {
         let path = bundle.join(name);
         let mut digest = Sha256::new();
@@ -112,6 +117,16 @@ impl AttemptDir {
 }
 
 impl Verified {
+    /// Whether the runner itself ran the tests on the tree that passed the gate, and they passed.
+    pub fn check_tests(&self) -> Result<(), VerifyError> {
+        let predicate = &self.statement.predicate;
+        let is_of = |tests: &&crate::Tests| {
+            predicate.publishing.iter().all(|passed| passed.tree == tests.tree)
+        };
+        let tests = predicate.tests.as_ref().filter(is_of).ok_or(VerifyError::TestsNotRun)?;
+        tests.passed.then_some(()).ok_or(VerifyError::TestsFailed)
+    }
+
     /// Whether the commit with this full id is the one that passed the gate. An id fixes the
     /// commit's tree and its parent.
     pub fn check_commit(&self, commit: &str) -> Result<(), VerifyError> {
@@ -149,15 +164,26 @@ fn check_contents(
     Ok(Verified { statement, receipt, key_id: key_id.to_owned() })
 }
 
-fn check_names(bundle: &Path, names: &[String], statement: &Statement) -> Result<(), VerifyError> {
-    let signed = statement.subject.iter().map(|subject| subject.name.as_str());
-    for name in BUNDLE.into_iter().chain(signed) {
+fn check_names(bundle: &Path, statement: &Statement) -> Result<(), VerifyError> {
+    let signed: BTreeSet<_> =
+        statement.subject.iter().map(|subject| subject.name.as_str()).collect();
+    for name in BUNDLE.into_iter().chain(signed.iter().copied()) {
         check_regular(bundle, name)?;
     }
-    match names.iter().find(|name| *name != ENVELOPE && statement.digest_of(name).is_none()) {
-        Some(name) => Err(VerifyError::Extra(terminal_line(name))),
-        None => Ok(()),
+    let above = signed.iter().flat_map(|name| name.match_indices('/').map(|(at, _)| &name[..at]));
+    let folders: BTreeSet<_> = above.chain([""]).collect();
+    for &folder in &folders {
+        if !folder.is_empty() && bundle.join(folder).is_symlink() {
+            return Err(VerifyError::NotAFile(terminal_line(folder)));
+        }
+        for name in files::list(&bundle.join(folder))? {
+            let name = if folder.is_empty() { name } else { format!("{folder}/{name}") };
+            if name != ENVELOPE && !signed.contains(&*name) && !folders.contains(&*name) {
+                return Err(VerifyError::Extra(terminal_line(&name)));
+            }
+        }
     }
+    Ok(())
 }
 
 /// A link could lead out of the bundle, and a FIFO would never answer.

@@ -33,6 +33,28 @@ pub struct Verdict {
     pub hidden: Vec<String>,
 }
 
+/// The change that was in place before the agent started.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct StartingChange {
+    /// The attempt that made it. Without one, it is the caller's uncommitted work.
+    pub attempt: Option<String>,
+    /// How many files were written or deleted.
+    pub files: u64,
+    /// The files that are missing from it, or hold a mask in place of a credential.
+    pub incomplete: Vec<String>,
+}
+
+/// The runner's own run of the tests, on the tree that would be published.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Tests {
+    pub command: String,
+    pub passed: bool,
+    /// Absent if the command was stopped.
+    pub exit_code: Option<i32>,
+    /// The id of the git tree that was tested.
+    pub tree: String,
+}
+
 /// The intent to push a verified commit, recorded before the push.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Publishing {

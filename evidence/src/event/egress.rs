@@ -11,6 +11,7 @@ string_enum! {
     Phase {
         Setup = "setup",
         Agent = "agent",
+        Tests = "tests",
     }
 }
 

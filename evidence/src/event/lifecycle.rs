@@ -105,6 +105,8 @@ string_enum! {
         Failed = "failed",
         Rejected = "rejected",
         Refused = "refused",
+        /// The change of a shell passed the gate, and nobody asked to publish it.
+        NotPublished = "not_published",
     }
 }
 
@@ -112,7 +114,7 @@ impl Outcome {
     /// The exit status of `runnerd run`.
     pub const fn exit_status(self) -> u8 {
         match self {
-            Self::Published | Self::NoChange => 0,
+            Self::Published | Self::NoChange | Self::NotPublished => 0,
             Self::Failed => 1,
             Self::Rejected => 2,
             Self::Refused => 3,

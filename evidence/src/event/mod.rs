@@ -1,5 +1,6 @@
 //! The events of one attempt. Logs, counts and receipts all derive from these.
 
+mod artifacts;
 mod change;
 mod egress;
 mod lifecycle;
@@ -8,7 +9,10 @@ mod usage;
 
 use serde::{Deserialize, Serialize};
 
-pub use change::{FileChange, FileStatus, Publication, Publishing, PullRequest, Verdict};
+pub use artifacts::{Artifact, Artifacts, Withheld};
+pub use change::{
+    FileChange, FileStatus, Publication, Publishing, PullRequest, StartingChange, Tests, Verdict,
+};
 pub use egress::{ConnectionEnded, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via};
 pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
 pub use rules::{Rules, StatedRule};
@@ -22,6 +26,9 @@ pub enum Event {
     Pinned {
         base_commit: String,
         policy_commit: String,
+        /// The commit that setup runs on, if an agent may have written `base_commit`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        setup_commit: Option<String>,
     },
     Policy(PolicyInForce),
     Rules(Rules),
@@ -31,6 +38,11 @@ pub enum Event {
     },
     Image(Image),
     Setup(Setup),
+    StartingChange(StartingChange),
+    /// A person got a terminal in the sandbox.
+    Attached {
+        person: String,
+    },
     Egress(Egress),
     ConnectionEnded(ConnectionEnded),
     EgressFolded(EgressFolded),
@@ -62,6 +74,8 @@ pub enum Event {
         ended: Ended,
         exit_code: Option<i32>,
     },
+    Artifacts(Artifacts),
+    Tests(Tests),
     Verdict(Verdict),
     Publishing(Publishing),
     Published(Publication),
@@ -107,4 +121,7 @@ events_from! {
     Publishing(Publishing),
     Published(Publication),
     SessionTotals(SessionTotals),
+    StartingChange(StartingChange),
+    Artifacts(Artifacts),
+    Tests(Tests),
 }

@@ -13,7 +13,7 @@ pub struct Rules {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StatedRule {
     pub key: String,
-    /// A string, a number or a list of strings.
+    /// A string, a number, `true` or a list of strings.
     pub value: Value,
     pub source: Source,
     /// False for what only the agent's own runtime applies.

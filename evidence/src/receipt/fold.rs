@@ -34,7 +34,7 @@ impl Receipt {
         }
         match event {
             Event::Started(started) => self.start(started),
-            Event::Pinned { base_commit, policy_commit } => {
+            Event::Pinned { base_commit, policy_commit, .. } => {
                 self.base_commit = Some(base_commit.clone());
                 self.policy.commit = Some(policy_commit.clone());
             }
@@ -42,6 +42,10 @@ impl Receipt {
             Event::Notice { text } => push_new(&mut self.notices, text),
             Event::Image(image) => self.image = Some(image.clone()),
             Event::Setup(setup) => self.setup = Some(setup.clone()),
+            Event::StartingChange(change) => self.starting_change = Some(change.clone()),
+            Event::Attached { person } => push_new(&mut self.attached, person),
+            Event::Artifacts(more) => self.artifacts.get_or_insert_default().add(more),
+            Event::Tests(tests) => self.tests = Some(tests.clone()),
             Event::Egress(egress) => self.network.decided(egress),
             Event::ConnectionEnded(ended) => self.network.ended(ended),
             Event::EgressFolded(folded) => self.network.counted(folded),

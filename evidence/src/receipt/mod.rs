@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 pub use network::{AllowedHost, DeniedHost, Network};
 
 use crate::{
-    Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication, Publishing, SessionTotals,
-    Setup,
+    Artifacts, Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication, Publishing,
+    SessionTotals, Setup, StartingChange, Tests,
 };
 
 /// The entry under which a list counts names beyond those that it keeps apart.
@@ -44,7 +44,15 @@ pub struct Receipt {
     pub lock: Option<Lock>,
     pub image: Option<Image>,
     pub setup: Option<Setup>,
+    pub starting_change: Option<StartingChange>,
+    /// Who had a terminal in the sandbox.
+    #[serde(default)]
+    pub attached: Vec<String>,
     pub change: Change,
+    /// Absent unless the runner ran them.
+    pub tests: Option<Tests>,
+    /// Absent if there were none.
+    pub artifacts: Option<Artifacts>,
     pub violations: Vec<Violation>,
     pub network: Network,
     pub services: Services,

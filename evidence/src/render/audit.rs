@@ -31,6 +31,7 @@ impl Action {
                 format!("dispatched an attempt on {repo}, in session {session}")
             }
             Self::Cancelled => "cancelled an attempt".to_owned(),
+            Self::Attached => "opened a terminal in an attempt".to_owned(),
             Self::PublishRetried => "tried a push again".to_owned(),
             Self::EvidenceRemoved => "removed an attempt's evidence".to_owned(),
             Self::MemoryWritten { repo, bytes, digest } => {

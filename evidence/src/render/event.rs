@@ -54,7 +54,7 @@ impl Event {
     pub fn summary(&self) -> String {
         let summary = match self {
             Self::Started(started) => start(started),
-            Self::Pinned { base_commit, policy_commit } => {
+            Self::Pinned { base_commit, policy_commit, .. } => {
                 format!(
                     "base {}, policy from {}",
                     abbreviate(base_commit),
@@ -70,6 +70,19 @@ impl Event {
                 format!("{}{}", image.name, after(" ", image.digest.as_deref().map(abbreviate)))
             }
             Self::Setup(setup) => wording::setup(setup),
+            Self::StartingChange(change) => {
+                let source = change.attempt.as_deref().unwrap_or("uncommitted work");
+                format!("{} from {source}", count(change.files, "file"))
+            }
+            Self::Attached { person } => person.clone(),
+            Self::Artifacts(all) => {
+                format!(
+                    "{} kept, {} withheld",
+                    count(all.files.len() as u64, "file"),
+                    all.withheld_count
+                )
+            }
+            Self::Tests(tests) => format!("{}: {}", wording::tests(tests), tests.command),
             Self::Egress(egress) => decision(egress),
             Self::ConnectionEnded(ended) => {
                 format!(

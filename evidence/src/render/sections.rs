@@ -90,7 +90,21 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         ),
         section("Branch", branch(receipt)),
         section("Agent", agent(receipt)).quoting(receipt.question.as_deref()),
+        section(
+            "Inside",
+            list(&receipt.attached, |person| {
+                untrusted(person).trusted(" had a terminal in the sandbox")
+            }),
+        ),
+        section("From", starting_change(receipt)),
         section("Change", change(receipt)),
+        section(
+            "Tests",
+            receipt
+                .tests
+                .iter()
+                .map(|tests| trusted(wording::tests(tests) + ": ").untrusted(&tests.command)),
+        ),
         section("Refused", violations(receipt)),
         section(
             "Ignored",
@@ -98,6 +112,7 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
                 untrusted(path).trusted(": hidden by a new ignore rule")
             }),
         ),
+        section("Artifacts", artifacts(receipt)),
         section("Network", network(receipt)),
         section("Denied", denied(receipt)),
         section("Services", services(receipt)),
@@ -147,6 +162,27 @@ fn agent(receipt: &Receipt) -> Vec<Line> {
     let again = (receipt.try_number > 1)
         .then(|| trusted(format!("Try {}: ran again after a host was lost", receipt.try_number)));
     receipt.agent.as_deref().map(untrusted).into_iter().chain(again).chain(ending).collect()
+}
+
+fn starting_change(receipt: &Receipt) -> Vec<Line> {
+    let Some(change) = &receipt.starting_change else { return Vec::new() };
+    let source = change.attempt.as_deref().map_or_else(|| trusted("uncommitted work"), untrusted);
+    let lacking = list(&change.incomplete, |path| {
+        untrusted(path).trusted(": incomplete, as it was left out or has a masked credential")
+    });
+    [source.trusted(format!(", {}", count(change.files, "file")))]
+        .into_iter()
+        .chain(lacking)
+        .collect()
+}
+
+fn artifacts(receipt: &Receipt) -> Vec<Line> {
+    let Some(all) = &receipt.artifacts else { return Vec::new() };
+    let mut lines = vec![trusted(wording::artifacts(all)).tally(all.withheld_count, "withheld")];
+    lines.extend(list(&all.withheld, |file| {
+        untrusted(&file.path).trusted(": withheld: ").untrusted(&file.why)
+    }));
+    lines
 }
 
 fn change(receipt: &Receipt) -> Vec<Line> {

@@ -17,7 +17,7 @@ impl Receipt {
             false => text.to_owned(),
         };
         let style = match self.outcome {
-            Some(Outcome::Published | Outcome::NoChange) => "1;32",
+            Some(Outcome::Published | Outcome::NoChange | Outcome::NotPublished) => "1;32",
             Some(Outcome::Failed | Outcome::Rejected | Outcome::Refused) => "1;31",
             None => "1;33",
         };
@@ -41,7 +41,13 @@ impl Receipt {
         let steps = [
             ("publish", push_failed),
             ("diff", self.change.files_edited > 0),
-            ("policy suggest", unlisted_host || !self.violations.is_empty()),
+            ("output", self.tests.as_ref().is_some_and(|tests| !tests.passed)),
+            ("artifacts", self.artifacts.as_ref().is_some_and(|all| !all.files.is_empty())),
+            (
+                "policy suggest",
+                unlisted_host || self.violations.iter().any(|one| one.rule != policy::Rule::Tests),
+            ),
+            ("shell --publish --from", self.outcome == Some(Outcome::NotPublished)),
         ];
         let steps = steps.iter().filter(|(_, applies)| *applies);
         steps

@@ -2,7 +2,7 @@
 
 use bytesize::ByteSize;
 
-use crate::{Ended, Outcome, SessionTotals, Setup};
+use crate::{Artifacts, Ended, Outcome, SessionTotals, Setup, Tests};
 
 /// "1 file", "2 files".
 pub fn count(number: u64, noun: &str) -> String {
@@ -48,6 +48,7 @@ pub fn outcome(outcome: Outcome) -> &'static str {
         Outcome::Failed => "Failed",
         Outcome::Rejected => "Rejected",
         Outcome::Refused => "Refused",
+        Outcome::NotPublished => "Not published",
     }
 }
 
@@ -83,4 +84,27 @@ pub fn session(totals: &SessionTotals) -> String {
         count(totals.input_tokens.saturating_add(totals.output_tokens), "token"),
     ];
     format!("{} in all", counts.join(", "))
+}
+
+pub fn tests(tests: &Tests) -> String {
+    match tests.exit_code {
+        _ if tests.passed => "passed".to_owned(),
+        Some(code) => format!("failed with status {code}"),
+        None => "did not finish".to_owned(),
+    }
+}
+
+/// "2 of at most 1000 files, 1.5 KiB of at most 100.0 MiB".
+pub fn artifacts(artifacts: &Artifacts) -> String {
+    let files = against(artifacts.files.len() as u64, Some(artifacts.max_files), "file");
+    format!("{files}, {} of at most {}", size(artifacts.bytes()), size(artifacts.max_bytes))
+}
+
+/// The cap at which an agent was stopped before it had finished.
+pub fn cap(ended: Ended) -> Option<&'static str> {
+    match ended {
+        Ended::Timeout => Some("timeout"),
+        Ended::TokenCap => Some("token cap"),
+        _ => None,
+    }
 }

@@ -4,6 +4,8 @@
 //! belongs to, so one that is moved elsewhere does not open.
 
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read, Seek};
 
 use chacha20poly1305::aead::{Aead, OsRng, Payload};
 use chacha20poly1305::{AeadCore, KeyInit, XChaCha20Poly1305, XNonce};
@@ -43,6 +45,16 @@ impl DataKey {
     /// Opens the whole frames of a stream, and leaves out one that a crash cut short. Only the
     /// signed digest shows that a stream is complete.
     pub fn open_stream(&self, context: &str, sealed: &[u8]) -> Result<Vec<u8>> {
+        self.open_frames(context, sealed, &mut StreamPosition::default())
+    }
+
+    /// `sealed` is the stream's header, and then its frames from `position` on.
+    pub(crate) fn open_frames(
+        &self,
+        context: &str,
+        sealed: &[u8],
+        position: &mut StreamPosition,
+    ) -> Result<Vec<u8>> {
         // A power cut can leave zeros where the last writes should be.
         let is_blank = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
         let mut plain = Vec::new();
@@ -50,13 +62,14 @@ impl DataKey {
             return Ok(plain);
         }
         let (cipher, mut rest) = Cipher::read(self, STREAM, context, sealed)?;
-        for index in 0.. {
-            let Some((frame, after)) = split_frame(rest) else { break };
-            match cipher.decrypt(index, frame) {
+        while let Some((frame, after)) = split_frame(rest) {
+            match cipher.decrypt(position.frames, frame) {
                 Ok(bytes) => plain.extend(bytes),
                 Err(_) if frame.last().is_none_or(|&byte| byte == 0) && is_blank(after) => break,
                 Err(error) => return Err(error),
             }
+            position.frames += 1;
+            position.bytes += (rest.len() - after.len()) as u64;
             rest = after;
         }
         Ok(plain)
@@ -72,6 +85,24 @@ impl fmt::Debug for DataKey {
 fn split_frame(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
     let (length, rest) = bytes.split_first_chunk()?;
     rest.split_at_checked(u32::from_be_bytes(*length) as usize)
+}
+
+/// How far a reader has come in a stream.
+#[derive(Debug, Default)]
+pub struct StreamPosition {
+    frames: u64,
+    /// After the header.
+    bytes: u64,
+}
+
+impl StreamPosition {
+    /// The header, and what follows this position.
+    pub(crate) fn unread(&self, mut file: File) -> io::Result<Vec<u8>> {
+        let mut sealed = Vec::new();
+        (&file).take(HEADER_BYTES as u64).read_to_end(&mut sealed)?;
+        file.seek_relative(self.bytes.cast_signed())?;
+        file.read_to_end(&mut sealed).map(|_| sealed)
+    }
 }
 
 /// Turns writes into frames that can each be opened without those after them.

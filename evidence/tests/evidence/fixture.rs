@@ -128,7 +128,7 @@ pub(crate) fn opening() -> Vec<Event> {
     };
     vec![
         Started { repo: "/srv/git/project".into(), task, ..Started::default() }.into(),
-        Event::Pinned { base_commit: BASE.into(), policy_commit: BASE.into() },
+        Event::Pinned { base_commit: BASE.into(), policy_commit: BASE.into(), setup_commit: None },
         policy.into(),
     ]
 }

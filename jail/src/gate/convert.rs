@@ -2,9 +2,9 @@
 //!
 //! Git does it, on copies of the changed files, with the pinned commit's attributes in its index.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use bstr::ByteSlice;
 use policy::{Rule, Violation};
@@ -12,41 +12,11 @@ use policy::{Rule, Violation};
 use super::{Edit, Job, violation};
 use crate::checkout::is_attributes;
 use crate::error::Context;
-use crate::files::{Scratch, ancestors, as_path, join};
-use crate::git::{EntryMode, Git, Repo, TreeEntry, records};
+use crate::files::as_path;
+use crate::git::{Git, records};
 use crate::pointer::FILTER;
+use crate::stage::{Stage, attribute_files};
 use crate::{Error, Result, Watch};
-
-/// A throwaway repository with an empty work tree, and some files of the pinned commit in its index.
-pub(super) struct Stage<'a> {
-    pub(super) tree: PathBuf,
-    repo: Repo,
-    scratch: Scratch,
-    watch: &'a Watch,
-}
-
-impl<'a> Stage<'a> {
-    pub(super) fn new(job: &Job, paths: &BTreeSet<Vec<u8>>, watch: &'a Watch) -> Result<Self> {
-        let (scratch, commit) = (Scratch::new(&job.work)?, &job.facts.commit);
-        let repo =
-            Repo::at(&job.mirror).borrower(&scratch.path().join("git"), commit.is_sha256())?;
-        let stage = Self { tree: scratch.path().join("tree"), repo, scratch, watch };
-        fs::create_dir(&stage.tree).context("make a work tree")?;
-        let pinned = stage.repo.entries_at(commit, paths, watch)?;
-        let pinned: Vec<_> =
-            pinned.into_iter().filter(|entry| entry.mode != EntryMode::Submodule).collect();
-        let lines: Vec<_> = pinned.iter().flat_map(TreeEntry::index_line).collect();
-        stage.git().args(["update-index", "-z", "--index-info"]).run_with(&lines)?;
-        Ok(stage)
-    }
-
-    pub(super) fn git(&self) -> Git<'a> {
-        self.repo
-            .git("apply the repository's attributes", self.watch)
-            .work_tree(&self.tree, &self.scratch.path().join("index"))
-            .config("core.safecrlf", "false")
-    }
-}
 
 /// Turns the edits' content into what git would store, and refuses what git here cannot.
 pub(super) fn convert(edits: &mut [Edit], job: &Job, watch: &Watch) -> Result<Vec<Violation>> {
@@ -58,7 +28,7 @@ pub(super) fn convert(edits: &mut [Edit], job: &Job, watch: &Watch) -> Result<Ve
     // Git also looks up each file's old version.
     let mut consulted = attribute_files(&paths);
     consulted.extend(paths.iter().map(|path| path.to_vec()));
-    let stage = Stage::new(job, &consulted, watch)?;
+    let stage = Stage::new(&job.mirror, &job.work, &job.facts.commit, &consulted, watch)?;
     let git = || stage.git();
     write_copies(&stage.tree, &affected).context("copy the changed files")?;
 
@@ -83,12 +53,6 @@ fn may_be_affected(edit: &Edit, job: &Job) -> bool {
         && !is_attributes(&edit.path)
         && edit.large.is_none()
         && (job.facts.filters_or_encodes || bytes.contains(&b'\r') || bytes.contains_str("$Id"))
-}
-
-/// Each `.gitattributes` that could apply to one of the paths.
-pub(super) fn attribute_files(paths: &[&[u8]]) -> BTreeSet<Vec<u8>> {
-    let folders = paths.iter().flat_map(|path| ancestors(path)).chain([&b""[..]]);
-    folders.map(|folder| join(folder, b".gitattributes")).collect()
 }
 
 fn write_copies(tree: &Path, edits: &[&mut Edit]) -> std::io::Result<()> {

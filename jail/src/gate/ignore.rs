@@ -19,6 +19,13 @@ struct RuleFile {
 pub(super) struct Rules(Vec<RuleFile>);
 
 impl Rules {
+    /// As a `.gitignore` at the root with these lines.
+    pub(super) fn of(lines: &[String]) -> Self {
+        let mut rules = Self::default();
+        rules.push(b"", lines.join("\n").as_bytes());
+        rules
+    }
+
     /// Adds a folder's rules, less any too costly to match. Says whether it added all.
     pub(super) fn push(&mut self, folder: &[u8], text: &[u8]) -> bool {
         let cheap = |pattern: &Pattern| pattern.text.find_iter("**").count() <= MAX_DOUBLE_STARS;

@@ -4,12 +4,12 @@ use std::fs;
 
 use bstr::ByteSlice;
 
-use super::convert::{Stage, attribute_files};
 use super::{Edit, Job};
 use crate::checkout::is_attributes;
 use crate::error::Context;
 use crate::files::as_path;
 use crate::pointer::{FILTER, Pointer};
+use crate::stage::{Stage, attribute_files};
 use crate::view::Kind;
 use crate::{Result, Watch};
 
@@ -43,7 +43,8 @@ pub(super) fn clean(edits: &mut [Edit], job: &Job, watch: &Watch) -> Result<()> 
         return Ok(());
     }
     let paths: Vec<_> = files.iter().map(|edit| &edit.path[..]).collect();
-    let stage = Stage::new(job, &attribute_files(&paths), watch)?;
+    let stage =
+        Stage::new(&job.mirror, &job.work, &job.facts.commit, &attribute_files(&paths), watch)?;
     for edit in rules {
         // Git prefers a file to its index. It reads no link, and an empty file stands for a deleted one.
         let path = stage.tree.join(as_path(&edit.path));

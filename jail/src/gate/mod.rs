@@ -2,6 +2,7 @@
 //!
 //! It reports what changed, and what git could not carry. The policy is the supervisor's to apply.
 
+pub mod artifacts;
 mod convert;
 mod draft;
 mod examine;
@@ -39,6 +40,8 @@ pub struct Job {
     pub locked: bool,
     /// Paths from the root that are never published, in `.gitignore` syntax.
     pub scratch_paths: Vec<String>,
+    /// Untracked files that match these are no part of the change.
+    pub artifacts: Vec<String>,
     /// Whether it is worth asking about credentials.
     pub has_credentials: bool,
     /// Without it, no patch and no commit are wanted.

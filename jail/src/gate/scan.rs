@@ -56,6 +56,7 @@ impl Folder {
 struct Ignored {
     now: bool,
     before: bool,
+    artifact: bool,
 }
 
 /// Why a scan ended early.
@@ -79,6 +80,7 @@ struct Scan<'a> {
     supervisor: Supervisor<'a>,
     deadline: Instant,
     scratch: Rules,
+    artifacts: Rules,
     rules_now: Rules,
     rules_before: Rules,
     names: usize,
@@ -99,6 +101,7 @@ pub(super) fn scan(
         supervisor,
         deadline: Instant::now() + limits::SCAN_TIME,
         scratch: Rules::default(),
+        artifacts: Rules::of(&job.artifacts),
         rules_now: Rules::default(),
         rules_before: Rules::default(),
         names: 0,
@@ -132,7 +135,7 @@ pub(super) fn scan(
 
 impl Scan<'_> {
     fn folder(&mut self, folder: &Folder, path: &[u8], ignored: Ignored) -> Step {
-        let names = folder.candidates(ignored.now)?;
+        let names = folder.candidates(ignored.now || ignored.artifact)?;
         self.names += names.len();
         if self.names > limits::SCANNED_NAMES {
             return Err(Stop::Limit(format!(
@@ -221,12 +224,13 @@ impl Scan<'_> {
         Ignored {
             now: above.now || self.rules_now.ignores(path, is_dir, &on_time),
             before: above.before || self.rules_before.ignores(path, is_dir, &on_time),
+            artifact: above.artifact || self.artifacts.ignores(path, is_dir, &on_time),
         }
     }
 
-    /// Whether an untracked path is ignored. One that only a new rule hides is noted.
+    /// Whether an untracked path is ignored or an artifact. One that only a new rule hides is noted.
     fn left_out(&mut self, path: &[u8], is_dir: bool, ignored: Ignored) -> bool {
-        if ignored.now && !ignored.before {
+        if ignored.now && !ignored.before && !ignored.artifact {
             self.report.hidden_count += 1;
             if self.report.hidden.len() < limits::HIDDEN_PATHS {
                 self.report
@@ -234,7 +238,7 @@ impl Scan<'_> {
                     .push(RepoPath::new([path, if is_dir { b"/" } else { b"" }].concat()));
             }
         }
-        ignored.now
+        ignored.now || ignored.artifact
     }
 
     fn file(

@@ -7,5 +7,6 @@ mod repo;
 
 pub use ids::{Branch, CommitId};
 pub use process::{Git, records};
+pub use process::{file_of, memory_file};
 pub use refs::RefFiles;
 pub use repo::{EntryMode, Repo, TreeEntry, inside_repository};

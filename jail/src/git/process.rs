@@ -179,12 +179,12 @@ impl<'a> Git<'a> {
     }
 }
 
-fn memory_file() -> io::Result<File> {
+pub fn memory_file() -> io::Result<File> {
     Ok(memfd_create("git", MemfdFlags::CLOEXEC)?.into())
 }
 
 /// A file in memory, to be read from its start.
-pub(super) fn file_of(content: &[u8]) -> io::Result<File> {
+pub fn file_of(content: &[u8]) -> io::Result<File> {
     let mut file = memory_file()?;
     file.write_all(content).and_then(|()| file.rewind()).map(|()| file)
 }

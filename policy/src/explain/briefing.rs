@@ -31,7 +31,12 @@ impl Policy {
 
     fn editable(&self) -> String {
         let lists = self.layers().filter_map(|layer| layer.edits_within.clone());
-        match lists.reduce(|outer, inner| PathEntry::common(&outer, &inner)) {
+        let lists: Vec<_> = lists.collect();
+        if lists.len() > 1 && lists.iter().flatten().any(PathEntry::is_pattern) {
+            let lists = strings(lists.iter().map(join)).join("; and also within: ");
+            return format!("Edit only within: {lists}");
+        }
+        match lists.into_iter().reduce(|outer, inner| PathEntry::common(&outer, &inner)) {
             Some(entries) if entries.is_empty() => "You may not edit any file.".into(),
             Some(entries) if !entries.iter().any(PathEntry::is_everything) => {
                 format!("Edit only within: {}", join(entries))

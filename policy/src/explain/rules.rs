@@ -12,7 +12,7 @@ use crate::{Declared, Policy, RepoPath, Source, Workdir};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct RuleRow {
     pub key: &'static str,
-    /// A string, a number or a list of strings.
+    /// A string, a number, `true` or a list of strings.
     pub value: Value,
     pub layer: Source,
     /// False for what only the agent's own runtime applies.
@@ -42,7 +42,12 @@ impl Policy {
             row("network_allow", json!(self.hosts()), base.source, true),
             row("services", json!(self.services()), base.source, true),
             row("shell_allow", json!(base.shell_allow), base.source, false),
-            row("test_command", json!(self.test_command()), base.source, false),
+            row(
+                "test_command",
+                json!(self.test_command()),
+                base.source,
+                self.declared().require_tests,
+            ),
         ]);
         rows.extend(declarations(self.declared(), base.source));
         if let Some(narrowing) = &self.narrowing {
@@ -58,7 +63,7 @@ impl Policy {
     }
 }
 
-fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 6] {
+fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 8] {
     let variable = |(name, value): (&String, &Option<String>)| match value {
         Some(value) => format!("{name}={value}"),
         None => format!("{name} (unset)"),
@@ -70,6 +75,8 @@ fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 6] {
         ("image", json!(declared.image)),
         ("env", json!(strings(declared.env.iter().map(variable)))),
         ("workdir", json!(declared.workdir.as_ref().map(Workdir::as_str))),
+        ("artifacts", json!(declared.artifacts)),
+        ("require_tests", json!(declared.require_tests.then_some(true))),
     ];
     values.map(|(key, value)| row(key, value, layer, true))
 }

@@ -1,14 +1,12 @@
 //! Rules that load, but do not do what their author probably meant.
 
 use crate::error::file_name;
+use crate::init::is_precaution;
 use crate::layer::Layer;
 use crate::paths::{Folded, PathEntry};
 use crate::section::join;
 use crate::tools::{OFFERED, START_SERVICE};
 use crate::{Policy, RepoPath, Source};
-
-/// Worth protecting before they exist, so their absence is no sign of a typing mistake.
-const PRECAUTIONS: [&str; 3] = [".jern/", ".github/", ".env"];
 
 impl Policy {
     /// A warning for each path entry that matches none of the tracked paths.
@@ -26,7 +24,7 @@ impl Policy {
                 }
             }
             for entry in &layer.protected_paths {
-                let is_precaution = PRECAUTIONS.contains(&entry.to_string().as_str());
+                let is_precaution = is_precaution(&entry.to_string());
                 if !is_precaution && !folded.iter().any(|path| entry.protects(path)) {
                     warn("protected_paths", entry);
                 }

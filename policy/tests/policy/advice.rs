@@ -1,6 +1,6 @@
-//! The texts for people and agents: rules, warnings, the briefing, first baselines, suggestions.
+//! The texts for people and agents: rules, warnings, the briefing, suggestions.
 
-use runnerd_policy::{Denied, Inputs, RepoPath, Rule, Source, Violation, first_baseline};
+use runnerd_policy::{ChangedFile, Denied, Inputs, RepoPath, Rule, Source, Violation};
 use serde_json::json;
 
 use crate::*;
@@ -54,18 +54,6 @@ fn the_briefing_tells_only_what_every_layer_allows() {
     assert!(!narrow.contains("service"), "{narrow}");
 }
 
-#[test]
-fn a_first_baseline_opens_the_source_and_nothing_else() {
-    let source = ["src/lib.rs", "tests/a.rs", "main.go", "a \"b\"/c"];
-    let rest = ["Cargo.toml", "build.rs", "vite.config.ts", ".github/a", "vendor/a", "we*rd/a"];
-    let tracked = paths(&[&source[..], &rest[..]].concat());
-    let policy = load_baseline(first_baseline(&tracked)).unwrap();
-    assert_edits(&policy, &source, &rest);
-    assert_eq!(policy.test_command(), Some("cargo test"));
-    assert!(policy.hosts().is_empty() && policy.tool(START_SERVICE).is_err() && !policy.memory());
-    assert_eq!([policy.warnings(), &policy.unmatched(&tracked)].concat(), [""; 0]);
-}
-
 fn refusals(policy: &Policy, names: &[&str]) -> Vec<Violation> {
     paths(names).iter().flat_map(|path| policy.check_path(path)).collect()
 }
@@ -80,8 +68,7 @@ fn a_suggestion_edits_each_layer_that_stood_in_the_way() {
         hosts: &[("docs.example.test", "not_allowed")],
         tools: &[START_SERVICE],
         violations: &refusals(&policy, &["docs/a.md"]),
-        files_edited: 1,
-        lines_changed: 11,
+        files: &[ChangedFile { path: "docs/a.md", is_new: false, lines: 11 }],
     });
     let expected = r#"In .jern/baseline.json:
   environment.network_allow: add "docs.example.test"
@@ -129,4 +116,48 @@ fn a_suggestion_stays_within_the_host_limit_and_short() {
     assert_eq!(text.matches("network_allow: add").count(), 16);
     assert_says(&text, "`runnerd init`");
     assert_says(&text, "and 944 more");
+}
+
+/// What is suggested for new files of 10 lines each.
+fn suggestion(policy: &Policy, names: &[&str]) -> String {
+    let files: Vec<_> =
+        names.iter().map(|path| ChangedFile { path, is_new: true, lines: 10 }).collect();
+    let violations =
+        [refusals(policy, names), policy.check_totals(files.len() as u64, 10 * files.len() as u64)]
+            .concat();
+    policy.suggest(&Denied { violations: &violations, files: &files, ..Denied::default() })
+}
+
+#[test]
+fn what_a_tool_left_is_to_be_ignored_and_raises_no_limit() {
+    let policy = with_rules(
+        json!({ "edits_within": ["src/"], "max_files_edited": 1, "protected_paths": ["keys/"] }),
+    );
+    let stray =
+        [".venv/bin/a", ".venv/lib/b", "src/__pycache__/a.pyc", "target/debug/a", "src/b.o"];
+    let text = suggestion(&policy, &[&stray[..], &["src/build/a", "docs/a", "keys/a"]].concat());
+    for part in [
+        ".venv/: generated, so ignore it",
+        "__pycache__/:",
+        "/target/:",
+        "*.o:",
+        "raise from 1 to 2\n",
+        "add \"docs/a\"",
+        "will be refused until",
+    ] {
+        assert_says(&text, part);
+    }
+    assert_eq!(text.matches("edits_within").count(), 1, "{text}");
+}
+
+#[test]
+fn the_suggested_entries_are_enough_however_many_files_there_are() {
+    let names: Vec<_> = (0..100).map(|n| format!("docs/{n}.md")).collect();
+    let policy = with_rules(json!({ "edits_within": ["src/"] }));
+    let text = suggestion(&policy, &names.iter().map(String::as_str).collect::<Vec<_>>());
+    assert!(
+        text.starts_with("In .jern/baseline.json:\n  policy.edits_within: add \"docs/\"\n\n"),
+        "{text}"
+    );
+    assert_says(suggestion(&policy, &["a*"]), "cannot spell");
 }

@@ -3,7 +3,9 @@
 mod advice;
 mod decisions;
 mod documents;
+mod first_baseline;
 mod names;
+mod patterns;
 mod properties;
 
 use runnerd_policy::{Hostname, Inputs, Policy, PolicyError, RepoPath};

@@ -7,7 +7,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
-use runnerd_policy::{WireError, first_baseline};
+use runnerd_policy::{Project, WireError};
 
 use crate::*;
 
@@ -135,6 +135,7 @@ proptest! {
     ) {
         let tracked: Vec<RepoPath> = names.into_iter().map(RepoPath::new).collect();
         prop_assert!(tracked.iter().all(|path| !path.to_string().contains(char::is_control)));
-        prop_assert!(load_baseline(first_baseline(&tracked)).is_ok());
+        let first = Project { tracked: &tracked, ..Project::default() }.first_baseline();
+        prop_assert!(load_baseline(first.json).is_ok());
     }
 }

@@ -51,7 +51,7 @@ pub(super) struct Submit {
     #[arg(long, value_name = "SESSION", requires = "task")]
     #[arg(conflicts_with_all = ["repo", "rev", "branch", "baseline_digest", "policy_ref", "setup", "cache_key", "image",
         "lock", "workdir", "fetch_allow",
-        "start_service", "env", "secret", "timeout", "token_cap", "agent", "model", "command", "session", "label"])]
+        "start_service", "artifact", "require_tests", "env", "secret", "timeout", "token_cap", "agent", "model", "command", "session", "label"])]
     to: Option<String>,
     /// Run only on a host of the fleet that has this label
     #[arg(long, value_name = "NAME")]
@@ -113,6 +113,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
                 &json!({}),
                 None,
             )?;
+            let attempt = answer["attempt"].as_str().unwrap_or(&attempt);
             match (json, answer["state"] == "finished", answer["cancel_requested"] == true) {
                 (true, ..) => print_json(&answer)?,
                 (_, true, true) => print(format!("Cancelled {attempt}.\n"))?,
@@ -148,10 +149,10 @@ fn submit(client: &Client, args: Submit) -> Result<ExitCode> {
     let (path, body) = match &args.to {
         Some(session) => (
             format!("/v1/sessions/{}/messages", id(session)?),
-            json!({ "text": args.options.task }),
+            json!({ "text": args.options.task, "from": args.options.from }),
         ),
         None => {
-            let mut submission = Submission::from(args.options.into_request()?);
+            let mut submission = Submission::from(args.options.into_request(None)?);
             let origin = Origin::parse(&submission.repo)?;
             if origin.local_path().is_some() {
                 submission.repo = origin.location();
@@ -263,7 +264,7 @@ fn fleet(context: &Context, command: Fleet) -> Result<()> {
 }
 
 /// An id goes into a URL's path.
-fn id(text: &str) -> attempt::Result<&str> {
+pub(super) fn id(text: &str) -> attempt::Result<&str> {
     let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     is_plain
         .then_some(text)

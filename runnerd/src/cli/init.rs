@@ -10,7 +10,7 @@ use anyhow::Result;
 use attempt::Needs;
 use git::{CommitText, FileRead, Watch};
 use monitor_client::Bounds;
-use policy::BASELINE_PATH;
+use policy::{BASELINE_PATH, FirstBaseline, MANIFESTS, Project};
 use rustix::fs::{Gid, Mode, OFlags, Uid, fchown, mkdirat, openat};
 
 use super::policy::Commit;
@@ -35,11 +35,12 @@ pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
             commit.origin
         )))?;
     }
-    let baseline = policy::first_baseline(&commit.tracked);
+    let FirstBaseline { json: baseline, reasons, fit } = derive(&commit)?;
+    let explained = format!("{}\n{fit}\n", explain(&reasons));
     if args.pull_request {
         let url = propose(context, &commit, &baseline)?;
         print(inert(&format!(
-            "Proposed {BASELINE_PATH}:\n\n{baseline}\nReview and merge {url}\n"
+            "Proposed {BASELINE_PATH}:\n\n{explained}\nReview and merge {url}\n"
         )))?;
         return DONE;
     }
@@ -53,10 +54,39 @@ pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
     write(top, &baseline)
         .map_err(|cause| bad_input(format!("cannot create {}: {cause}", path.display())))?;
     print(inert(&format!(
-        "Wrote {}:\n\n{baseline}\nEdit it as you need, then commit it: attempts read it from the commit.\n",
+        "Wrote {}:\n\n{explained}\nEdit it as you need, then commit it: attempts read it from the commit.\n",
         path.display()
     )))?;
     DONE
+}
+
+/// Each key, and beneath it each value with its reason. A long value has a line to itself.
+fn explain(reasons: &[[String; 3]]) -> String {
+    const WIDTH: usize = 22;
+    let line = |[_, value, why]: &[String; 3]| match value.chars().count() <= WIDTH {
+        true => format!("  {value:WIDTH$}  {why}\n"),
+        false => format!("  {value}\n  {:WIDTH$}  {why}\n", ""),
+    };
+    let keys = reasons.chunk_by(|one, other| one[0] == other[0]);
+    keys.map(|rows| format!("{}\n{}", rows[0][0], rows.iter().map(line).collect::<String>()))
+        .collect()
+}
+
+fn derive(commit: &Commit) -> Result<FirstBaseline> {
+    let (preview, watch) = (&commit.preview, &Watch::default());
+    let reads = preview.read_files(&MANIFESTS, 1 << 20, watch)?;
+    let text = |(name, read)| match read {
+        FileRead::Bytes(bytes) => Some((name, String::from_utf8_lossy(&bytes).into_owned())),
+        _ => None,
+    };
+    let manifests: Vec<_> = MANIFESTS.into_iter().zip(reads).filter_map(text).collect();
+    // A partial clone lacks the files of its history.
+    let history = preview.history(watch).unwrap_or_else(|cause| {
+        tracing::warn!("the baseline is made without the history: {cause}");
+        Vec::new()
+    });
+    Ok(Project { tracked: &commit.tracked, manifests: &manifests, history: &history }
+        .first_baseline())
 }
 
 /// It follows no link and replaces nothing. Under sudo, what it makes is the work tree's owner's.
@@ -83,7 +113,7 @@ fn write(top: &Path, baseline: &str) -> std::io::Result<()> {
 fn propose(context: &Context, commit: &Commit, baseline: &str) -> Result<String> {
     const TITLE: &str = "Add a baseline for coding agents";
     const BODY: &str = "`.jern/baseline.json` says what a coding agent may do in this repository. This first \
-        one opens the source folders for editing, and grants no host, service, tool or memory.\n\n\
+        one opens the usual paths for editing, and grants no host, service, tool or memory.\n\n\
         `runnerd policy check --ref runnerd/baseline` shows its rules.";
     let (repositories, caller) = (commit.origin.folders(), invoking_user());
     let bounds = Bounds { repositories, caller, ..Bounds::default() };

@@ -36,9 +36,10 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
     let confines = matches!(command, Command::Gc { .. });
     let runner = context.runner(Needs { confines, bounds, ..Needs::default() })?;
     match command {
-        Command::Publish { attempt, json } => {
-            super::run::conclude(&runner.publish_again(&attempt, &actor(), invoking_user())?, json)
-        }
+        Command::Publish { attempt, json } => super::run::conclude(
+            &runner.publish_again(&runner.attempt_id(&attempt)?, &actor(), invoking_user())?,
+            json,
+        ),
         Command::Gc { max_size, json } => {
             let done = runner.collect_garbage(max_size.map(|size| size.as_u64()), &actor())?;
             if json {

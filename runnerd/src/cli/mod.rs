@@ -14,6 +14,7 @@ mod review;
 mod run;
 mod sample;
 mod screen;
+mod shell;
 mod terminal;
 
 use std::io::{self, Write};
@@ -28,7 +29,11 @@ use git::User;
 
 /// Runs an untrusted coding agent in a sandbox, and publishes only what the repository's baseline allows
 #[derive(Parser)]
-#[command(name = "runnerd", version, after_help = "Start with `sudo runnerd demo`.")]
+#[command(
+    name = "runnerd",
+    version,
+    after_help = "Start with `sudo runnerd demo`. An attempt can be named by its id, a unique prefix of it, or `last`."
+)]
 struct Cli {
     /// The configuration [default: /etc/runnerd/config.toml, which may be absent]
     #[arg(long, value_name = "FILE", env = "RUNNERD_CONFIG", global = true, display_order = 900)]
@@ -41,6 +46,10 @@ struct Cli {
 enum Command {
     /// Run one attempt: pin a commit, run a command or agent, judge its change, and publish it
     Run(Box<run::Args>),
+    /// Open a shell in an attempt's sandbox, and see what the gate says of your change
+    Shell(Box<shell::Args>),
+    /// Open a shell in a running attempt; its evidence records that
+    Attach(shell::Attach),
     /// Run sample attempts on a small repository
     Demo,
     /// Check this host and its configuration, and probe each promise of confinement
@@ -89,6 +98,8 @@ pub(crate) fn main() -> ExitCode {
     let _diagnostics = terminal::warnings();
     let done = match command {
         Command::Run(args) => run::main(context, *args),
+        Command::Shell(args) => shell::main(context, *args),
+        Command::Attach(args) => shell::attach(context, &args),
         Command::Demo => demo::main(context),
         Command::Doctor(args) => doctor::main(context, args),
         Command::Init(args) => init::main(context, args),

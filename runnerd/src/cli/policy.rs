@@ -1,6 +1,6 @@
 //! `runnerd policy`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -55,6 +55,7 @@ pub(super) struct Commit {
     pub(super) id: CommitId,
     pub(super) files: Vec<FileRead>,
     pub(super) tracked: Vec<RepoPath>,
+    pub(super) preview: Preview,
 }
 
 impl Commit {
@@ -69,6 +70,7 @@ impl Commit {
             files: preview.read_files(&POLICY_FILES, MAX_DOCUMENT_BYTES as u64, &watch)?,
             tracked: preview.tracked_paths(&watch)?,
             origin,
+            preview,
         })
     }
 }
@@ -95,10 +97,14 @@ fn check(context: &Context, args: &Check) -> Result<ExitCode> {
         )),
         _ => {}
     }
-    let policy = Documents::new(files)?.load(&config)?;
+    let name = args.file.as_ref().map_or(BASELINE_PATH.into(), |file| file.display().to_string());
+    let policy = Documents::new(files)?.load_from(Path::new(&name), &config)?;
     let unmatched = commit.iter().flat_map(|commit| policy.unmatched(&commit.tracked));
+    let rename = |warning: String| {
+        warning.strip_prefix(BASELINE_PATH).map_or(warning.clone(), |rest| format!("{name}{rest}"))
+    };
     let warnings: Vec<_> =
-        policy.warnings().iter().cloned().chain(unmatched).chain(notes).collect();
+        policy.warnings().iter().cloned().chain(unmatched).map(rename).chain(notes).collect();
     let id = commit.map(|commit| commit.id);
     if args.json {
         let (digest, source, rules) = (policy.digest(), policy.source(), policy.rules());

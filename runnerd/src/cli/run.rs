@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use attempt::config::parse_duration;
-use attempt::{Job, Request, Result};
+use attempt::{Job, Request, Result, Shell, WorkTree};
 use evidence::{Outcome, Receipt};
 
 use super::screen::Screen;
@@ -22,9 +22,12 @@ pub(super) struct Args {
     /// Show a host path in the sandbox, read-only, such as a toolchain in a home folder
     #[arg(long, value_name = "PATH")]
     read_only: Vec<PathBuf>,
+    /// Start with the work tree's uncommitted changes, untracked files included
+    #[arg(long)]
+    uncommitted: bool,
     /// Print the receipt as JSON
     #[arg(long)]
-    json: bool,
+    pub(super) json: bool,
 }
 
 /// The options that `run` and `submit` share. They are checked later, so that a mistake in one
@@ -37,6 +40,9 @@ pub(super) struct Options {
     /// The commit to start from [default: HEAD]
     #[arg(long = "ref", value_name = "REV")]
     rev: Option<String>,
+    /// Start from this attempt's commit, with its change in place and, unless you give one, its task
+    #[arg(long, value_name = "ATTEMPT")]
+    pub(super) from: Option<String>,
     /// What to do; its first line is the commit's subject
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     pub(super) task: Option<String>,
@@ -71,6 +77,12 @@ pub(super) struct Options {
     /// Start a service that the baseline declares, such as postgres:16
     #[arg(long, value_name = "NAME")]
     start_service: Vec<String>,
+    /// Keep untracked files that match this .gitignore pattern as artifacts, and out of the change
+    #[arg(long, value_name = "PATTERN")]
+    artifact: Vec<String>,
+    /// Publish only if the baseline's test_command passes on the change, in a fresh sandbox
+    #[arg(long)]
+    require_tests: bool,
     /// Set a variable
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
@@ -95,7 +107,7 @@ pub(super) struct Options {
 }
 
 impl Options {
-    pub(super) fn into_request(self) -> Result<Request> {
+    pub(super) fn into_request(self, shell: Option<Shell>) -> Result<Request> {
         let secret = |(name, file): (String, String)| {
             read_secret(&format!("--secret {name}=FILE"), Path::new(&file))
                 .map(|value| (name, value))
@@ -107,7 +119,7 @@ impl Options {
         let timeout = |text: String| {
             parse_duration(&text).map_err(|why| bad_input(format!("--timeout {why}")))
         };
-        if self.agent.is_none() && self.command.is_empty() {
+        if self.agent.is_none() && self.command.is_empty() && shell.is_none() {
             return Err(bad_input(
                 "give a command after `--`, as in `-- make test`, or name an agent with --agent",
             ));
@@ -118,6 +130,8 @@ impl Options {
         Ok(Request {
             repo: self.repo,
             rev: self.rev,
+            from: self.from,
+            work_tree: WorkTree::Mention,
             task: self.task,
             branch: self.branch,
             baseline_digest: self.baseline_digest,
@@ -130,6 +144,8 @@ impl Options {
             workdir: self.workdir,
             fetch_allow,
             start_services: self.start_service,
+            artifacts: self.artifact,
+            require_tests: self.require_tests,
             env: pairs(&self.env, "--env takes NAME=VALUE")?,
             secrets: pairs(&self.secret, "--secret takes NAME=FILE")?
                 .into_iter()
@@ -140,6 +156,7 @@ impl Options {
             agent: self.agent,
             model: self.model,
             command: self.command,
+            shell,
         })
     }
 }
@@ -154,9 +171,12 @@ fn pairs(arguments: &[String], form: &str) -> Result<BTreeMap<String, String>> {
 
 pub(super) fn main(context: &Context, args: Args) -> anyhow::Result<ExitCode> {
     let json = args.json;
-    let receipt =
-        attempt(context, args).unwrap_or_else(|error| error.to_receipt(&attempt::new_id("att")));
-    conclude(&receipt, json)
+    conclude(&receipt(context, args, None), json)
+}
+
+/// Runs the attempt. One that cannot even begin has a receipt too.
+pub(super) fn receipt(context: &Context, args: Args, shell: Option<Shell>) -> Receipt {
+    attempt(context, args, shell).unwrap_or_else(|error| error.to_receipt(&attempt::new_id("att")))
 }
 
 /// Prints the receipt. The exit status is the outcome's, even if nobody reads it.
@@ -167,14 +187,18 @@ pub(super) fn conclude(receipt: &Receipt, json: bool) -> anyhow::Result<ExitCode
     Ok(receipt.outcome.unwrap_or(Outcome::Failed).exit_status().into())
 }
 
-fn attempt(context: &Context, args: Args) -> Result<Receipt> {
-    let mut request = args.options.into_request()?;
+fn attempt(context: &Context, args: Args, shell: Option<Shell>) -> Result<Receipt> {
+    let mut request = args.options.into_request(shell)?;
+    if args.uncommitted {
+        request.work_tree = WorkTree::Take;
+    }
     request.read_only = args.read_only.iter().map(|path| place(path)).collect::<Result<_>>()?;
     request.check()?;
     let mut needs = confining();
     needs.bounds.repositories = git::Origin::parse(&request.repo)?.folders();
     needs.bounds.repositories.extend(git::repo_list::folders(&request.fetch_allow));
     needs.bounds.sources.named.clone_from(&request.read_only);
+    (needs.bounds.lists_work_trees, needs.bounds.reads_work_trees) = (true, args.uncommitted);
     needs.bounds.caller = invoking_user();
     let runner = context.runner(needs)?;
     attempt::check_can_confine()?;

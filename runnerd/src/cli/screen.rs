@@ -1,13 +1,14 @@
 //! An attempt's output and slow steps, on standard error.
 
 use std::io::{self, IsTerminal, Write};
+use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use attempt::{Cancel, Control};
-use evidence::TerminalFilter;
+use attempt::{Cancel, Control, Terminal};
+use evidence::{Receipt, TerminalFilter, terminal_line};
 use indicatif::ProgressBar;
 
 use super::terminal::has_colours;
@@ -15,6 +16,8 @@ use super::terminal::has_colours;
 enum Item {
     Output(Vec<u8>),
     Step(String),
+    /// Leave the line clean, and then drop this.
+    Flush(Sender<()>),
     End,
 }
 
@@ -35,6 +38,9 @@ impl Screen {
                 match item {
                     Item::Output(bytes) => line.write(&filter.push(&bytes)),
                     Item::Step(step) => line.show_step(&step),
+                    Item::Flush(_done) => {
+                        line.write(&(filter.finish() + if line.is_open { "\n" } else { "" }))
+                    }
                     Item::End => break,
                 }
             }
@@ -45,8 +51,16 @@ impl Screen {
 
     pub(super) fn control(&self, cancel: Cancel) -> Control {
         let (output, steps) = (self.items.clone(), self.items.clone());
+        let items = self.items.clone();
+        let open_terminal = move |receipt: &Receipt| {
+            let (done, flushed) = mpsc::channel();
+            drop(items.send(Item::Flush(done)));
+            let _ = flushed.recv();
+            open_terminal(receipt)
+        };
         Control {
             cancel,
+            terminal: Some(Box::new(open_terminal)),
             output: Some(Box::new(move |bytes| drop(output.send(Item::Output(bytes.into()))))),
             progress: Some(Arc::new(move |step| drop(steps.send(Item::Step(step.into()))))),
             ..Control::default()
@@ -59,6 +73,21 @@ impl Drop for Screen {
         let _ = self.items.send(Item::End);
         let _ = self.writer.take().map(JoinHandle::join);
     }
+}
+
+/// Hands the terminal to a shell, after what the person should know before they type.
+fn open_terminal(receipt: &Receipt) -> io::Result<Terminal> {
+    for notice in &receipt.notices {
+        writeln!(io::stderr(), "Notice: {}", terminal_line(notice))?;
+    }
+    writeln!(
+        io::stderr(),
+        "You are in attempt {}. When you exit, the gate judges the change.",
+        receipt.attempt
+    )?;
+    let (stream, ours) = UnixStream::pair()?;
+    let thread = std::thread::Builder::new().spawn(move || terminal::connect(&ours))?;
+    Ok(Terminal { stream, wait: Box::new(|| drop(thread.join())) })
 }
 
 /// The terminal's last line.
@@ -84,7 +113,7 @@ impl Line {
             self.write("\n");
         }
         let spinner = self.spinner.get_or_insert_with(ProgressBar::new_spinner);
-        spinner.set_message(evidence::terminal_line(step));
+        spinner.set_message(terminal_line(step));
         spinner.enable_steady_tick(Duration::from_millis(100));
     }
 }

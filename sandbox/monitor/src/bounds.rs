@@ -23,6 +23,9 @@ pub struct Bounds {
     pub files: Vec<OsString>,
     /// The folders whose repositories may be read and given branches, each as its owner.
     pub repositories: Vec<OsString>,
+    /// Whether git may say what is uncommitted in their work trees, and whether any file there may be read.
+    pub lists_work_trees: bool,
+    pub reads_work_trees: bool,
     pub commands: Vec<NamedCommand>,
     /// The user who called sudo, as whom git may reach a URL.
     pub caller: Option<User>,

@@ -54,6 +54,12 @@ pub enum Operation {
     ListRefs,
     ListWorkTrees,
     UpstreamUrl,
+    /// The files and lines of the latest commits behind the one on standard input.
+    ListChanges,
+    /// The keys of the settings for filters, and one that is always there.
+    ListFilters,
+    /// What is uncommitted in the work tree, with these filters turned off.
+    Status(Vec<String>),
     Pack,
     Unpack,
     /// Its operands are the new value and the expected one.
@@ -83,6 +89,18 @@ impl Operation {
             Self::ListRefs => ("for-each-ref", vec![AS_LS_REMOTE.into(), "--".into()]),
             Self::ListWorkTrees => ("worktree list --porcelain", vec![]),
             Self::UpstreamUrl => ("config --default= --get remote.origin.url", vec![]),
+            Self::ListChanges => (
+                "log --stdin -z -n500 --no-merges --min-parents=1 --numstat --format=%x01 --no-renames \
+                 --no-ext-diff --no-textconv --no-show-signature --no-notes --ignore-submodules=none",
+                vec![],
+            ),
+            Self::ListFilters => {
+                (r"config -z --name-only --get-regexp ^(filter\.|gc\.auto$)", vec![])
+            }
+            Self::Status(_) => (
+                "status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=all",
+                vec![],
+            ),
             Self::Pack => ("pack-objects --revs --stdout --delta-base-offset -q", vec![]),
             Self::Unpack => ("unpack-objects -q", vec![]),
             Self::UpdateBranch(branch) => {

@@ -112,7 +112,7 @@ pub enum Request {
     ListenOnPort(SocketAddr),
     /// Makes the folder for the command's output.
     Output(OsString),
-    /// Answers with a new file there.
+    /// Answers with a new file there, and makes the folders above it.
     Create {
         output: Id,
         name: String,
@@ -180,11 +180,11 @@ pub enum RepositoryId {
 pub enum Part {
     GitDir,
     CommonDir,
-    /// Only its folder `.jern` can be read.
+    /// Unless the bounds say more, only its folder `.jern` can be read.
     WorkTree,
 }
 
-/// What to say of a folder.
+/// What to say of a folder or a link.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Want {
     Nothing,
@@ -192,6 +192,8 @@ pub enum Want {
     Names(u16),
     /// The marks that it has as a part of an overlay's layer.
     Marks,
+    /// Nothing of a folder, but where a link leads.
+    Target,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -205,6 +207,7 @@ pub enum Found {
         opaque: bool,
         redirected: bool,
     },
+    Link(Vec<u8>),
     /// A link or a special file, or a path that leads through a link.
     Other,
 }

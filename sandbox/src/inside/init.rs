@@ -34,7 +34,7 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
         let [ordered, orphaned] = ready.map(|source| !source.revents().is_empty());
         if ordered {
             match channel::receive(control)? {
-                (Order::Run { job, command }, mut output) => match spawn(command, output.pop()) {
+                (Order::Run { job, command }, streams) => match spawn(command, streams) {
                     Ok(pid) => drop(jobs.insert(pid, job)),
                     Err(exit) => channel::send(control, &Ended { job, exit }, &[])?,
                 },
@@ -69,16 +69,18 @@ fn reap(control: &UnixStream, jobs: &mut HashMap<u32, u32>) -> io::Result<bool> 
     }
 }
 
-fn spawn(command: Command, output: Option<OwnedFd>) -> Result<u32, Exit> {
+fn spawn(command: Command, streams: Vec<OwnedFd>) -> Result<u32, Exit> {
     let not_started = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Exit::NotFound,
         _ => Exit::NotStarted(error.to_string()),
     };
     let (program, arguments) = command.argv.split_first().ok_or(Exit::NotFound)?;
-    let output = output.ok_or(Exit::NotStarted("it was given no output".into()))?;
+    let mut streams = streams.into_iter();
+    let output = streams.next().ok_or(Exit::NotStarted("it was given no output".into()))?;
     let mut child = std::process::Command::new(program);
     child.args(arguments).env_clear().envs(&command.env).current_dir(&command.directory);
-    child.stdin(Stdio::null()).stdout(output.try_clone().map_err(not_started)?).stderr(output);
+    child.stdin(streams.next().map_or_else(Stdio::null, Stdio::from));
+    child.stdout(output.try_clone().map_err(not_started)?).stderr(output);
     let prepare = move || {
         nix::unistd::setsid()?;
         SigSet::empty().thread_set_mask()?;

@@ -5,13 +5,15 @@ use std::path::{Path, PathBuf};
 
 use attempt::{Error, Result};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Bytes;
-use hyper::{Request, StatusCode};
+use hyper::body::{Bytes, Incoming};
+use hyper::http::request::Builder;
+use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::net::UnixStream;
 use tokio::runtime::Runtime;
 
+use crate::api::TERMINAL_PROTOCOL;
 use crate::error::cannot;
 
 /// Every call blocks. A refusal is an [`Error::Invalid`], and what may pass an [`Error::Failed`].
@@ -40,33 +42,64 @@ impl Client {
         )
     }
 
+    /// Upgrades a connection to a terminal, and calls `act` with a stream that leads to it.
+    pub fn with_terminal<T: Send + 'static>(
+        &self,
+        path: &str,
+        act: impl FnOnce(std::os::unix::net::UnixStream) -> T + Send + 'static,
+    ) -> Result<T> {
+        let request = Request::post(path)
+            .header("connection", "upgrade")
+            .header("upgrade", TERMINAL_PROTOCOL);
+        self.runtime.block_on(async {
+            let response = self.send(request, String::new()).await?;
+            let mut daemon = TokioIo::new(hyper::upgrade::on(response).await.map_err(no_answer)?);
+            let pair = UnixStream::pair().and_then(|(ours, theirs)| {
+                let theirs = theirs.into_std()?;
+                theirs.set_nonblocking(false).map(|()| (ours, theirs))
+            });
+            let (mut ours, theirs) = pair.map_err(cannot("make a socket"))?;
+            tokio::spawn(
+                async move { tokio::io::copy_bidirectional(&mut daemon, &mut ours).await },
+            );
+            let done = tokio::task::spawn_blocking(|| act(theirs)).await;
+            done.map_err(|cause| Error::Failed(cause.to_string()))
+        })
+    }
+
     /// Whether anything listens on the socket.
     pub fn is_up(&self) -> bool {
         std::os::unix::net::UnixStream::connect(&self.socket).is_ok()
     }
 
-    fn call(&self, request: hyper::http::request::Builder, body: String) -> Result<Value> {
-        let request = request.header("host", "localhost").body(Full::from(body));
+    fn call(&self, request: Builder, body: String) -> Result<Value> {
+        self.runtime.block_on(async { json(self.send(request, body).await?).await })
+    }
+
+    /// An answer that is neither an error nor a redirect.
+    async fn send(&self, request: Builder, body: String) -> Result<Response<Incoming>> {
+        let request = request.header("host", "localhost").body(Full::<Bytes>::from(body));
         let request =
             request.map_err(|cause| Error::Invalid(format!("cannot make the request: {cause}")))?;
-        let (status, body) = self.runtime.block_on(async {
-            let stream = UnixStream::connect(&self.socket)
-                .await
-                .map_err(|cause| self.unreachable(&cause))?;
-            let answer = exchange(stream, request).await;
-            answer.map_err(|cause| Error::Failed(format!("the daemon did not answer: {cause}")))
-        })?;
-        let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
-        let detail = || {
-            answer["detail"]
-                .as_str()
-                .map_or_else(|| format!("the daemon answered {status}"), Into::into)
-        };
-        match status.as_u16() {
-            200..300 => Ok(answer),
-            429 | 500.. => Err(Error::Failed(detail())),
-            _ => Err(Error::Invalid(detail())),
+        let stream =
+            UnixStream::connect(&self.socket).await.map_err(|cause| self.unreachable(&cause))?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await.map_err(no_answer)?;
+        tokio::spawn(connection.with_upgrades());
+        let response = sender.send_request(request).await.map_err(no_answer)?;
+        let status = response.status();
+        if status.as_u16() < 300 {
+            return Ok(response);
         }
+        let problem = json(response).await?;
+        let detail = problem["detail"]
+            .as_str()
+            .map_or_else(|| format!("the daemon answered {status}"), Into::into);
+        Err(if matches!(status.as_u16(), 429 | 500..) {
+            Error::Failed(detail)
+        } else {
+            Error::Invalid(detail)
+        })
     }
 
     fn unreachable(&self, cause: &std::io::Error) -> Error {
@@ -83,13 +116,11 @@ impl Client {
     }
 }
 
-async fn exchange(
-    stream: UnixStream,
-    request: Request<Full<Bytes>>,
-) -> hyper::Result<(StatusCode, Bytes)> {
-    let (mut sender, connection) =
-        hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-    tokio::spawn(connection);
-    let response = sender.send_request(request).await?;
-    Ok((response.status(), response.collect().await?.to_bytes()))
+async fn json(response: Response<Incoming>) -> Result<Value> {
+    let body = response.collect().await.map_err(no_answer)?.to_bytes();
+    Ok(serde_json::from_slice(&body).unwrap_or_default())
+}
+
+fn no_answer(cause: hyper::Error) -> Error {
+    Error::Failed(format!("the daemon did not answer: {cause}"))
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use attempt::config::parse_duration;
-use attempt::{Config, Request, Result};
+use attempt::{Config, Request, Result, WorkTree};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
@@ -18,6 +18,9 @@ pub struct Submission {
     /// The commit to start from. The default is `HEAD`.
     #[serde(rename = "ref")]
     rev: Option<String>,
+    /// An attempt of the same repository, whose commit and change to start from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) from: Option<String>,
     /// What to do. Its first line is the commit's subject.
     pub(crate) task: Option<String>,
     /// The branch to create. The default is `runnerd/` and the id of the attempt or session.
@@ -43,6 +46,12 @@ pub struct Submission {
     pub fetch_allow: Vec<String>,
     #[serde(default)]
     start_services: Vec<String>,
+    /// Patterns in `.gitignore` syntax, beside the baseline's. Untracked files that match are kept apart.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    artifacts: Vec<String>,
+    /// Publishes only if the baseline's `test_command` passes. `false` does not lift the baseline's demand.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    require_tests: bool,
     #[serde(default)]
     env: BTreeMap<String, String>,
     /// Variables whose values are masked in the evidence and never published.
@@ -76,12 +85,17 @@ fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u64>, D::E
 }
 
 /// A queued attempt's request.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Queued {
     Submission(Box<Submission>),
     /// The next task of a session, which has the rest.
     Message(String),
+    /// The same, on an earlier attempt's change.
+    MessageFrom {
+        text: String,
+        from: String,
+    },
 }
 
 impl Submission {
@@ -93,6 +107,11 @@ impl Submission {
         let request = Request {
             repo: copy.repo,
             rev: copy.rev,
+            from: copy.from,
+            work_tree: WorkTree::Ignore,
+            artifacts: copy.artifacts,
+            require_tests: copy.require_tests,
+            shell: None,
             task: copy.task,
             branch: copy.branch,
             baseline_digest: copy.baseline_digest,
@@ -123,6 +142,9 @@ impl From<Request> for Submission {
         Self {
             repo: request.repo,
             rev: request.rev,
+            from: request.from,
+            artifacts: request.artifacts,
+            require_tests: request.require_tests,
             task: request.task,
             branch: request.branch,
             baseline_digest: request.baseline_digest,
@@ -147,22 +169,37 @@ impl From<Request> for Submission {
 }
 
 impl Queued {
-    /// The request that a session began with, for a turn whose task is `message`.
-    pub(crate) fn of_session(
-        session: &store::Session,
-        message: Option<String>,
-    ) -> Result<Submission> {
-        let Self::Submission(first) = Self::read(&session.request)? else {
-            return Err(attempt::Error::Failed(format!(
-                "session {} has lost its request",
-                session.id
-            )));
+    /// What it runs as. A message takes all but its text and its `from` from the session's first request.
+    pub(crate) fn submission(self, session: Option<&store::Session>) -> Result<Submission> {
+        let lost = || attempt::Error::Failed("the message has lost its session's request".into());
+        let (text, from) = match self {
+            Self::Submission(own) => {
+                let branch = session.map(|session| session.branch.clone()).or(own.branch.clone());
+                return Ok(Submission { branch, ..*own });
+            }
+            Self::Message(text) => (text, None),
+            Self::MessageFrom { text, from } => (text, Some(from)),
         };
+        let first @ Self::Submission(_) = Self::read(&session.ok_or_else(lost)?.request)? else {
+            return Err(lost());
+        };
+        let first = first.submission(session)?;
+        // With `from`, the session has its first commit already, or takes that attempt's.
         Ok(Submission {
-            task: message.or(first.task),
-            branch: Some(session.branch.clone()),
-            ..*first
+            task: Some(text),
+            rev: first.rev.clone().filter(|_| from.is_none()),
+            from,
+            ..first
         })
+    }
+
+    /// The attempt that it goes on from, as the caller named it.
+    pub(crate) fn earlier(&mut self) -> Option<&mut String> {
+        match self {
+            Self::Submission(own) => own.from.as_mut(),
+            Self::Message(_) => None,
+            Self::MessageFrom { from, .. } => Some(from),
+        }
     }
 
     pub(crate) fn read(stored: &serde_json::Value) -> Result<Self> {

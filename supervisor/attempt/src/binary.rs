@@ -10,6 +10,12 @@ use crate::error::{Context, Result};
 
 /// On every `PATH`.
 pub(crate) const COMMANDS: &str = "/run/runnerd/bin";
+pub(crate) const ATTEMPT_COMMAND: &str = "/run/runnerd/bin/attempt";
+/// With one of these as its first argument, that command lays a change on the workspace, makes a
+/// terminal, or starts a program on it.
+pub(crate) const APPLY: &str = "__apply";
+pub(crate) const TERMINAL: &str = "__terminal";
+pub(crate) const LOGIN: &str = "__login";
 const LIBRARIES: &str = "/run/runnerd/lib";
 /// Where a sandbox sees the binary. Started by that name, it is the `attempt` command.
 pub(crate) const ATTEMPT_PROGRAM: &str = "/run/runnerd/lib/attempt";
@@ -25,7 +31,7 @@ impl Binary {
     pub(crate) fn mounts(&self, image: &Image) -> Result<Vec<Mount>> {
         let script =
             |at: String, line: String| Mount::File { at: at.into(), text: line, mode: 0o755 };
-        let command = format!("{COMMANDS}/attempt");
+        let command = ATTEMPT_COMMAND.to_owned();
         let mut mounts =
             vec![Mount::ReadOnly { source: self.0.clone(), at: ATTEMPT_PROGRAM.into() }];
         let libraries = if image.digest.is_some() { libraries()? } else { Vec::new() };

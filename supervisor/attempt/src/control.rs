@@ -1,9 +1,10 @@
 //! How a caller follows and steers a running attempt.
 
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use evidence::Publishing;
+use evidence::{Publishing, Receipt};
 use git::{Mirror, StoredCommit, Watch};
 
 use crate::error::{Error, Result};
@@ -11,6 +12,7 @@ use crate::error::{Error, Result};
 type Waker = dyn Fn() + Send;
 type Output = dyn Fn(&[u8]) + Send + Sync;
 type Progress = dyn Fn(&str) + Send + Sync;
+type OpenTerminal = dyn Fn(&Receipt) -> std::io::Result<Terminal> + Send + Sync;
 pub type BeforePush = dyn Fn(&Intent<'_>) -> Result<(), String> + Send + Sync;
 
 /// The default is silent, and lets the attempt run to its end.
@@ -21,8 +23,17 @@ pub struct Control {
     pub output: Option<Box<Output>>,
     /// Gets a short line when a slow step starts, and an empty one when a command takes over.
     pub progress: Option<Arc<Progress>>,
+    /// Called when a shell is about to start, with the receipt so far.
+    pub terminal: Option<Box<OpenTerminal>>,
     /// Called when the verified commit is stored. An error fails the attempt, and nothing is pushed.
     pub before_push: Option<Box<BeforePush>>,
+}
+
+/// The connection to a person, whose other end is in [`terminal::connect`].
+pub struct Terminal {
+    pub stream: UnixStream,
+    /// Called once the stream is closed. It returns when the screen is free for other output.
+    pub wait: Box<dyn FnOnce()>,
 }
 
 /// A push that is about to happen.

@@ -46,15 +46,21 @@ impl Documents {
     }
 
     pub fn load(&self, config: &Config) -> Result<Policy> {
+        self.load_from(Path::new(BASELINE_PATH), config)
+    }
+
+    /// `file` is what an error calls the baseline.
+    pub fn load_from(&self, file: &Path, config: &Config) -> Result<Policy> {
         let profile = config.profile.as_deref().filter(|_| self.baseline.is_none());
         let profile = profile.map(Self::read).transpose()?;
         let catalog = config.catalog()?;
-        Ok(Policy::load(Inputs {
+        Policy::load(Inputs {
             baseline: self.baseline.as_deref(),
             profile: profile.as_deref(),
             jern_json: self.jern_json.as_deref(),
             catalog: &catalog.ports().collect::<Vec<_>>(),
             platform_hosts: &config.platform_hosts(),
-        })?)
+        })
+        .map_err(|error| invalid(error.naming(&file.to_string_lossy())))
     }
 }

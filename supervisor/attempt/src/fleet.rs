@@ -143,20 +143,20 @@ impl Runner {
 
     /// What the store keeps of a receipt.
     pub fn result_of(&self, receipt: &Receipt) -> AttemptResult {
-        let policy = || {
-            self.state().attempt_dir(&receipt.attempt).ok()?.events().ok()?.flatten().find_map(
-                |record| match record.event {
-                    Event::Policy(policy) => Some(policy),
-                    _ => None,
-                },
-            )
-        };
         let pin = || {
-            Some(Pin {
-                first_commit: receipt.base_commit.clone()?,
-                policy_commit: receipt.policy.commit.clone()?,
-                policy: policy()?,
-            })
+            let (mut first_commit, policy_commit) =
+                (receipt.base_commit.clone()?, receipt.policy.commit.clone()?);
+            for record in self.state().attempt_dir(&receipt.attempt).ok()?.events().ok()?.flatten()
+            {
+                match record.event {
+                    Event::Pinned { setup_commit: Some(commit), .. } => first_commit = commit,
+                    Event::Policy(policy) => {
+                        return Some(Pin { first_commit, policy_commit, policy });
+                    }
+                    _ => {}
+                }
+            }
+            None
         };
         AttemptResult {
             outcome: receipt.outcome.unwrap_or(Outcome::Failed),

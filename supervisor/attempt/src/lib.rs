@@ -8,6 +8,7 @@
 //!
 //! Every call blocks. A program that uses it must call [`play_role`] first thing in `main`.
 
+mod attach;
 mod binary;
 pub mod config;
 mod control;
@@ -19,6 +20,7 @@ mod image;
 mod jails;
 mod journal;
 mod lifecycle;
+mod names;
 mod places;
 mod privileges;
 mod publish;
@@ -37,12 +39,12 @@ mod tail;
 mod threads;
 
 pub use config::Config;
-pub use control::{BeforePush, Cancel, Control, Intent};
+pub use control::{BeforePush, Cancel, Control, Intent, Terminal};
 pub use documents::{Documents, POLICY_FILES};
 pub use error::{Error, Result};
 pub use gc::Collected;
 pub use privileges::{Needs, check_can_confine};
-pub use request::{Job, Request, SessionPin, SessionTurn, new_id};
+pub use request::{Job, Request, SessionPin, SessionTurn, Shell, WorkTree, new_id};
 pub use roles::play_role;
 pub use runner::Runner;
 pub use source::Source;

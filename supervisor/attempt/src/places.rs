@@ -7,6 +7,7 @@ use crate::error::{Result, invalid};
 pub(crate) const REPO: &str = policy::Workdir::DEFAULT;
 pub(crate) const HOME: &str = "/home/agent";
 pub(crate) const RUNTIME_DIR: &str = "/run/user/1000";
+pub(crate) const ARTIFACTS: &str = "/run/runnerd/artifacts";
 const OURS: &str = "/run/runnerd";
 
 /// Refuses a host path that would cover, or lie in, what the sandbox makes itself.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use evidence::{Credentials, SessionTotals};
+use evidence::{Credentials, Outcome, SessionTotals};
 use git::{Branch, User, repo_list};
 use policy::{Lock, Workdir};
 use rustix::rand::{GetRandomFlags, getrandom};
@@ -25,6 +25,9 @@ pub struct Request {
     pub repo: String,
     /// `HEAD` if absent.
     pub rev: Option<String>,
+    /// The attempt whose commit and change to start from.
+    pub from: Option<String>,
+    pub work_tree: WorkTree,
     pub task: Option<String>,
     pub branch: Option<String>,
     pub baseline_digest: Option<String>,
@@ -40,6 +43,9 @@ pub struct Request {
     /// credentials. Take them from a caller of the API only if `api.repos` covers them.
     pub fetch_allow: Vec<String>,
     pub start_services: Vec<String>,
+    /// Patterns, beside the baseline's.
+    pub artifacts: Vec<String>,
+    pub require_tests: bool,
     pub env: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,
     /// For setup and the agent together. It replaces `limits.timeout`, so the daemon caps it.
@@ -48,6 +54,24 @@ pub struct Request {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub command: Vec<String>,
+    /// The command, or else a shell, runs on the [terminal](crate::Control::terminal).
+    pub shell: Option<Shell>,
+}
+
+/// What to do about uncommitted work in a local repository. The monitor's bounds must allow it.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub enum WorkTree {
+    #[default]
+    Ignore,
+    Mention,
+    Take,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Shell {
+    pub publish: bool,
+    /// The person's `$TERM`.
+    pub term: Option<String>,
 }
 
 /// One attempt to run.
@@ -80,6 +104,8 @@ pub struct SessionTurn {
     pub totals: SessionTotals,
     /// The question that this attempt's task answers.
     pub question: Option<String>,
+    /// The attempts before this one, in order, each with its outcome.
+    pub earlier: Vec<(String, Outcome)>,
 }
 
 /// `base_commit`, `policy.commit` and `policy.digest` of a session's first receipt that has all three.
@@ -130,13 +156,24 @@ impl Request {
     /// Finds the mistakes that show without a look at the host or the repository.
     pub fn check(&self) -> Result<()> {
         let conflicts = [
-            (self.agent.is_none() && self.command.is_empty(), "name an agent, or give a command"),
+            (
+                self.agent.is_none() && self.command.is_empty() && self.shell.is_none(),
+                "name an agent, or give a command",
+            ),
             (
                 self.agent.is_some() && !self.command.is_empty(),
                 "give an agent or a command, not both",
             ),
             (self.agent.is_none() && self.model.is_some(), "a model needs an agent"),
             (self.agent.is_some() && self.subject().is_none(), "an agent needs a task"),
+            (
+                self.from.is_some() && self.rev.is_some(),
+                "start from an attempt or from a ref, not both",
+            ),
+            (
+                self.from.is_some() && self.work_tree == WorkTree::Take,
+                "start from an attempt or from uncommitted work, not both",
+            ),
             (self.token_cap == Some(0), "the token cap must be at least 1"),
         ];
         if let Some((_, message)) = conflicts.into_iter().find(|(found, _)| *found) {
@@ -144,6 +181,7 @@ impl Request {
         }
         self.check_sizes()?;
         self.workdir()?;
+        self.artifacts()?;
         repo_list::check("the repositories allowed for fetching", &self.fetch_allow)?;
         self.branch.iter().try_for_each(|branch| branch.parse::<Branch>().map(drop))?;
         self.read_only.iter().try_for_each(|path| places::check_place(path))?;
@@ -163,6 +201,7 @@ impl Request {
         let lists = [
             ("cache keys", self.cache_keys.len()),
             ("services", self.start_services.len()),
+            ("artifact patterns", self.artifacts.len()),
             ("secrets", self.secrets.len()),
             ("repositories allowed for fetching", self.fetch_allow.len()),
             ("read-only paths", self.read_only.len()),
@@ -191,6 +230,18 @@ impl Request {
     pub(crate) fn workdir(&self) -> Result<Option<Workdir>> {
         let parsed = self.workdir.as_deref().map(str::parse).transpose();
         parsed.map_err(|why| invalid(format!("the workdir {why}")))
+    }
+
+    pub(crate) fn artifacts(&self) -> Result<Vec<String>> {
+        let patterns = self.artifacts.iter().map(|pattern| policy::artifact_pattern(pattern));
+        patterns
+            .collect::<Result<_, _>>()
+            .map_err(|why| invalid(format!("the artifact pattern {why}")))
+    }
+
+    /// Whether a change that passes the gate is published.
+    pub(crate) fn publishes(&self) -> bool {
+        self.shell.as_ref().is_none_or(|shell| shell.publish)
     }
 
     /// The task's first line.

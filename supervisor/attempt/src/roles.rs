@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use monitor_client::Role;
 
-use crate::binary::ATTEMPT_PROGRAM;
+use crate::binary::{APPLY, ATTEMPT_COMMAND, ATTEMPT_PROGRAM, LOGIN, TERMINAL};
 
 /// Connections at once to one service.
 const RELAYED: usize = 1024;
@@ -17,11 +17,24 @@ const RELAYED: usize = 1024;
 pub fn play_role() -> Option<ExitCode> {
     match &std::env::args_os().collect::<Vec<OsString>>()[..] {
         // The kernel names the script that led here after the program.
-        [program, _script, rest @ ..] if program == ATTEMPT_PROGRAM => {
-            Some(broker::attempt_main(rest))
-        }
+        [program, _script, rest @ ..] if program == ATTEMPT_PROGRAM => Some(play_in_sandbox(rest)),
         _ => monitor_client::play_role(play_confined),
     }
+}
+
+/// The supervisor starts these through the `attempt` command, which works in any image.
+fn play_in_sandbox(arguments: &[OsString]) -> ExitCode {
+    let played = match arguments {
+        [role] if role == APPLY => jail::change::apply().map(|()| 0),
+        [role, command @ ..] if role == TERMINAL => {
+            let mut login = std::process::Command::new(ATTEMPT_COMMAND);
+            login.arg(LOGIN).args(command);
+            terminal::serve(login)
+        }
+        [role, command @ ..] if role == LOGIN => terminal::log_in(command),
+        _ => return broker::attempt_main(arguments),
+    };
+    played.inspect_err(|cause| eprintln!("{cause}")).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 fn play_confined(role: Role, control: UnixStream, mut descriptors: Vec<OwnedFd>) -> Option<()> {
@@ -29,6 +42,8 @@ fn play_confined(role: Role, control: UnixStream, mut descriptors: Vec<OwnedFd>)
         Role::Init => None,
         Role::Checkout => jail::checkout::serve(&control, descriptors).ok(),
         Role::Gate => jail::gate::serve(&control, descriptors).ok(),
+        Role::Change => jail::change::serve(&control, descriptors).ok(),
+        Role::Artifacts => jail::gate::artifacts::serve(&control, descriptors).ok(),
         Role::Copy => jail::copy::serve(&control, descriptors).ok(),
         Role::Unpack => images::serve_unpacking(&control, descriptors).ok(),
         Role::Broker => broker::serve(control, broker::Sockets::from_fds(descriptors)?).ok(),

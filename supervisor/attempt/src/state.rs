@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +14,9 @@ use crate::error::{Context, Result, invalid};
 
 /// Raised when an older runnerd could misread the layout.
 const VERSION: &str = "1";
+
+/// The ending of the socket beside a running attempt's mark.
+const SOCKET: &str = "sock";
 
 /// The names at the top of the directory, and how the others there start.
 #[rustfmt::skip]
@@ -181,7 +185,19 @@ impl State {
 
     pub(crate) fn mark_finished(&self, id: &str) {
         // A mark that stays only costs the next recovery a look.
+        let _ = fs::remove_file(self.marker(id).with_extension(SOCKET));
         let _ = fs::remove_file(self.marker(id));
+    }
+
+    /// Calls `act` with the path of a running attempt's socket. A socket's path must be short, so
+    /// that one leads through a descriptor.
+    pub(crate) fn with_socket<T>(
+        &self,
+        id: &str,
+        act: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let folder = File::open(self.0.join("running"))?;
+        act(format!("/proc/self/fd/{}/{id}.{SOCKET}", folder.as_raw_fd()).as_ref())
     }
 
     fn marker(&self, id: &str) -> PathBuf {

@@ -44,6 +44,7 @@ impl Console {
             .route("/console/logout", post(login::logout))
             .route("/console/attempts/{id}", page_of(attempt::show))
             .route("/console/attempts/{id}/{file}", get(attempt::download))
+            .route("/console/attempts/{id}/artifacts/{number}", get(attempt::artifacts::download))
             .route("/console/egress", page(egress::list))
             .route("/console/events", page(events::list))
             .route("/console/repos", page(repos::list))

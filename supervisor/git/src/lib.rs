@@ -9,6 +9,7 @@
 //! It blocks, and mounts nothing.
 
 mod cache;
+mod change;
 mod checkout;
 mod credentials;
 mod entries;

@@ -6,8 +6,7 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
-use std::sync::Once;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, Once, PoisonError};
 use std::time::Duration;
 
 use monitor::Endpoint;
@@ -157,7 +156,8 @@ pub struct Sandbox {
     /// The root of each overlay. They stay readable when the processes are gone.
     overlays: Vec<OwnedFd>,
     init: Jail,
-    jobs: AtomicU32,
+    /// How many commands were started. Whoever sends an order holds it.
+    jobs: Mutex<u32>,
 }
 
 /// Names a command that was started.
@@ -188,14 +188,19 @@ impl Sandbox {
     }
 
     /// Starts a command. Its standard output and error both go to the pipe that is returned.
-    pub fn run(&self, command: Command) -> Result<(Job, io::PipeReader)> {
-        let job = self.jobs.fetch_add(1, Ordering::Relaxed);
+    /// Without an `input`, its standard input is empty.
+    pub fn run(&self, command: Command, input: Option<OwnedFd>) -> Result<(Job, io::PipeReader)> {
+        let mut jobs = self.jobs.lock().unwrap_or_else(PoisonError::into_inner);
+        *jobs += 1;
+        let job = *jobs;
         let start = || {
             let (output, writer) = io::pipe()?;
             // Opening /dev/stderr checks the pipe's mode.
             let writer = File::from(OwnedFd::from(writer));
             writer.set_permissions(Permissions::from_mode(0o666))?;
-            channel::send(&self.init.control, &Order::Run { job, command }, &[writer.as_fd()])?;
+            let streams: Vec<_> =
+                [writer.as_fd()].into_iter().chain(input.as_ref().map(AsFd::as_fd)).collect();
+            channel::send(&self.init.control, &Order::Run { job, command }, &streams)?;
             Ok((Job(job), output))
         };
         start().map_err(|cause| out_of_reach(&cause))
@@ -214,6 +219,7 @@ impl Sandbox {
 
     /// Sends SIGTERM to every process. The init exits after the last, so [`Sandbox::wait`] fails.
     pub fn terminate(&self) {
+        let _sending = self.jobs.lock();
         // This fails only if the init is dead, and then so are the others.
         let _ = channel::send(&self.init.control, &Order::Terminate, &[]);
     }

@@ -7,6 +7,7 @@ mod held;
 mod host;
 mod process;
 mod repo;
+mod terminal;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -15,6 +16,7 @@ pub use held::{cgroups_of, descendants, is_alive, kill, playing};
 pub use host::Host;
 pub use process::{Ran, Running, clean, finish};
 pub use repo::Repo;
+pub use terminal::Terminal;
 
 /// `$RUNNERD_BINARY`, or else the `runnerd` that cargo built beside the running test.
 pub fn binary() -> PathBuf {

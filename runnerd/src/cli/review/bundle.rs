@@ -6,9 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, Result};
-use attempt::Runner;
-use evidence::{Action, PublicKeys, Verified, VerifyError, terminal_line, wording};
+use attempt::{Needs, Runner};
+use evidence::{
+    Action, AttemptDir, Files, PublicKeys, Verified, VerifyError, terminal_line, wording,
+};
 use git::{Access, Origin, Preview, Watch};
+use monitor_client::Bounds;
 use serde_json::json;
 
 use super::output::{note, print_json};
@@ -31,13 +34,43 @@ pub(in crate::cli) struct Verify {
     /// Also prove that this commit is the one that passed the gate
     #[arg(long, value_name = "REV")]
     commit: Option<String>,
+    /// Also prove that the runner itself ran the tests on that change, and that they passed
+    #[arg(long)]
+    require_tests: bool,
     /// The result as JSON
     #[arg(long)]
     json: bool,
 }
 
 pub(super) fn export(runner: &Runner, attempt: &str, to: &Path) -> Result<ExitCode> {
-    let (dir, keys) = (runner.state().attempt(attempt)?, runner.state().keys()?);
+    let dir = runner.attempt(attempt)?;
+    write_files(
+        to,
+        verified_bundle(runner, &dir)?.iter().map(|(name, bytes)| (&name[..], &bytes[..])),
+    )?;
+    note(&format!("Exported {} to {}.", dir.attempt(), to.display()));
+    DONE
+}
+
+/// For a command that fills this folder.
+pub(super) fn writing(folder: &Path) -> Result<Needs> {
+    let bounds = Bounds { output: Some(std::path::absolute(folder)?.into()), ..Bounds::default() };
+    Ok(Needs { bounds, ..Needs::default() })
+}
+
+pub(super) fn write_files<'a>(
+    to: &Path,
+    mut files: impl Iterator<Item = (&'a str, &'a [u8])>,
+) -> Result<()> {
+    monitor_client::Output::new(to)
+        .and_then(|output| {
+            files.try_for_each(|(name, bytes)| output.create(name)?.write_all(bytes))
+        })
+        .with_context(|| format!("cannot export to {}", to.display()))
+}
+
+pub(super) fn verified_bundle(runner: &Runner, dir: &AttemptDir) -> Result<Files> {
+    let keys = runner.state().keys()?;
     let mut signers = keys.public_pem()?;
     if runner.config().fleet.is_some() {
         signers += &runner.store()?.fleet_keys()?;
@@ -50,14 +83,7 @@ pub(super) fn export(runner: &Runner, attempt: &str, to: &Path) -> Result<ExitCo
             return Err(error).context(format!("the evidence in {place} does not verify"));
         }
     }
-    let bundle = dir.bundle(keys.data_key())?;
-    let write = || {
-        let output = monitor_client::Output::new(to)?;
-        bundle.iter().try_for_each(|(name, bytes)| output.create(name)?.write_all(bytes))
-    };
-    write().with_context(|| format!("cannot export to {}", to.display()))?;
-    note(&format!("Exported {attempt} to {}.", to.display()));
-    DONE
+    Ok(dir.bundle(keys.data_key())?)
 }
 
 pub(super) fn key(runner: &Runner, rotate: bool) -> Result<ExitCode> {
@@ -100,6 +126,9 @@ fn check(args: &Verify) -> Result<(Verified, Option<String>)> {
     let keys = read_keys(&args.key)?;
     let fails = || format!("{} does not verify", args.dir.display());
     let verified = evidence::verify(&args.dir, &keys).with_context(fails)?;
+    if args.require_tests {
+        verified.check_tests().with_context(fails)?;
+    }
     let Some(rev) = &args.commit else { return Ok((verified, None)) };
     let origin = Origin::parse(args.repo.as_deref().unwrap_or("."))?;
     let access = Access { user: invoking_user(), ..Access::default() };
@@ -151,6 +180,14 @@ fn describe(verified: &Verified, commit: Option<&str>) -> String {
         ("Repository", signed.repo.clone()),
         ("Base", signed.base_commit.clone()),
         ("Commit", passed),
+        (
+            "Tests",
+            signed
+                .tests
+                .as_ref()
+                .map(|tests| format!("{}: {}", wording::tests(tests), tests.command)),
+        ),
+        ("Inside", Some(verified.receipt.attached.join(", ")).filter(|people| !people.is_empty())),
         ("Policy", signed.policy_digest.clone()),
         ("Log", Some(log)),
         ("Key", Some(verified.key_id.clone())),

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use attempt::Needs;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use evidence::Outcome;
+use evidence::{Outcome, wording};
 use search::{AttemptFilter, AttemptSummary, Index, Status};
 
 use super::output::{note, print_json, report_damage, to_the_second};
@@ -80,6 +80,7 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
 
 fn row(attempt: &AttemptSummary) -> [String; 7] {
     let unfinished = if attempt.running { "running" } else { "partial" };
+    let cap = attempt.ended.and_then(wording::cap).map(|cap| format!(" ({cap})"));
     let mut title = attempt.title.clone();
     if let Some((end, _)) = title.char_indices().nth(MAX_TITLE_CHARS) {
         title.replace_range(end.., "…");
@@ -87,7 +88,11 @@ fn row(attempt: &AttemptSummary) -> [String; 7] {
     [
         attempt.attempt.clone(),
         attempt.started_at.map(to_the_second).unwrap_or_default(),
-        attempt.outcome.map_or(unfinished, Outcome::as_str).into(),
+        format!(
+            "{}{}",
+            attempt.outcome.map_or(unfinished, Outcome::as_str),
+            cap.unwrap_or_default()
+        ),
         attempt.files_edited.to_string(),
         attempt.denials.to_string(),
         attempt.repo.clone(),

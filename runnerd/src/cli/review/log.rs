@@ -54,14 +54,14 @@ pub(in crate::cli) struct Args {
 }
 
 fn phase() -> impl TypedValueParser<Value = Phase> {
-    PossibleValuesParser::new(["setup", "agent"])
-        .map(|word| if word == "setup" { Phase::Setup } else { Phase::Agent })
+    PossibleValuesParser::new(Phase::ALL.iter().map(|phase| phase.as_str()))
+        .try_map(|word| word.parse::<Phase>())
 }
 
 pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
     let repo = args.repo.as_deref().map(scope::Repo::new);
     let runner = &super::open(context, Needs::default())?;
-    let dir = args.attempt.as_deref().map(|id| runner.state().attempt(id)).transpose()?;
+    let dir = args.attempt.as_deref().map(|id| runner.attempt(id)).transpose()?;
     let mut index = Index::open(runner.state().path())?;
     // A summary says which hosts are new, which takes every attempt to know.
     if args.summary || dir.is_none() {
@@ -71,7 +71,7 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
         index.refresh_attempt(dir.attempt())?;
     }
     let filter = EventFilter {
-        attempt: args.attempt.clone(),
+        attempt: dir.as_ref().map(|dir| dir.attempt().into()),
         repo: repo.map(|repo| repo.key(&index)).transpose()?,
         host: args.host.clone(),
         access: args.denied.then_some(Access::Denied).or(args.allowed.then_some(Access::Allowed)),
@@ -85,7 +85,7 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
         false => events(&mut lines, &mut index, &filter, dir.as_ref(), args)?,
     }
     lines.flush()?;
-    report_damage(&index, args.attempt.as_deref())
+    report_damage(&index, filter.attempt.as_deref())
 }
 
 fn events(

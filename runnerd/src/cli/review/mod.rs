@@ -1,5 +1,7 @@
 //! The reviewer's commands: reading, searching and verifying past attempts.
 
+mod artifacts;
+mod attempt_output;
 mod audit;
 mod bundle;
 mod list;
@@ -18,7 +20,6 @@ use std::time::Duration;
 use anyhow::Result;
 use attempt::{Needs, Runner};
 use evidence::TerminalFilter;
-use monitor_client::Bounds;
 use search::Index;
 
 pub(super) use self::policy_replay::{against, suggest};
@@ -41,6 +42,10 @@ pub(super) enum Command {
     },
     /// Print an attempt's change as a patch, also if it was refused
     Diff { attempt: String },
+    /// Print what an attempt's commands printed
+    Output(attempt_output::Args),
+    /// List an attempt's artifacts, or write them into a new folder
+    Artifacts(artifacts::Args),
     /// Search the events of one attempt or all, oldest first
     Log(log::Args),
     /// Write an attempt's signed evidence, decrypted, into a new folder
@@ -67,11 +72,11 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
             receipt(&open(context, plain())?, &attempt, json, md)
         }
         Command::Diff { attempt } => diff(&open(context, plain())?, &attempt),
+        Command::Output(args) => attempt_output::main(&open(context, plain())?, &args),
+        Command::Artifacts(args) => artifacts::main(context, &args),
         Command::Log(args) => log::main(context, &args),
         Command::Export { attempt, dir } => {
-            let bounds =
-                Bounds { output: Some(std::path::absolute(&dir)?.into()), ..Bounds::default() };
-            bundle::export(&open(context, Needs { bounds, ..plain() })?, &attempt, &dir)
+            bundle::export(&open(context, bundle::writing(&dir)?)?, &attempt, &dir)
         }
         Command::Key { rotate } => bundle::key(&context.runner(plain())?, rotate),
         Command::Verify(args) => bundle::verify(&args),
@@ -104,7 +109,7 @@ fn refresh(index: &mut Index) -> search::Result<()> {
 }
 
 fn receipt(runner: &Runner, attempt: &str, json: bool, markdown: bool) -> Result<ExitCode> {
-    let receipt = runner.state().attempt(attempt)?.receipt()?;
+    let receipt = runner.attempt(attempt)?.receipt()?;
     match (json, markdown) {
         (true, _) => output::print_json(&receipt)?,
         (_, true) => print(receipt.to_markdown())?,
@@ -114,7 +119,7 @@ fn receipt(runner: &Runner, attempt: &str, json: bool, markdown: bool) -> Result
 }
 
 fn diff(runner: &Runner, attempt: &str) -> Result<ExitCode> {
-    let patch = runner.state().attempt(attempt)?.patch(runner.state().keys()?.data_key())?;
+    let patch = runner.attempt(attempt)?.patch(runner.state().keys()?.data_key())?;
     // Anywhere but on a terminal, the bytes must stay as `git apply` needs them.
     let mut filter = TerminalFilter::for_patch();
     match std::io::stdout().is_terminal() {

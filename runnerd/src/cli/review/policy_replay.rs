@@ -9,9 +9,11 @@ use std::process::ExitCode;
 use anyhow::Result;
 use attempt::{Documents, Needs, Runner};
 use evidence::{
-    Decision, Egress, Event, Phase, PolicyInForce, Reason, Receipt, Rules, Via, wording,
+    Decision, Egress, Event, FileStatus, Phase, PolicyInForce, Reason, Receipt, Rules, Via, wording,
 };
-use policy::{Denied, Hostname, Inputs, Policy, RepoPath, Source, TOOL_PREFIX, Violation};
+use policy::{
+    ChangedFile, Denied, Hostname, Inputs, Policy, RepoPath, Source, TOOL_PREFIX, Violation,
+};
 use serde::Serialize;
 use serde_json::json;
 
@@ -39,9 +41,10 @@ struct Finding {
 
 impl PastAttempt {
     fn read(runner: &Runner, attempt: &str) -> Result<Self> {
-        let mut receipt = Receipt::new(attempt);
+        let dir = runner.attempt(attempt)?;
+        let (attempt, mut receipt) = (dir.attempt(), Receipt::new(dir.attempt()));
         let (mut policy, mut rules, mut reached) = (None, None, BTreeMap::new());
-        for record in runner.state().attempt(attempt)?.events()? {
+        for record in dir.events()? {
             let record = record?;
             receipt.apply_record(&record);
             match record.event {
@@ -88,12 +91,16 @@ pub(in crate::cli) fn suggest(context: &Context, attempt: &str) -> Result<ExitCo
     let refused = receipt.tools.iter().filter(|tool| tool.refused > 0);
     let tools = refused.map(|tool| format!("{TOOL_PREFIX}{}", tool.tool));
     let tools: Vec<_> = tools.filter(|tool| policy.tool(tool).is_err()).collect();
+    let files = receipt.change.files.iter().map(|file| ChangedFile {
+        path: &file.path,
+        is_new: file.status == FileStatus::Added,
+        lines: file.lines,
+    });
     print(inert(&policy.suggest(&Denied {
         hosts: &hosts,
         tools: &tools.iter().map(String::as_str).collect::<Vec<_>>(),
         violations: &receipt.violations,
-        files_edited: receipt.change.files_edited,
-        lines_changed: receipt.change.lines_changed,
+        files: &files.collect::<Vec<_>>(),
     })))?;
     DONE
 }
@@ -109,7 +116,8 @@ pub(in crate::cli) fn against(
     let runner = super::open(context, Needs::default())?;
     let past = PastAttempt::read(&runner, attempt)?;
     let jern_json = Some(past.rules.document(Source::JernJson));
-    let policy = Documents { baseline, jern_json }.load(runner.config())?;
+    let attempt = &past.receipt.attempt;
+    let policy = Documents { baseline, jern_json }.load_from(file, runner.config())?;
     let (denied, allowed) = (would_deny(&past, &policy), would_allow(&past.receipt, &policy));
     if json {
         let against = json!({ "attempt": attempt, "would_deny": denied, "would_allow": allowed });

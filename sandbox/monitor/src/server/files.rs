@@ -82,6 +82,9 @@ fn look(dir: OwnedFd, path: &[u8], want: Want) -> Answer {
                 _ => answer(Found::Other, []),
             }
         }
+        FileType::Symlink if matches!(want, Want::Target) => {
+            answer(Found::Link(rustix::fs::readlinkat(parent, name, [])?.into_bytes()), [])
+        }
         FileType::Directory => {
             answer(describe(open_at(parent, name, OFlags::DIRECTORY)?, want)?, [])
         }
@@ -137,9 +140,10 @@ impl Server {
             return look(self.own_place(place, descriptors)?, path, want);
         };
         let (repository, owner) = self.repository(id)?;
+        let is_open = self.bounds.as_ref().is_some_and(|bounds| bounds.reads_work_trees);
         let folder = repository
             .folder(*part)
-            .filter(|_| *part != Part::WorkTree || path.starts_with(b".jern/"));
+            .filter(|_| *part != Part::WorkTree || is_open || path.starts_with(b".jern/"));
         let Some(folder) = folder else { return refuse("to read that file of a work tree") };
         let dir = open_real(folder.as_ref(), OFlags::PATH)?;
         owner.act(|| look(dir, path, want))

@@ -17,7 +17,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags, fcntl_getfl, mkdirat, openat2};
 use rustix::io::Errno;
 use rustix::process::{getpgid, getppid};
 
-use super::files::{create_at, names, open_real};
+use super::files::{create_at, names, open_at, open_real};
 use super::{Answer, Server, answer};
 use crate::bounds::{Bounds, NamedCommand, refuse, without_links};
 use crate::endpoint::Endpoint;
@@ -170,7 +170,18 @@ impl Server {
     }
 
     pub(super) fn create(&self, output: Id, name: &str) -> Answer {
-        answer((), [create_at(&self.objects.get::<Output>(output)?.0, name.as_bytes())?.into()])
+        let (mut dir, mut names) =
+            (self.objects.get::<Output>(output)?.0.try_clone()?, name.split('/'));
+        let last = names.next_back().unwrap_or_default();
+        for folder in names {
+            if ["", ".."].contains(&folder) {
+                return refuse("a path that leads out of its folder");
+            }
+            // If it exists already or cannot be made, opening it tells.
+            let _ = mkdirat(&dir, folder, Mode::from_raw_mode(0o777));
+            dir = open_at(dir, folder.as_bytes(), OFlags::DIRECTORY)?;
+        }
+        answer((), [create_at(dir, last.as_bytes())?.into()])
     }
 }
 

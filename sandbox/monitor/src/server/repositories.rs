@@ -183,13 +183,24 @@ impl Server {
             git::command(repository.git_dir.as_ref(), owner.needs_switch().then_some(&owner));
         command.args(arguments).args(operands).stdin(check_stream(input)?);
         command.stdout(check_stream(output)?).stderr(check_stream(errors)?);
-        let settings = match staging.as_ref().zip(connection.as_ref()) {
+        let mut settings = match staging.as_ref().zip(connection.as_ref()) {
             Some((staging, connection)) => {
                 connect(&mut command, staging, check(connection)?, operation)
             }
             None if matches!(id, RepositoryId::Staging(_)) => Vec::new(),
             None => owned(&[("core.fsync", "committed"), ("core.fsyncMethod", "batch")]),
         };
+        if let Operation::ListFilters | Operation::Status(_) = operation {
+            self.check(|bounds| bounds.lists_work_trees, format_args!("to list a work tree"))?;
+            // The owner's own ignore rules count.
+            command.envs(User::with_uid(owner.uid, owner.gid).home.map(|home| ("HOME", home)));
+            command.envs(repository.work_tree.iter().map(|tree| ("GIT_WORK_TREE", tree)));
+        }
+        if let Operation::Status(filters) = operation {
+            let keys =
+                |name| ["clean", "process", "required"].map(|key| format!("filter.{name}.{key}"));
+            settings.extend(filters.iter().flat_map(keys).map(|key| (key, OsString::new())));
+        }
         git::configure(&mut command, &settings);
         // Whatever git is led to run, that gains no right.
         let spawn = || Ok(set_no_new_privs(true)?).and_then(|()| Program::spawn(&mut command));

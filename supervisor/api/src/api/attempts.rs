@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use store::{Attempt, Cancelled};
 use utoipa::{IntoParams, ToSchema};
 
-use super::extract::{Id, Paging, Query};
+use super::extract::{AttemptId, Paging, Query};
 use super::{Answer, Caller, Problem, Shared, blocking};
 use crate::host::Host;
 
@@ -156,7 +156,7 @@ fn view(host: &Host, id: &str) -> Answer<AttemptWithReceipt> {
 }
 
 /// The folder of an attempt that has finished.
-fn finished(host: &Host, id: &str) -> Answer<AttemptDir> {
+pub(super) fn finished(host: &Host, id: &str) -> Answer<AttemptDir> {
     let (record, dir) = locate(host, id)?;
     let has_result = record.is_none_or(|attempt| attempt.result.is_some());
     match dir.state()? {
@@ -192,7 +192,7 @@ pub(super) async fn list(
     responses((status = 200, description = "The attempt", body = AttemptWithReceipt)))]
 pub(super) async fn show(
     State(host): Shared,
-    Id(id): Id,
+    AttemptId(id): AttemptId,
     Query(Wait { wait }): Query<Wait>,
 ) -> Answer<Json<AttemptWithReceipt>> {
     let wait = Some(wait.unwrap_or(0)).filter(|wait| *wait <= MAX_WAIT_SECONDS);
@@ -221,7 +221,7 @@ pub(super) async fn show(
 pub(super) async fn cancel(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    Id(id): Id,
+    AttemptId(id): AttemptId,
 ) -> Answer<(StatusCode, Json<AttemptWithReceipt>)> {
     blocking(&host, move |host| {
         if let (None, dir) = locate(host, &id)? {
@@ -249,7 +249,7 @@ pub(super) async fn cancel(
 pub(super) async fn publish(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    Id(id): Id,
+    AttemptId(id): AttemptId,
 ) -> Answer<Json<AttemptWithReceipt>> {
     blocking(&host, move |host| {
         super::auth::allowed(host, &finished(host, &id)?.receipt()?.repo.unwrap_or_default())?;
@@ -265,14 +265,17 @@ pub(super) async fn publish(
 /// Get a finished attempt's receipt
 #[utoipa::path(get, path = "/v1/attempts/{id}/receipt", operation_id = "get_receipt", params(("id" = String, Path)),
     responses((status = 200, description = "The receipt", body = Receipt)))]
-pub(super) async fn receipt(State(host): Shared, Id(id): Id) -> Answer<Json<Receipt>> {
+pub(super) async fn receipt(
+    State(host): Shared,
+    AttemptId(id): AttemptId,
+) -> Answer<Json<Receipt>> {
     blocking(&host, move |host| Ok(Json(finished(host, &id)?.receipt()?))).await
 }
 
 /// Get a finished attempt's change, also if it was refused
 #[utoipa::path(get, path = "/v1/attempts/{id}/patch", operation_id = "get_patch", params(("id" = String, Path)),
     responses((status = 200, description = "For `git apply`; empty if nothing changed", content_type = "text/x-diff")))]
-pub(super) async fn patch(State(host): Shared, Id(id): Id) -> Answer<Response> {
+pub(super) async fn patch(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
     blocking(&host, move |host| {
         let patch = finished(host, &id)?.patch(host.store.key())?;
         Ok(file("text/x-diff", &format!("{id}.patch"), patch))
@@ -283,7 +286,7 @@ pub(super) async fn patch(State(host): Shared, Id(id): Id) -> Answer<Response> {
 /// Get what a finished attempt's commands printed
 #[utoipa::path(get, path = "/v1/attempts/{id}/output", operation_id = "get_output", params(("id" = String, Path)),
     responses((status = 200, description = "Masked, but not safe for a terminal", content_type = "application/octet-stream")))]
-pub(super) async fn output(State(host): Shared, Id(id): Id) -> Answer<Response> {
+pub(super) async fn output(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
     blocking(&host, move |host| {
         let output = finished(host, &id)?.output(host.store.key())?;
         Ok(file("application/octet-stream", &format!("{id}.log"), output))
@@ -294,7 +297,7 @@ pub(super) async fn output(State(host): Shared, Id(id): Id) -> Answer<Response> 
 /// Get a finished attempt's bundle, for `runnerd verify`
 #[utoipa::path(get, path = "/v1/attempts/{id}/evidence", operation_id = "get_evidence", params(("id" = String, Path)),
     responses((status = 200, description = "A tar archive of the bundle's files", content_type = "application/x-tar")))]
-pub(super) async fn evidence(State(host): Shared, Id(id): Id) -> Answer<Response> {
+pub(super) async fn evidence(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
     blocking(&host, move |host| {
         let mut archive = tar::Builder::new(Vec::new());
         let failed = |cause| Problem::internal(format!("cannot pack the bundle: {cause}"));
@@ -311,7 +314,7 @@ pub(super) async fn evidence(State(host): Shared, Id(id): Id) -> Answer<Response
 }
 
 /// A download, so that no browser renders what an agent wrote.
-fn file(media_type: &str, name: &str, bytes: Vec<u8>) -> Response {
+pub(super) fn file(media_type: &str, name: &str, bytes: Vec<u8>) -> Response {
     let disposition = format!("attachment; filename=\"{name}\"");
     ([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, &disposition)], bytes).into_response()
 }

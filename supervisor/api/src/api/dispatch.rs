@@ -29,6 +29,8 @@ pub(super) struct Accepted {
 pub(super) struct Message {
     /// The next task, or the answer to the session's question.
     text: String,
+    /// An attempt whose change to start with, such as the session's last if it was refused.
+    from: Option<String>,
 }
 
 #[derive(IntoParams)]
@@ -51,7 +53,7 @@ pub(super) async fn attempt(
 ) -> Answer<Response> {
     blocking(&host, move |host| {
         let queued = Queued::Submission(body.clone().into());
-        admit(host, &caller, key, &body, &queued, |new| host.store.enqueue(new))
+        admit(host, &caller, key, &body, queued, |new| host.store.enqueue(new))
     })
     .await
 }
@@ -72,7 +74,7 @@ pub(super) async fn session(
             token_cap: body.token_cap,
         };
         let queued = Queued::Submission(body.clone().into());
-        admit(host, &caller, key, &body, &queued, |new| host.store.start_session(&session, new))
+        admit(host, &caller, key, &body, queued, |new| host.store.start_session(&session, new))
     })
     .await
 }
@@ -85,11 +87,15 @@ pub(super) async fn message(
     Extension(caller): Extension<Caller>,
     Id(id): Id,
     key: IdempotencyKey,
-    Body(Message { text }): Body<Message>,
+    Body(Message { text, from }): Body<Message>,
 ) -> Answer<Response> {
     blocking(&host, move |host| {
         let session = host.store.session(&id)?;
-        let submission = Queued::of_session(&session, Some(text.clone()))?;
+        let queued = match from {
+            Some(from) => Queued::MessageFrom { text: text.clone(), from },
+            None => Queued::Message(text.clone()),
+        };
+        let submission = queued.clone().submission(Some(&session))?;
         // A message could tell the agent to print the secrets.
         let is_stranger = caller.name != session.caller && caller.role != Role::Admin;
         if is_stranger && !submission.secrets.is_empty() {
@@ -99,9 +105,7 @@ pub(super) async fn message(
         if text.trim().is_empty() {
             return Err(Problem::unprocessable("the message has no text"));
         }
-        admit(host, &caller, key, &submission, &Queued::Message(text), |new| {
-            host.store.continue_session(&id, new)
-        })
+        admit(host, &caller, key, &submission, queued, |new| host.store.continue_session(&id, new))
     })
     .await
 }
@@ -112,7 +116,7 @@ fn admit(
     caller: &Caller,
     IdempotencyKey(key): IdempotencyKey,
     submission: &Submission,
-    queued: &Queued,
+    mut queued: Queued,
     accept: impl FnOnce(&NewAttempt<'_>) -> store::Result<store::Accepted>,
 ) -> Answer<Response> {
     let config = host.runner.config();
@@ -137,8 +141,13 @@ fn admit(
             return Err(Problem::new(StatusCode::INSUFFICIENT_STORAGE, shortage));
         }
     }
+    let body = json!(queued).to_string();
+    // `last` means the attempt that is the last now, and not when this one runs.
+    if let Some(name) = queued.earlier() {
+        *name = host.runner.attempt_id(name)?;
+        host.runner.state().attempt_dir(name)?;
+    }
     let request = json!(queued);
-    let body = request.to_string();
     let store::Accepted { attempt, session } = accept(&NewAttempt {
         id: &new_id("att"),
         caller: &caller.name,

@@ -13,7 +13,7 @@ use store::Attempt;
 use utoipa::IntoParams;
 
 use super::attempts::locate;
-use super::extract::{Id, Query};
+use super::extract::{AttemptId, Query};
 use super::{Answer, Problem, Shared, blocking};
 use crate::host::Host;
 
@@ -55,7 +55,7 @@ enum Source {
     responses((status = 200, description = "Server-sent events", content_type = "text/event-stream")))]
 pub(super) async fn follow(
     State(host): Shared,
-    Id(id): Id,
+    AttemptId(id): AttemptId,
     Query(Resume { after }): Query<Resume>,
     headers: HeaderMap,
 ) -> Answer<Sse<impl Stream<Item = Result<Event, Infallible>>>> {

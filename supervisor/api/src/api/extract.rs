@@ -1,6 +1,8 @@
 //! Reading a request's parts, with a problem document for each mistake.
 
+use std::collections::HashMap;
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
@@ -11,7 +13,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
-use super::{Answer, Problem};
+use super::{Answer, Problem, blocking};
+use crate::host::Host;
 
 /// With its envelope, a request must fit one NATS message.
 const MAX_BODY_BYTES: usize = 512 << 10;
@@ -28,6 +31,9 @@ pub(super) struct Query<T>(pub(super) T);
 
 /// The id in the path. One that does not parse names nothing.
 pub(super) struct Id<T = String>(pub(super) T);
+
+/// The id of the attempt in the path, which may name it by `last` or a unique prefix.
+pub(super) struct AttemptId(pub(super) String);
 
 pub(super) struct IdempotencyKey(pub(super) Option<String>);
 
@@ -104,6 +110,20 @@ impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Id<T> {
         let id = extract::Path::from_request_parts(parts, state).await;
         id.map(|id| Self(id.0))
             .map_err(|_| Problem::new(StatusCode::NOT_FOUND, "the path holds no id"))
+    }
+}
+
+impl FromRequestParts<Arc<Host>> for AttemptId {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Answer<Self> {
+        let Id::<HashMap<String, String>>(mut named) = Id::from_request_parts(parts, host).await?;
+        let name = named.remove("id").unwrap_or_default();
+        let find = move |host: &Arc<Host>| match host.runner.attempt_id(&name) {
+            Err(attempt::Error::Invalid(why)) => Err(Problem::new(StatusCode::NOT_FOUND, why)),
+            found => Ok(Self(found?)),
+        };
+        blocking(host, find).await
     }
 }
 

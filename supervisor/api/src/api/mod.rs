@@ -1,5 +1,7 @@
 //! The routes, and who may call each. `docs/api.md` describes them.
 
+mod artifacts;
+mod attach;
 mod attempts;
 mod auth;
 mod dispatch;
@@ -20,6 +22,7 @@ use axum::routing::{delete, get, post, put};
 use console::{Console, Viewer};
 use store::Role;
 
+pub(crate) use self::attach::PROTOCOL as TERMINAL_PROTOCOL;
 pub(crate) use self::attempts::AttemptView;
 pub(crate) use self::auth::{Caller, Peer};
 use self::document::{__path_serve, serve};
@@ -62,6 +65,9 @@ routes! {
     get "/v1/attempts/{id}/patch", ANYONE, attempts::patch;
     get "/v1/attempts/{id}/output", ANYONE, attempts::output;
     get "/v1/attempts/{id}/evidence", ANYONE, attempts::evidence;
+    get "/v1/attempts/{id}/artifacts", ANYONE, artifacts::list;
+    get "/v1/attempts/{id}/artifacts/{*path}", ANYONE, artifacts::download;
+    post "/v1/attempts/{id}/attach", ADMIN, attach::attach;
     post "/v1/sessions", DISPATCH, dispatch::session;
     get "/v1/sessions", ANYONE, sessions::list;
     get "/v1/sessions/{id}", ANYONE, sessions::show;

@@ -42,16 +42,9 @@ fn prepare(
     job: &mut Job,
 ) -> Result<()> {
     let (attempt, config) = (&taken.attempt, host.runner.config());
-    let submission = match (Queued::read(&taken.request)?, &session) {
-        (Queued::Message(text), Some(session)) => Queued::of_session(session, Some(text))?,
-        (Queued::Submission(_), Some(session)) => Queued::of_session(session, None)?,
-        (Queued::Submission(submission), None) => *submission,
-        (Queued::Message(_), None) => {
-            return Err(Error::Failed("the message has no session".into()));
-        }
-    };
+    let submission = Queued::read(&taken.request)?.submission(session.as_ref())?;
     job.request = submission.to_request(config)?;
-    job.session = session.as_ref().map(turn).transpose()?;
+    job.session = session.as_ref().map(|session| turn(session, &attempt.id)).transpose()?;
 
     // Links can have changed since it was accepted, and another host may have accepted it.
     let origin = config.api.allowed(&submission.repo)?;
@@ -97,10 +90,11 @@ fn apply_cap(attempt: &Attempt, session: Option<&Session>, request: &mut Request
     }
 }
 
-fn turn(session: &Session) -> Result<SessionTurn> {
+fn turn(session: &Session, attempt: &str) -> Result<SessionTurn> {
+    let earlier = session.attempts.iter().take_while(|earlier| earlier.id != attempt);
     Ok(SessionTurn {
         id: session.id.clone(),
-        title: Queued::of_session(session, None)?.task,
+        title: Queued::read(&session.request)?.submission(None)?.task,
         pin: session.pin.clone().map(|pin| SessionPin {
             first_commit: pin.first_commit,
             policy_commit: pin.policy_commit,
@@ -109,5 +103,8 @@ fn turn(session: &Session) -> Result<SessionTurn> {
         last_commit: session.last_commit.clone(),
         totals: session.totals,
         question: session.question.clone(),
+        earlier: earlier
+            .filter_map(|one| Some((one.id.clone(), one.result.as_ref()?.outcome)))
+            .collect(),
     })
 }

@@ -23,6 +23,10 @@ pub struct Limits {
     pub checkout: ByteSize,
     #[serde(deserialize_with = "size")]
     pub output: ByteSize,
+    pub artifact_files: u32,
+    /// All artifacts together.
+    #[serde(deserialize_with = "size")]
+    pub artifact_size: ByteSize,
     #[serde(deserialize_with = "duration")]
     pub timeout: Duration,
     /// Between SIGTERM and the kill, at a timeout, a cap or a cancel.
@@ -48,6 +52,8 @@ impl Default for Limits {
             disk: ByteSize::gib(20),
             checkout: ByteSize::gib(200),
             output: ByteSize::mib(64),
+            artifact_files: 1000,
+            artifact_size: ByteSize::mib(100),
             timeout: Duration::from_secs(45 * 60),
             grace: Duration::from_secs(10),
             connections: 512,
@@ -70,6 +76,10 @@ impl Limits {
             ("attempts", self.attempts >= 1, "1"),
             ("queue", self.queue >= 1, "1"),
         ];
+        // The signed statement lists each, and a verifier reads only so much of it.
+        if self.artifact_files > 10_000 {
+            return Err(invalid("limits.artifact_files must be at most 10000"));
+        }
         match floors.into_iter().find(|(_, met, _)| !met) {
             Some((key, _, floor)) => Err(invalid(format!("limits.{key} must be at least {floor}"))),
             None => Ok(()),

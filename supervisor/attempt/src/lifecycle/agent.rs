@@ -1,48 +1,23 @@
 //! The agent's phase, and how it ended.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Instant;
 
-use evidence::{Ended, Event};
+use evidence::{Ended, Event, Phase};
 use gateway::Cap;
-use git::Tree;
-use monitor_client::{Command, Exit, Folder, Group, Mount, NewFile, Overlay, Place, Sandbox};
+use jail::change::ChangedFiles;
+use monitor_client::{Command, Exit, NewFile, Place};
 use store::Memory;
 
 use super::Attempt;
 use super::live::{Live, Stop};
 use super::not_started::{explain, explain_in_repository};
 use super::plan::Plan;
-use super::setup::{Layers, shared};
+use super::workspace::{Folders, Layers, Workspace};
 use crate::error::{Context, Error, Result, failed};
-use crate::places::HOME;
 use crate::resources::Resources;
 use crate::tail::Tail;
-
-/// The agent's tree. It stays readable when the sandbox's processes are gone.
-pub(super) struct Workspace {
-    /// The owners of its files.
-    pub(super) group: Arc<Group>,
-    /// When the agent's time is up.
-    pub(super) deadline: Instant,
-    pub(super) merged: OwnedFd,
-    upper: File,
-    /// What the agent wrote to its home.
-    pub(super) home: File,
-    sandbox: Sandbox,
-    _layers: Layers,
-}
-
-impl Workspace {
-    pub(super) fn tree(&self) -> Tree<'_> {
-        let after_setup = self.sandbox.overlay(1);
-        Tree { merged: self.merged.as_fd(), upper: self.upper.as_fd(), after_setup }
-    }
-}
 
 /// What the agent left. Every one of its processes is dead.
 pub(super) struct AgentResult {
@@ -55,46 +30,30 @@ pub(super) struct AgentResult {
 }
 
 impl Live<'_> {
-    pub(super) fn run_agent(&mut self, layers: Layers) -> Result<AgentResult> {
+    pub(super) fn run_agent(
+        &mut self,
+        layers: &Layers,
+        start: Option<ChangedFiles>,
+    ) -> Result<AgentResult> {
         let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
-        let (upper, home) = (self.repo_folder("repo")?, resources.folder("home", Folder::Agent)?);
-        let workdir = plan.pinned.environment.workdir.as_str();
-        let memory = attempt.restore_memory(plan, &upper.dir)?;
-        Place::Workspace(home.dir.as_fd())
+        let folders = Folders::new(plan, resources, Phase::Agent)?;
+        let memory = attempt.restore_memory(plan, &folders.repo.dir)?;
+        Place::Workspace(folders.home.dir.as_fd())
             .write(with_folders(&plan.launch.files))
             .context("write the recipe's files")?;
+        let workspace = Workspace::start(
+            plan,
+            resources,
+            (folders, layers),
+            plan.agent_fixtures.clone(),
+            self.deadline,
+        )?;
+        start.into_iter().try_for_each(|files| attempt.lay_on(plan, &workspace.sandbox, files))?;
 
-        let lower = [layers.repo.clone(), shared(plan.checkout.layers())].concat();
-        let overlay = |lower, upper: Option<&PathBuf>, at: Option<&str>| Mount::Overlay {
-            overlay: Overlay { lower, upper: upper.cloned() },
-            at: at.map(Into::into),
-        };
-        let mut own = vec![overlay(lower.clone(), Some(&upper.name), Some(workdir))];
-        if layers.repo.is_empty() {
-            own.push(home.at(HOME));
-        } else {
-            own.extend([
-                overlay(lower, None, None),
-                overlay(layers.home.clone(), Some(&home.name), Some(HOME)),
-            ]);
-        }
-        own.extend(resources.temporary_folders("agent")?.into_iter().chain(plan.fixtures.clone()));
-        let image_writes = self.image_folder("image")?;
-        let image_writes = image_writes
-            .map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper.name) });
-        let sandbox = resources.start(plan.root.with(image_writes, own))?;
-        let env = attempt.agent_variables(plan, &layers.exported);
-        let merged = sandbox.overlay(0).ok_or_else(|| failed("the sandbox has no workspace"))?;
-        let workspace = Workspace {
-            group: resources.group.clone(),
-            deadline: self.deadline,
-            merged: merged.try_clone_to_owned().context("open the workspace")?,
-            upper: upper.dir,
-            home: home.dir,
-            sandbox,
-            _layers: layers,
-        };
-
+        let (workdir, env) = (
+            plan.pinned.environment.workdir.as_str(),
+            attempt.agent_variables(plan, &layers.exported),
+        );
         let command = Command {
             argv: plan.launch.argv.iter().map(Into::into).collect(),
             env,
@@ -102,9 +61,18 @@ impl Live<'_> {
             unlocked: false,
         };
         let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());
-        match self.run_phase(&workspace.sandbox, command, Some(&workspace), &mut tail)? {
+        match self.run_phase(
+            Phase::Agent,
+            &workspace.sandbox,
+            command,
+            Some(&workspace),
+            &mut tail,
+        )? {
             Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
-                let (program, tree) = (&plan.launch.argv[0], workspace.merged.as_fd());
+                let (program, tree) = (
+                    plan.launch.argv.first().map_or("$SHELL", String::as_str),
+                    workspace.merged.as_fd(),
+                );
                 let hint = plan.launch.hint();
                 let own =
                     hint.is_none().then(|| explain_in_repository(program, &exit, workdir, tree));
@@ -148,6 +116,8 @@ impl Attempt<'_> {
             Stop::Asked => (Ended::Asked, None),
             Stop::Exited(_) | Stop::OutOfTime if cap.is_some() => (Ended::TokenCap, None),
             Stop::Exited(Exit::Status(0)) => (Ended::Exit, None),
+            // A shell's status is only that of the last thing that was typed.
+            Stop::Exited(_) if !self.job.request.publishes() => (Ended::Exit, None),
             Stop::OutOfTime => (Ended::Timeout, None),
             _ if resources.group.usage().memory_kills > 0 => {
                 let limit = self.runner.config().limits.memory;
@@ -199,9 +169,17 @@ impl Attempt<'_> {
         })
     }
 
-    /// The final message, the agent's own trace, and memory.
+    /// The final message, the agent's own trace, artifacts and memory.
     pub(super) fn keep_agent_results(&self, plan: &Plan, result: &AgentResult) -> Result<()> {
-        let (home, credentials) = (result.workspace.home.as_fd(), self.journal.credentials());
+        let Workspace { group, folders, .. } = &result.workspace;
+        self.keep_artifacts(
+            plan,
+            group,
+            Phase::Agent,
+            &folders.artifacts.dir,
+            Some(&folders.repo.dir),
+        )?;
+        let (home, credentials) = (folders.home.dir.as_fd(), self.journal.credentials());
         if let Some(text) = plan.launch.final_message(&result.output, home, &credentials) {
             self.journal.append(Event::FinalMessage { text })?;
         }

@@ -10,13 +10,28 @@ pub(super) struct Environment {
     pub(super) setup: Option<String>,
     pub(super) cache_keys: Vec<String>,
     pub(super) workdir: Workdir,
+    pub(super) artifacts: Vec<String>,
+    /// Present if the tests must pass.
+    pub(super) test_command: Option<String>,
 }
 
 impl Environment {
     pub(super) fn new(request: &Request, policy: &Policy) -> Result<Self> {
         let declared = policy.declared().clone();
         let asked_keys = Some(request.cache_keys.clone()).filter(|keys| !keys.is_empty());
+        let command = policy.test_command().filter(|command| !command.trim().is_empty());
+        let no_command = || {
+            invalid(format!(
+                "the tests are required, but there is no test_command; add one to {}",
+                policy::BASELINE_PATH
+            ))
+        };
+        let required = request.require_tests || declared.require_tests;
         let environment = Self {
+            artifacts: [declared.artifacts, request.artifacts()?].concat(),
+            test_command: required
+                .then(|| command.map(Into::into).ok_or_else(no_command))
+                .transpose()?,
             lock: request.lock.or(declared.lock).unwrap_or_default(),
             setup: request.setup.clone().or(declared.setup),
             cache_keys: asked_keys.unwrap_or(declared.cache_keys),

@@ -6,10 +6,13 @@ use std::time::{Duration, Instant};
 use broker::protocol::Answer;
 use evidence::{FileChange, FileStatus, Outcome, Publishing, SessionTotals};
 use git::{CommitText, Gate, Judgement, Status, VerifiedChange};
+use policy::Violation;
 
 use super::Attempt;
-use super::agent::{AgentResult, Workspace};
+use super::agent::AgentResult;
+use super::earlier::LFS_OBJECT;
 use super::plan::Plan;
+use super::workspace::Workspace;
 use crate::Intent;
 use crate::error::{Result, failed};
 use crate::publish::Publisher;
@@ -37,6 +40,7 @@ impl Attempt<'_> {
             policy: &plan.pinned.policy,
             credentials: &self.journal.patterns(),
             scratch_paths: plan.launch.scratch_paths(),
+            artifacts: &plan.pinned.environment.artifacts,
             jails: &self.runner.gate_jails(&workspace.group),
             go_on,
         })?)
@@ -100,8 +104,23 @@ impl Attempt<'_> {
         })
     }
 
-    pub(super) fn record_verdict(&self, judgement: Judgement) -> Result<Decision> {
-        let Judgement { verdict, patch, verified } = judgement;
+    /// `test` gives what is wrong with a change that broke no other rule.
+    pub(super) fn record_verdict(
+        &self,
+        judgement: Judgement,
+        test: impl FnOnce(&VerifiedChange) -> Result<Option<Violation>>,
+    ) -> Result<Decision> {
+        let Judgement { mut verdict, patch, lfs_objects, verified } = judgement;
+        self.journal.recorder().write_patch(&patch)?;
+        // An object that masking would alter is left out, since its name is its hash.
+        let credentials = self.journal.credentials();
+        for (oid, content) in
+            lfs_objects.objects().filter(|(_, content)| credentials.mask(content) == &content[..])
+        {
+            self.journal.recorder().write_file(&format!("{LFS_OBJECT}{oid}"), content)?;
+        }
+        let tested = verified.as_ref().map_or(Ok(None), test);
+        verdict.violations.extend(tested.iter().flatten().cloned());
         let file = |file: &git::FileChange| FileChange {
             path: file.path.to_string(),
             lines: file.lines,
@@ -111,7 +130,6 @@ impl Attempt<'_> {
                 Status::Deleted => FileStatus::Deleted,
             },
         };
-        self.journal.recorder().write_patch(&patch)?;
         self.journal.append(evidence::Verdict {
             files: verdict.files.iter().map(file).collect(),
             files_edited: verdict.files_edited(),
@@ -124,10 +142,10 @@ impl Attempt<'_> {
             self.journal
                 .notice(format!("New ignore rules hid {unnamed} more paths than are listed."))?;
         }
-        Ok(match verified {
+        tested.map(|_| match verified {
+            _ if !verdict.violations.is_empty() => Decision::Refused,
             Some(change) => Decision::Publish(Box::new(change)),
-            None if verdict.violations.is_empty() => Decision::NoChange,
-            None => Decision::Refused,
+            None => Decision::NoChange,
         })
     }
 

@@ -15,7 +15,7 @@ use broker::protocol::{
     Answer, Config, FromBroker, MAX_LOG_LINES, Report, SupervisorReader, SupervisorWriter,
     ToBroker, supervisor_end,
 };
-use evidence::{Decision, Event, Phase};
+use evidence::{ConnectionEnded, Decision, Egress, Event, Phase};
 use monitor_client::{Group, Jail, Mount, Network, Role};
 use policy::{OFFERED_TOOLS, TOOL_PREFIX};
 
@@ -39,7 +39,12 @@ pub(super) struct Broker {
 }
 
 impl Broker {
-    pub(super) fn start(runner: &Runner, group: &Group, network: &Network) -> Result<Self> {
+    pub(super) fn start(
+        runner: &Runner,
+        group: &Group,
+        network: &Network,
+        with_models: bool,
+    ) -> Result<Self> {
         let config = runner.config();
         let (mut mounts, mut ca_files) = (rootfs::host_resolver_files(), Vec::new());
         if let Some(source) = ca_roots::system_file() {
@@ -56,7 +61,7 @@ impl Broker {
             ));
             ca_files.push(EXTRA_ROOTS.into());
         }
-        let with_gateway = config.gateway.providers().next().is_some();
+        let with_gateway = with_models && config.gateway.providers().next().is_some();
         let listen = |endpoints| network.sockets(endpoints).context("listen inside the sandbox");
         let mut sockets = listen(Sockets::endpoints(with_gateway))?;
         let hosts = SocketAddrV4::new(proxy::FIRST_HOST_ADDRESS, proxy::HTTPS_PORT);
@@ -74,15 +79,12 @@ impl Broker {
         self,
         attempt: &Attempt<'_>,
         plan: &Plan,
+        phase: Phase,
         signals: Sender<Signal>,
     ) -> Result<Link> {
         let (config, policy) = (attempt.runner.config(), &plan.pinned.policy);
         let egress = proxy::Settings {
-            phase: if plan.pinned.environment.setup.is_some() {
-                Phase::Setup
-            } else {
-                Phase::Agent
-            },
+            phase,
             setup_hosts: [policy.hosts(), &config.egress.setup_allow].concat(),
             agent_hosts: policy.hosts().into(),
             nameservers: config.egress.nameservers.clone(),
@@ -100,6 +102,15 @@ impl Broker {
             egress: egress.clone(),
             pending: pending.clone(),
             log_lines: 0,
+            connections_before: attempt
+                .journal
+                .recorder()
+                .receipt()
+                .network
+                .allowed
+                .iter()
+                .map(|host| host.connections + host.fetches)
+                .sum(),
             signals,
         };
         let (logs, span) =
@@ -126,7 +137,7 @@ impl Broker {
             egress,
             ca_files: self.ca_files,
             tools: granted.map(|name| name[TOOL_PREFIX.len()..].into()).collect(),
-            gateway: plan.gateway.clone(),
+            gateway: plan.gateway.clone().filter(|_| phase != Phase::Tests),
             record_timeout: Duration::from_secs(60),
         })))?;
         Ok(link)
@@ -174,6 +185,8 @@ struct Listener {
     egress: proxy::Settings,
     pending: Arc<AtomicUsize>,
     log_lines: usize,
+    /// Those of the attempt's earlier broker. Each broker numbers its own from the start.
+    connections_before: u64,
     signals: Sender<Signal>,
 }
 
@@ -237,7 +250,12 @@ impl Listener {
         evidence::terminal_line(&self.journal.credentials().mask_text(text))
     }
 
-    fn check(&self, report: Report) -> Result<Event> {
+    fn check(&self, mut report: Report) -> Result<Event> {
+        if let Report::Egress(Egress { connection: Some(number), .. })
+        | Report::ConnectionEnded(ConnectionEnded { connection: number, .. }) = &mut report
+        {
+            *number = number.saturating_add(self.connections_before);
+        }
         let Report::Egress(egress) = &report else { return Ok(report.into()) };
         let hosts = match (self.egress.phase, egress.phase) {
             (Phase::Setup, Phase::Setup) => &self.egress.setup_hosts,

@@ -10,10 +10,11 @@ use gateway::Cap;
 use monitor_client::{Command, Exit, Sandbox};
 
 use super::Attempt;
-use super::agent::Workspace;
 use super::link::{Broker, Link};
 use super::plan::Plan;
+use super::terminals::{hang_up, show};
 use super::watchdog::Shutdown;
+use super::workspace::Workspace;
 use crate::error::{Context, Error, Result, failed};
 use crate::resources::Resources;
 use crate::services::Services;
@@ -51,7 +52,7 @@ pub(super) struct Live<'a> {
     pub(super) plan: &'a Plan,
     pub(super) resources: &'a Resources,
     pub(super) link: Link,
-    pub(super) services: Services,
+    pub(super) services: &'a mut Services,
     signals: Receiver<Signal>,
     sender: Sender<Signal>,
     pub(super) deadline: Instant,
@@ -59,19 +60,24 @@ pub(super) struct Live<'a> {
 }
 
 impl<'a> Live<'a> {
+    /// `first` is the phase that it starts in. For the tests, every declared service is started.
     pub(super) fn new(
         attempt: &'a Attempt<'a>,
         plan: &'a Plan,
         resources: &'a Resources,
-        broker: Broker,
-        mut services: Services,
+        (broker, services): (Broker, &'a mut Services),
+        first: Phase,
     ) -> Result<Self> {
         let Attempt { runner, job, control, journal, .. } = attempt;
         let (sender, signals) = mpsc::channel();
         let waker = sender.clone();
         control.cancel.wake_with(move || drop(waker.send(Signal::Cancel)));
-        let link = broker.configure(attempt, plan, sender.clone())?;
-        for name in &job.request.start_services {
+        let link = broker.configure(attempt, plan, first, sender.clone())?;
+        for name in if first == Phase::Tests {
+            plan.pinned.policy.services()
+        } else {
+            &job.request.start_services
+        } {
             services.start(name, runner, &resources.network, journal, control)?;
         }
         let deadline =
@@ -83,6 +89,7 @@ impl<'a> Live<'a> {
     /// Only the agent's phase has a `workspace`.
     pub(super) fn run_phase(
         &mut self,
+        phase: Phase,
         sandbox: &Sandbox,
         command: Command,
         workspace: Option<&Workspace>,
@@ -93,30 +100,53 @@ impl<'a> Live<'a> {
         attempt.control.cancel.check()?;
         self.link.wait_until_confined()?;
         attempt.control.report("");
-        let phase = workspace.map_or(Phase::Setup, |_| Phase::Agent);
         let (over, end) = std::io::pipe().context("make a pipe")?;
-        let (_, output) = sandbox.run(command)?;
+        let people = workspace.map(|_| attempt.listen_for_people()).transpose()?;
+        let (started, input, terminal) =
+            match attempt.job.request.shell.as_ref().filter(|_| workspace.is_some()) {
+                Some(shell) => {
+                    let (command, input, terminal) = attempt.open_shell(shell, command.clone())?;
+                    (command, Some(input), Some(terminal))
+                }
+                None => (command.clone(), None, None),
+            };
         let shutdown = Shutdown::new(sandbox, attempt.runner.config().limits.grace);
-        let stop = std::thread::scope(|scope| {
-            let pump = || match attempt.pump(output, &over, tail) {
-                Ok(()) => {}
-                Err(error) => drop(sender.send(Signal::Fault(error))),
-            };
-            let wait = || {
-                let stop = attempt.watch(&shutdown, disk, deadline);
-                shutdown.finish();
-                let _ = sender.send(Signal::Ended(phase, stop));
-            };
-            let thread = std::thread::Builder::new;
-            let stop =
-                match thread().spawn_scoped(scope, pump).and(thread().spawn_scoped(scope, wait)) {
-                    Ok(_) => self.attend(phase, workspace, &shutdown),
+        let fault =
+            |result: Result<()>| drop(result.map_err(|error| sender.send(Signal::Fault(error))));
+        let person = terminal
+            .as_ref()
+            .map(|terminal| &terminal.stream)
+            .map(|stream| move |bytes: &[u8]| show(stream, bytes));
+        let stop = sandbox.run(started, input).map(|(job, output)| {
+            std::thread::scope(|scope| {
+                let (over, shutdown, sender) = (&over, &shutdown, &sender);
+                let pump = || fault(attempt.pump(output, over, tail, person));
+                let wait = move || {
+                    let stop = attempt.watch(job, shutdown, disk, deadline);
+                    shutdown.finish();
+                    let _ = sender.send(Signal::Ended(phase, stop));
+                };
+                let admit =
+                    |listener| || attempt.admit_people(listener, (sandbox, &command), over, &fault);
+                let thread = std::thread::Builder::new;
+                let threads =
+                    thread().spawn_scoped(scope, pump).and(thread().spawn_scoped(scope, wait));
+                let stop = match threads.and_then(|_| {
+                    people.map(|listener| thread().spawn_scoped(scope, admit(listener))).transpose()
+                }) {
+                    Ok(_) => self.attend(phase, workspace, shutdown),
                     Err(cause) => Stop::Fault(failed(format!("cannot start a thread: {cause}"))),
                 };
-            sandbox.kill();
-            drop(end);
-            stop
+                sandbox.kill();
+                drop(end);
+                stop
+            })
         });
+        if let Some(terminal) = terminal {
+            hang_up(&terminal.stream);
+            (terminal.wait)();
+        }
+        let stop = stop?;
         if !matches!(stop, Stop::Exited(Exit::NotFound | Exit::NotStarted(_))) {
             attempt.ran.store(true, Ordering::Relaxed);
         }

@@ -1,8 +1,11 @@
 //! One attempt, in the order in which it happens.
 
 mod agent;
+mod artifacts;
+mod earlier;
 mod environment;
 mod fetcher;
+mod history;
 mod judge;
 mod link;
 mod live;
@@ -11,18 +14,24 @@ mod not_started;
 mod pin;
 mod plan;
 mod setup;
+mod starting_change;
+mod terminals;
+mod tests;
 mod tools;
 mod variables;
 mod watchdog;
+mod work_tree;
+mod workspace;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{Builder, Scope};
 
-use evidence::{Credentials, Ended, Event, Outcome, Receipt, Recorder, Started};
+use evidence::{Credentials, Ended, Event, Outcome, Phase, Receipt, Recorder, Started};
 use git::Origin;
 use monitor_client::Role;
 
+use self::earlier::Earlier;
 use self::link::Broker;
 use self::live::Live;
 use crate::error::{Error, Result, failed};
@@ -36,6 +45,9 @@ struct Attempt<'a> {
     job: &'a Job,
     control: &'a Control,
     journal: Arc<Journal>,
+    /// The attempt that it goes on from.
+    earlier: Option<Earlier>,
+    work_tree: Option<work_tree::Listing>,
     /// Whether a command has run. From then on, no error counts as a rejection.
     ran: AtomicBool,
 }
@@ -48,35 +60,51 @@ impl Attempt<'_> {
         let (allocated, plan) = in_parallel(
             || {
                 Resources::new(self.runner, &[Role::Broker, Role::Init], |group, network| {
-                    Broker::start(self.runner, group, network)
+                    Broker::start(self.runner, group, network, true)
                 })
             },
             || self.plan(self.pin(&origin?)?),
         );
-        let (plan, services) = plan?;
-        let (broker, resources) = allocated?;
+        let (plan, mut services) = plan?;
+        let (broker, mut resources) = allocated?;
+        let start = self.starting_change(&plan)?;
 
-        let mut live = Live::new(self, &plan, &resources, broker, services)?;
+        let first = plan.pinned.environment.setup.as_ref().map_or(Phase::Agent, |_| Phase::Setup);
+        let mut live = Live::new(self, &plan, &resources, (broker, &mut services), first)?;
         let layers = live.set_up()?;
-        let result = live.run_agent(layers)?;
+        let result = live.run_agent(&layers, start)?;
         let (stopped, judgement) = in_parallel(|| live.stop(), || self.judge(&plan, &result));
 
         let ending = self.record_ending(&result, stopped, &resources);
         self.keep_agent_results(&plan, &result)?;
-        let verified = judgement.and_then(|judgement| self.record_verdict(judgement));
+        self.mention_work_tree()?;
+        let test = |change: &_| match ending {
+            Ok(()) => self.run_tests(&plan, (&mut resources, &mut services), &layers, change),
+            Err(_) => Ok(None),
+        };
+        let verified = judgement.and_then(|judgement| self.record_verdict(judgement, test));
         // Unmounting takes as long as publishing does. If no thread starts, it happens at once.
         let Resources { disk, network, group } = resources;
-        let _ = Builder::new().spawn_scoped(scope, || drop((result, disk, group)));
+        let _ = Builder::new().spawn_scoped(scope, || drop((result, layers, disk, group)));
         drop(network);
         ending?;
         match verified? {
             judge::Decision::Refused => Ok(Outcome::Refused),
             judge::Decision::NoChange => Ok(Outcome::NoChange),
+            judge::Decision::Publish(_) if !self.job.request.publishes() => {
+                Ok(Outcome::NotPublished)
+            }
             judge::Decision::Publish(change) => self.publish(&plan, *change),
         }
     }
 
+    fn mention_work_tree(&self) -> Result<()> {
+        self.work_tree.iter().try_for_each(|listing| listing.report(&self.journal))
+    }
+
     fn finish(self, result: Result<Outcome>) -> Receipt {
+        // What was not committed is a usual cause of a failure.
+        let _ = result.as_ref().map_err(|_| self.mention_work_tree());
         let mut recorder = self.journal.recorder();
         let ran = self.ran.load(Ordering::Relaxed);
         let (outcome, error) = match result {
@@ -97,10 +125,31 @@ impl Runner {
     /// Runs an attempt to its end. Whatever goes wrong is on the receipt.
     pub fn run(&self, job: &Job, control: &Control) -> Receipt {
         let origin = Origin::parse(&job.request.repo).map_err(Error::from);
+        // Before this attempt has a folder, or it would be the `last` itself.
+        let earlier =
+            match job.request.from.as_ref().map(|name| Earlier::find(self, name)).transpose() {
+                Ok(earlier) => earlier,
+                Err(error) => return self.refuse_to_run(job, error),
+            };
+        let job = &mut job.clone();
+        job.request.task =
+            job.request.task.take().or_else(|| earlier.as_ref()?.receipt.task.clone());
         match self.begin(job, origin.as_ref().ok()) {
             Ok(recorder) => {
                 let journal = Arc::new(Journal::new(recorder));
-                let attempt = Attempt { runner: self, job, control, journal, ran: false.into() };
+                let work_tree = origin
+                    .as_ref()
+                    .ok()
+                    .and_then(|origin| work_tree::Listing::start(&job.request, origin));
+                let attempt = Attempt {
+                    runner: self,
+                    job,
+                    control,
+                    journal,
+                    earlier,
+                    work_tree,
+                    ran: false.into(),
+                };
                 std::thread::scope(|scope| {
                     let result = attempt.pass(origin, scope);
                     attempt.finish(result)
@@ -139,7 +188,10 @@ impl Runner {
             repo_id: origin.map(Origin::id).unwrap_or_default(),
             rev: request.rev.clone(),
             task: request.task.clone(),
-            command: request.command.clone(),
+            command: match (&request.shell, &request.command[..]) {
+                (Some(_), []) => vec!["$SHELL".into()],
+                (_, command) => command.into(),
+            },
             agent: request.agent.clone(),
             session: job.session.as_ref().map(|session| session.id.clone()),
             caller: job.caller.clone(),

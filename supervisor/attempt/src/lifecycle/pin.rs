@@ -5,15 +5,16 @@ use git::{Branch, CommitId, FileRead, Origin};
 use policy::{BASELINE_PATH, Policy};
 
 use super::Attempt;
+use super::earlier::Earlier;
 use super::environment::Environment;
 use crate::error::{Result, invalid};
-use crate::{SessionPin, Source};
+use crate::{SessionPin, Source, WorkTree};
 
 pub(super) struct Pinned {
     pub(super) source: Source,
     /// The parent of the commit to publish.
     pub(super) base: CommitId,
-    /// A session's first commit, on which setup runs. Outside a session it is `base`.
+    /// The commit on which setup runs: a session's first, since an agent wrote the later ones.
     pub(super) first: CommitId,
     pub(super) branch: Branch,
     /// Whether `branch` is at `base`, as a session leaves it. Otherwise it must not exist.
@@ -31,17 +32,38 @@ impl Attempt<'_> {
         }
         let pin = |rev: &str| source.mirror.pin(rev, &source.access, &watch);
         let session = self.job.session_pin();
-        let rev = session.map(|pin| &pin.first_commit).or(request.rev.as_ref());
+        let earlier = self.earlier.as_ref();
+        if let Some(other) = earlier.filter(|earlier| earlier.repo_id != origin.id()) {
+            let (id, repo) =
+                (&other.receipt.attempt, other.receipt.repo.as_deref().unwrap_or_default());
+            return Err(invalid(format!("{id} is an attempt on another repository, {repo}")));
+        }
+        let rev = session
+            .map(|pin| &pin.first_commit)
+            .or(earlier.map(|earlier| &earlier.first))
+            .or(request.rev.as_ref());
         let first = pin(rev.map_or("HEAD", String::as_str))?;
+        if request.work_tree == WorkTree::Take && pin("HEAD")? != first {
+            return Err(invalid(
+                "uncommitted work belongs on the work tree's HEAD; name no other ref",
+            ));
+        }
         let policy_rev = session.map(|pin| &pin.policy_commit).or(request.policy_rev.as_ref());
+        let policy_rev = policy_rev.or(earlier.map(|earlier| &earlier.policy_commit));
         let policy_commit = policy_rev.map_or(Ok(first.clone()), |rev| pin(rev))?;
 
         let branch = self.job.branch()?;
         let head = self.session_head(&source, &branch)?;
-        let base = head.as_ref().map_or(Ok(first.clone()), |head| pin(head.as_str()))?;
+        earlier
+            .iter()
+            .try_for_each(|earlier| check_continuation(earlier, &first, head.as_ref()))?;
+        let base =
+            head.as_ref().map(CommitId::as_str).or(earlier.map(|earlier| earlier.base.as_str()));
+        let base = base.map_or(Ok(first.clone()), pin)?;
         self.journal.append(Event::Pinned {
             base_commit: base.to_string(),
             policy_commit: policy_commit.to_string(),
+            setup_commit: (first != base).then(|| first.to_string()),
         })?;
 
         let documents = source.documents(&policy_commit, &watch)?;
@@ -128,4 +150,21 @@ impl Attempt<'_> {
         self.journal.append(evidence::Rules::of(policy))?;
         policy.warnings().iter().try_for_each(|warning| self.journal.notice(warning))
     }
+}
+
+/// A session's branch only grows, so a message can go on only from an attempt that fits its `head`.
+fn check_continuation(earlier: &Earlier, first: &CommitId, head: Option<&CommitId>) -> Result<()> {
+    let published = earlier.receipt.publication.as_ref().map(|done| done.commit.as_str());
+    let fits = match head.map(CommitId::as_str) {
+        Some(head) => earlier.base == head || published == Some(head),
+        None => earlier.first == first.as_str(),
+    };
+    fits.then_some(()).ok_or_else(|| {
+        invalid(format!(
+            "{} started from {:.12}, and the session is at {:.12}; go on from it in a new session",
+            earlier.receipt.attempt,
+            earlier.base,
+            head.unwrap_or(first).as_str()
+        ))
+    })
 }

@@ -11,7 +11,6 @@ use super::Attempt;
 use super::fetcher::Fetcher;
 use super::pin::Pinned;
 use super::variables::Variables;
-use crate::Source;
 use crate::error::Result;
 use crate::places::REPO;
 use crate::recipes::{Facts, Launch};
@@ -19,8 +18,14 @@ use crate::request::random_hex;
 use crate::rootfs::{self, RootFs};
 use crate::services::{Services, undeclared};
 use crate::threads::in_parallel;
+use crate::{Source, WorkTree};
 
 pub(super) const TASK_FILE: &str = "/run/runnerd/task";
+pub(super) const HISTORY_FILE: &str = "/run/runnerd/history";
+/// The history and then the task, for a recipe.
+const PROMPT_FILE: &str = "/run/runnerd/prompt";
+const BEGUN: &str = "Earlier work is in place already, uncommitted. `git status` shows it, and it is \
+    judged together with yours.";
 
 pub(super) struct Plan {
     pub(super) pinned: Pinned,
@@ -29,6 +34,8 @@ pub(super) struct Plan {
     pub(super) root: RootFs,
     /// The `attempt` command, the task, the repository's objects, and the link from `/repo`.
     pub(super) fixtures: Vec<Mount>,
+    /// What an earlier agent said, which setup and the tests must not see.
+    pub(super) agent_fixtures: Vec<Mount>,
     pub(super) gateway: Option<gateway::Settings>,
     pub(super) launch: Launch,
     pub(super) task: String,
@@ -59,13 +66,20 @@ impl Attempt<'_> {
         let services = Services::declare(runner, policy.services(), &self.journal, self.control)?;
         let (gateway, model_env) = self.gateway(&pinned)?;
         let task = self.task(&pinned)?;
-        let launch = match &request.agent {
+        let history = self.history();
+        let mut agent_fixtures = vec![rootfs::file(HISTORY_FILE, &history)];
+        let (prompt, prompt_file) = match history.is_empty() {
+            true => (task.clone(), TASK_FILE),
+            false => (format!("{history}The new message:\n{task}"), PROMPT_FILE),
+        };
+        agent_fixtures.extend((!history.is_empty()).then(|| rootfs::file(PROMPT_FILE, &prompt)));
+        let mut launch = match &request.agent {
             None => Launch::plain(&request.command),
             Some(name) => runner.config().recipe(name)?.launch(
                 name,
                 &Facts {
-                    task: &task,
-                    task_file: TASK_FILE,
+                    task: &prompt,
+                    task_file: prompt_file,
                     model: request.model.as_deref(),
                     token_cap: request.token_cap,
                     providers: &runner.config().gateway.providers().collect::<Vec<_>>(),
@@ -73,6 +87,9 @@ impl Attempt<'_> {
                 },
             )?,
         };
+        if request.shell.is_some() {
+            launch.argv.clone_from(&request.command);
+        }
 
         let reverts = || {
             runner.suggest_reverts(&pinned.source, &pinned.base, &self.control.watch());
@@ -95,6 +112,7 @@ impl Attempt<'_> {
             image,
             root,
             fixtures,
+            agent_fixtures,
             gateway,
             launch,
             task,
@@ -149,7 +167,9 @@ impl Attempt<'_> {
             None => task,
         };
         let rules = request.agent.is_some().then(|| policy.briefing(pinned.environment.lock));
-        let parts: Vec<_> = [task].into_iter().chain(claims).chain(rules).collect();
+        let is_begun = self.earlier.is_some() || request.work_tree == WorkTree::Take;
+        let begun = (request.agent.is_some() && is_begun).then(|| BEGUN.into());
+        let parts: Vec<_> = [task].into_iter().chain(begun).chain(claims).chain(rules).collect();
         Ok(parts.join("\n\n").replace('\0', " "))
     }
 

@@ -1,51 +1,21 @@
 //! The setup phase, or the snapshot that stands in for it.
 
 use std::os::fd::AsFd;
-use std::path::PathBuf;
 
-use evidence::Setup;
+use evidence::{Phase, Setup};
 use git::{Checkout, Saved, SetupResult, Snapshot, SnapshotKey};
 use monitor_client::{Command, Exit, Folder, Layer, Mount, Overlay, Place};
-use policy::{Lock, Workdir};
+use policy::Workdir;
 
 use super::live::{Live, Stop};
-use super::variables::{Variables, exported};
+use super::variables::exported;
+use super::workspace::{Folders, Layers, shared};
 use crate::error::{Error, Result, failed};
 use crate::places::HOME;
 use crate::resources::ScratchFolder;
 use crate::tail::{Tail, last_lines};
 
-/// What setup leaves for the agent, topmost first. Without setup it is empty.
-#[derive(Default)]
-pub(super) struct Layers {
-    pub(super) repo: Vec<Layer>,
-    pub(super) home: Vec<Layer>,
-    pub(super) image: Vec<Layer>,
-    /// What it wrote to `$RUNNERD_ENV`.
-    pub(super) exported: Variables,
-    /// Keeps the layers in the cache.
-    _snapshot: Option<Snapshot>,
-}
-
-pub(super) fn shared(folders: Vec<PathBuf>) -> Vec<Layer> {
-    folders.into_iter().map(Layer::Shared).collect()
-}
-
 impl Live<'_> {
-    /// Makes the folder that takes a phase's writes to the repository.
-    pub(super) fn repo_folder(&self, name: &str) -> Result<ScratchFolder> {
-        match self.plan.pinned.environment.lock {
-            Lock::Files => self.resources.folder(name, Folder::Locked),
-            Lock::None => self.resources.folder(name, Folder::Agent),
-        }
-    }
-
-    /// Makes the folder that takes a phase's writes to a stored image. The host's files take none.
-    pub(super) fn image_folder(&self, name: &str) -> Result<Option<ScratchFolder>> {
-        let is_stored = self.plan.image.digest.is_some();
-        is_stored.then(|| self.resources.folder(name, Folder::Locked)).transpose()
-    }
-
     pub(super) fn set_up(&mut self) -> Result<Layers> {
         let (attempt, plan) = (self.attempt, self.plan);
         let Some(command) = &plan.pinned.environment.setup else { return Ok(Layers::default()) };
@@ -113,16 +83,12 @@ impl Live<'_> {
         event: &mut Setup,
     ) -> Result<Layers> {
         let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
-        let (upper, home) =
-            (self.repo_folder("setup-repo")?, resources.folder("setup-home", Folder::Agent)?);
-        let (image, workdir) =
-            (self.image_folder("setup-image")?, plan.pinned.environment.workdir.as_str());
+        let Folders { repo: upper, home, artifacts, image, mounts } =
+            Folders::new(plan, resources, Phase::Setup)?;
+        let workdir = plan.pinned.environment.workdir.as_str();
         let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.name.clone()) };
         let own = [Mount::Overlay { overlay, at: Some(workdir.into()) }, home.at(HOME)];
-        let own = own
-            .into_iter()
-            .chain(resources.temporary_folders("setup")?)
-            .chain(plan.fixtures.clone());
+        let own = own.into_iter().chain(mounts).chain(plan.fixtures.clone());
         let image_writes =
             image.as_ref().map(|upper| Overlay { lower: vec![], upper: Some(upper.name.clone()) });
         let sandbox = resources.start(plan.root.with(image_writes, own))?;
@@ -133,7 +99,8 @@ impl Live<'_> {
             unlocked: true,
         };
         let mut tail = Tail::new(64 << 10, attempt.journal.credentials());
-        let stop = self.run_phase(&sandbox, command, None, &mut tail)?;
+        let stop = self.run_phase(Phase::Setup, &sandbox, command, None, &mut tail)?;
+        attempt.keep_artifacts(plan, &resources.group, Phase::Setup, &artifacts.dir, None)?;
         // Its overlays go with it, so that their upper folders can become layers.
         drop(sandbox);
         if let Stop::Exited(Exit::Status(status)) = stop {

@@ -5,8 +5,8 @@ use evidence::{Event, ForgeRead, ToolCall};
 use policy::{ClaimKind, Policy, TOOL_PREFIX, Tool};
 use store::{Draft, Evidence, Kind, Suggested};
 
-use super::agent::Workspace;
 use super::live::{Live, Stop};
+use super::workspace::Workspace;
 use crate::error::{Result, invalid};
 
 fn grant(policy: &Policy, name: &str) -> Result<()> {
@@ -66,7 +66,10 @@ impl Live<'_> {
                 attempt.control,
             )?,
             (_, None) => {
-                return Err(invalid(format!("{} is for the agent, not for setup", tool.name())));
+                return Err(invalid(format!(
+                    "{} is for the agent, not for setup or the tests",
+                    tool.name()
+                )));
             }
             (Tool::CheckChange {}, Some(workspace)) => {
                 let _frozen = self.resources.group.freeze()?;

@@ -1,4 +1,4 @@
-//! The variables of setup and of the agent, and the file by which setup adds to the agent's.
+//! The variables of each phase, and the file by which setup adds to the agent's.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,10 @@ use monitor_client::Place;
 use policy::RUNNERS_VARIABLES;
 
 use super::Attempt;
-use super::plan::{Plan, TASK_FILE};
+use super::plan::{HISTORY_FILE, Plan, TASK_FILE};
 use crate::binary::COMMANDS;
 use crate::error::{Context, Result, failed};
-use crate::places::HOME;
+use crate::places::{ARTIFACTS, HOME};
 use crate::request::check_variable;
 use crate::rootfs::{self};
 
@@ -27,7 +27,12 @@ impl Attempt<'_> {
     }
 
     pub(super) fn agent_variables(&self, plan: &Plan, exported: &Variables) -> Variables {
-        self.variables(plan, &[exported, &plan.model_env, &plan.launch.env])
+        let history = [("RUNNERD_HISTORY_FILE".into(), HISTORY_FILE.into())].into();
+        self.variables(plan, &[exported, &history, &plan.model_env, &plan.launch.env])
+    }
+
+    pub(super) fn test_variables(&self, plan: &Plan, exported: &Variables) -> Variables {
+        self.variables(plan, &[exported])
     }
 
     /// Built from nothing. A later source overrides an earlier one.
@@ -39,6 +44,7 @@ impl Attempt<'_> {
             ("JERN_SANDBOX", "external"),
             ("RUNNERD_TASK", &plan.task),
             ("RUNNERD_TASK_FILE", TASK_FILE),
+            ("RUNNERD_ARTIFACTS", ARTIFACTS),
             ("RUNNERD_MCP_URL", &mcp),
         ];
         let mut env = rootfs::variables(&plan.image);

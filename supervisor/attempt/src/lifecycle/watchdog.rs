@@ -1,12 +1,13 @@
 //! The two threads that stand beside a running command, whatever tool call the attempt is busy with.
 
 use std::io::{PipeReader, Read};
+use std::os::fd::AsFd;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
-use monitor_client::{Disk, Sandbox};
+use monitor_client::{Disk, Job, Sandbox};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::Attempt;
@@ -52,7 +53,13 @@ impl<'a> Shutdown<'a> {
 
 impl Attempt<'_> {
     /// Waits until the command ends, or until a shutdown has run its course.
-    pub(super) fn watch(&self, shutdown: &Shutdown<'_>, disk: &Disk, deadline: Instant) -> Stop {
+    pub(super) fn watch(
+        &self,
+        job: Job,
+        shutdown: &Shutdown<'_>,
+        disk: &Disk,
+        deadline: Instant,
+    ) -> Stop {
         loop {
             if Instant::now() >= deadline {
                 shutdown.begin();
@@ -60,7 +67,7 @@ impl Attempt<'_> {
             let until = shutdown.kill_at.get().unwrap_or(&deadline);
             let left = until.saturating_duration_since(Instant::now());
             match (shutdown.sandbox.wait(left.min(DISK_CHECK)), shutdown.kill_at.get()) {
-                (Ok(Some((_, exit))), None) => return Stop::Exited(exit),
+                (Ok(Some((ended, exit))), None) if ended == job => return Stop::Exited(exit),
                 (Err(_), None) => return Stop::Fault(failed("the sandbox's init died")),
                 // A shell dies at once, while its child may be saving. The init exits last.
                 (Err(_), Some(_)) => return Stop::OutOfTime,
@@ -79,33 +86,53 @@ impl Attempt<'_> {
         }
     }
 
-    /// Copies output to the evidence until `over` closes. It does not wait for the pipe's own end,
-    /// which a descriptor sent to the broker could put off.
+    /// Copies output to the evidence and the caller. A `person` gets it in the caller's place.
     pub(super) fn pump(
         &self,
-        mut output: PipeReader,
+        output: PipeReader,
         over: &PipeReader,
         tail: &mut Tail,
+        person: Option<impl Fn(&[u8])>,
     ) -> Result<()> {
         let show = |kept: Vec<u8>| {
-            self.control.output.iter().filter(|_| !kept.is_empty()).for_each(|show| show(&kept));
+            self.control
+                .output
+                .iter()
+                .filter(|_| !kept.is_empty() && person.is_none())
+                .for_each(|show| show(&kept));
         };
-        let mut buffer = vec![0; 64 << 10];
-        loop {
-            let mut ready = [PollFd::new(&output, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
-            rustix::io::retry_on_intr(|| poll(&mut ready, None)).map_err(failed)?;
-            let waiting = !ready[0].revents().is_empty();
-            match if waiting { output.read(&mut buffer).context("read the output")? } else { 0 } {
-                0 => break,
-                length => {
-                    tail.push(&buffer[..length]);
-                    let kept = self.journal.recorder().write_output(&buffer[..length])?;
-                    show(kept);
-                }
-            }
-        }
+        read_until_over(output, over, |bytes| {
+            tail.push(bytes);
+            let kept = self.journal.recorder().write_output(bytes)?;
+            person.iter().for_each(|show| show(bytes));
+            show(kept);
+            Ok(())
+        })?;
         let kept = self.journal.recorder().flush_output()?;
         show(kept);
         Ok(())
     }
+}
+
+/// It does not wait for the pipe's own end, which a descriptor sent to the broker could put off.
+pub(super) fn read_until_over(
+    mut output: PipeReader,
+    over: &PipeReader,
+    mut each: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut buffer = vec![0; 64 << 10];
+    while wait_to_read(&output, over)? {
+        match output.read(&mut buffer).context("read the output")? {
+            0 => break,
+            length => each(&buffer[..length])?,
+        }
+    }
+    Ok(())
+}
+
+/// False once `over` has closed and `source` has nothing more.
+pub(super) fn wait_to_read(source: &impl AsFd, over: &PipeReader) -> Result<bool> {
+    let mut ready = [PollFd::new(source, PollFlags::IN), PollFd::new(over, PollFlags::IN)];
+    rustix::io::retry_on_intr(|| poll(&mut ready, None)).map_err(failed)?;
+    Ok(!ready[0].revents().is_empty())
 }

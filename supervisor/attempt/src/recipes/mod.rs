@@ -54,7 +54,7 @@ pub(crate) struct Facts<'a> {
 /// A recipe with its placeholders filled, or a plain command.
 #[derive(Default)]
 pub(crate) struct Launch {
-    /// Never empty.
+    /// Empty only for a shell.
     pub(crate) argv: Vec<String>,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) files: BTreeMap<PathBuf, String>,

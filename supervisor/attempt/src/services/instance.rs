@@ -61,12 +61,15 @@ impl<'a> ServiceSandbox<'a> {
     }
 
     fn spawn(&self, command: images::Command, secrets: Credentials) -> Result<Running> {
-        let (job, mut pipe) = self.sandbox.run(monitor_client::Command {
-            argv: command.argv.into_iter().map(Into::into).collect(),
-            env: command.env,
-            directory: "/data".into(),
-            unlocked: false,
-        })?;
+        let (job, mut pipe) = self.sandbox.run(
+            monitor_client::Command {
+                argv: command.argv.into_iter().map(Into::into).collect(),
+                env: command.env,
+                directory: "/data".into(),
+                unlocked: false,
+            },
+            None,
+        )?;
         let drain = move || {
             let mut tail = Tail::new(4096, secrets);
             let _ = io::copy(&mut pipe, &mut tail);

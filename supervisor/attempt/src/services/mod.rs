@@ -84,8 +84,9 @@ impl Services {
         Ok(format!("{name} is ready on 127.0.0.1:{port}. These variables are set: {variables}."))
     }
 
-    pub(crate) fn stop(mut self, journal: &Journal) -> Result<()> {
-        self.0.iter_mut().try_for_each(|one| one.note_death(journal))
+    /// Their data goes with them, and each can be started anew.
+    pub(crate) fn stop(&mut self, journal: &Journal) -> Result<()> {
+        self.0.iter_mut().try_for_each(|one| one.note_death(journal).map(|()| one.running = None))
     }
 }
 

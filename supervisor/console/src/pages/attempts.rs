@@ -103,6 +103,7 @@ fn row(attempt: &AttemptSummary) -> Markup {
                 @if attempt.damage.is_some() { (tag(Tone::Bad, "damaged log")) }
                 @if attempt.violations > 0 { (tag(Tone::Bad, &wording::count(attempt.violations, "violation"))) }
                 @if attempt.ended == Some(evidence::Ended::Asked) { (tag(Tone::Info, "asked")) }
+                @if let Some(cap) = attempt.ended.and_then(wording::cap) { (tag(Tone::Warn, cap)) }
             } }
             td.tail title=(terminal_line(&attempt.repo)) {
                 @if attempt.repo_id.is_empty() { span.muted { (line(&attempt.repo)) } }

@@ -53,7 +53,7 @@ pub(crate) fn error_banner(error: impl ToString) -> Markup {
 pub(crate) fn outcome_badge(outcome: Option<Outcome>, running: bool) -> Markup {
     let tone = match outcome {
         Some(Outcome::Published) => Tone::Good,
-        Some(Outcome::NoChange) => Tone::Plain,
+        Some(Outcome::NoChange | Outcome::NotPublished) => Tone::Plain,
         Some(Outcome::Refused) => Tone::Bad,
         None if running => Tone::Info,
         Some(Outcome::Failed | Outcome::Rejected) | None => Tone::Warn,

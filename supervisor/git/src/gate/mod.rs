@@ -19,7 +19,7 @@ use policy::{Lock, Policy, RepoPath, Rule, Violation};
 
 pub use self::commit::VerifiedChange;
 use self::questions::Answerer;
-use crate::{Checkout, CommitText, Error, FileChange, FileRead, Result, Watch};
+use crate::{Checkout, CommitText, Error, FileChange, FileRead, Result, Uploads, Watch};
 
 /// An attempt's workspace, with every process in it dead or frozen.
 #[derive(Clone, Copy)]
@@ -62,6 +62,8 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// For `git apply`. It lacks files whose credentials could not be masked in it, and is not masked yet.
     pub patch: Vec<u8>,
+    /// The content that the patch's new LFS pointers stand for, unless it holds a credential.
+    pub lfs_objects: Uploads,
     /// Present when something changed and no rule was broken.
     pub verified: Option<VerifiedChange>,
 }
@@ -74,6 +76,8 @@ pub struct Gate<'a> {
     pub credentials: &'a [Vec<u8>],
     /// Paths from the root that are never published, in `.gitignore` syntax.
     pub scratch_paths: &'a [String],
+    /// Untracked files that match these patterns are no part of the change.
+    pub artifacts: &'a [String],
     /// Its jails must be able to read the agent's files.
     pub jails: &'a dyn Launcher,
     /// Asked while the jail works. An error stops it.
@@ -140,11 +144,12 @@ impl Gate<'_> {
             verdict.violations.push(violation(Rule::Credential, None, detail));
         }
         let Answerer { patch, pack, mut uploads, .. } = answerer;
+        let lfs_objects = uploads.clone();
         lfs_url.into_iter().for_each(|url| uploads.send_to(url));
         let verify =
             || commit::verify(checkout, (report.commit, pack), &verdict.files, uploads, watch);
         let verified = verdict.violations.is_empty().then(verify).transpose()?;
-        Ok(Judgement { verdict, patch, verified })
+        Ok(Judgement { verdict, patch, lfs_objects, verified })
     }
 
     fn start_jail(
@@ -160,6 +165,7 @@ impl Gate<'_> {
             facts: checkout.facts.clone(),
             locked: checkout.lock == Lock::Files,
             scratch_paths: self.scratch_paths.into(),
+            artifacts: self.artifacts.into(),
             has_credentials: !self.credentials.is_empty(),
             text: text.cloned(),
             work: work.into(),

@@ -19,7 +19,7 @@ use jail::pointer::{is_oid, object_path};
 const URL: &str = "url";
 
 /// The content of each new object by its SHA-256, and where they go.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Uploads(BTreeMap<String, Vec<u8>>);
 
 impl Uploads {
@@ -46,7 +46,7 @@ impl Uploads {
         self.0
     }
 
-    fn objects(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
+    pub fn objects(&self) -> impl Iterator<Item = (&String, &Vec<u8>)> {
         self.0.iter().filter(|(name, _)| is_oid(name))
     }
 

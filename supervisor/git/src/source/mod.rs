@@ -11,6 +11,7 @@ mod remote;
 pub mod repo_list;
 mod stored;
 mod submodules;
+mod uncommitted;
 
 pub(crate) use clone_refs::{CloneRefs, Listing};
 pub use linked::{Fetch, Fetcher};

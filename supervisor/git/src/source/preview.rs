@@ -1,11 +1,13 @@
 //! Reading a commit with no root and no state directory.
 
-use policy::RepoPath;
+use bstr::ByteSlice;
+use monitor_client::git::Operation;
+use policy::{PastChange, RepoPath};
 
 use super::origin::{Place, check_rev};
 use super::remote::{Remote, Staging};
 use crate::{Access, CommitId, FileRead, Origin, Result, Watch};
-use jail::git::Repo;
+use jail::git::{Repo, records};
 
 /// One commit, read in place from a local repository or from a temporary clone of a URL.
 pub struct Preview {
@@ -40,6 +42,26 @@ impl Preview {
         watch: &Watch,
     ) -> Result<Vec<FileRead>> {
         self.repo.read_files(&self.commit, paths, max_bytes, watch)
+    }
+
+    /// The latest commits that changed a file, newest first, without merges. A binary file has no lines.
+    pub fn history(&self, watch: &Watch) -> Result<Vec<PastChange>> {
+        let git = self.repo.run(Operation::ListChanges, "read the history", watch);
+        let output = git.run_with(format!("{}\n", self.commit).as_bytes())?;
+        let mut history = Vec::<PastChange>::new();
+        for record in records(&output) {
+            let fields: Vec<_> = record.trim_ascii_start().splitn_str(3, "\t").collect();
+            match (&fields[..], history.last_mut()) {
+                ([added, removed, path], Some(change)) => {
+                    let number = |text: &&[u8]| text.to_str_lossy().parse().unwrap_or(0u64);
+                    change.lines += number(added) + number(removed);
+                    change.paths.push(RepoPath::new(*path));
+                }
+                _ => history.push(PastChange::default()),
+            }
+        }
+        history.retain(|change| !change.paths.is_empty());
+        Ok(history)
     }
 
     pub fn tracked_paths(&self, watch: &Watch) -> Result<Vec<RepoPath>> {

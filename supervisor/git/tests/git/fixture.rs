@@ -343,6 +343,7 @@ impl Attempt {
                 policy,
                 credentials: &credentials(),
                 scratch_paths,
+                artifacts: &[],
                 jails: &jail::Unconfined(self.jail),
                 go_on: &|| Ok(()),
             },

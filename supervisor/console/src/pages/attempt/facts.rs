@@ -59,6 +59,18 @@ pub(super) fn about(summary: &LogSummary) -> Markup {
             @if let Some(commit) = &receipt.base_commit {
                 dt { "Base" } dd { (short(commit)) @if let Some(rev) = &started.rev { " " span.muted { (line(rev)) } } }
             }
+            @if let Some(change) = &receipt.starting_change {
+                dt { "From" }
+                dd {
+                    @match &change.attempt { Some(id) => (attempt_link(id)), None => "uncommitted work", }
+                    .muted { (wording::count(change.files, "file")) }
+                    @if !change.incomplete.is_empty() { .warn { (change.incomplete.len()) " incomplete" } }
+                }
+            }
+            @if let Some(tests) = &receipt.tests {
+                dt { "Tests" }
+                dd { (tag(if tests.passed { Tone::Good } else { Tone::Bad }, &wording::tests(tests))) .mono { (block(&tests.command)) } }
+            }
             (publication(receipt))
             @if let Some(start) = receipt.started_at { dt { "Started" } dd { (time(start)) " UTC" } }
             @if let Some(ended) = receipt.ended { dt { "Ending" } dd { (wording::ending(ended, receipt.exit_code)) } }

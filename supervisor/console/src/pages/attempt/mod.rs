@@ -1,5 +1,6 @@
 //! One attempt: its verdict, traffic, change and output, and whether its evidence verifies.
 
+pub(crate) mod artifacts;
 mod diff;
 mod facts;
 mod log_summary;
@@ -90,6 +91,7 @@ pub(crate) fn show(context: &Context, id: &str) -> Result<Page> {
                     (verdict(receipt))
                     (network::section(context, &summary)?)
                     (diff::section(dir, receipt, dir.patch(keys.data_key())))
+                    (artifacts::section(receipt))
                     (timeline(&summary))
                     (output(dir, receipt, keys.data_key()))
                 }
@@ -116,7 +118,7 @@ fn proof(dir: &AttemptDir, summary: &LogSummary, key: &DataKey, keys: &PublicKey
                 strong { "The evidence verifies. " }
                 "Signed by key " (short(&verified.key_id)) ". Its chain of "
                 (wording::count(verified.statement.predicate.log.events, "event"))
-                " is whole, and the receipt, patch and output are as signed."
+                " is whole, and the receipt, patch" @if verified.receipt.artifacts.is_some() { ", artifacts" } " and output are as signed."
             },
         ),
         (Err(VerifyError::Unreadable(Error::Live(_))), _) => banner(
@@ -160,6 +162,11 @@ fn verdict(receipt: &Receipt) -> Markup {
         (more(receipt.notices.len()))
     };
     html! {
+        @if !receipt.attached.is_empty() {
+            (banner(Tone::Warn, html! {
+                strong { "A person was inside. " } (line(&receipt.attached.join(", "))) " had a terminal in the sandbox."
+            }))
+        }
         (said("error", "Error", &receipt.error))
         @if !receipt.violations.is_empty() {
             (panel("violations", "Refused by the gate", html! { span.muted { "Nothing was published." } }, violations))

@@ -1,0 +1,155 @@
+//! A first baseline for a repository, from its files and its history.
+
+mod commands;
+mod paths;
+
+use serde_json::Value;
+
+pub use self::commands::MANIFESTS;
+pub(crate) use self::paths::is_precaution;
+use crate::{Inputs, Policy, RepoPath, Rule};
+
+/// The share of past changes, in percent, that each limit on size should allow.
+const PERCENTILE: usize = 97;
+const LEAST_FILES: u64 = 10;
+const LEAST_LINES: u64 = 400;
+/// How many of the latest commits the baseline is measured on.
+const MEASURED: usize = 100;
+
+/// What is known of a repository at one commit.
+#[derive(Clone, Copy, Default)]
+pub struct Project<'a> {
+    pub tracked: &'a [RepoPath],
+    /// The text of each of the [`MANIFESTS`] that it has, by name.
+    pub manifests: &'a [(&'a str, String)],
+    /// Newest first, without merges.
+    pub history: &'a [PastChange],
+}
+
+/// One commit.
+#[derive(Clone, Debug, Default)]
+pub struct PastChange {
+    pub paths: Vec<RepoPath>,
+    pub lines: u64,
+}
+
+pub struct FirstBaseline {
+    pub json: String,
+    /// Each key, one of its values, and why that is there.
+    pub reasons: Vec<[String; 3]>,
+    /// A sentence on how many recent commits it would have allowed.
+    pub fit: String,
+}
+
+/// A value, and why it was chosen.
+type Choice<T = String> = (T, String);
+
+impl Project<'_> {
+    /// A baseline that allows the project's usual work, and grants no host, service or tool.
+    pub fn first_baseline(&self) -> FirstBaseline {
+        let ordinary: Vec<_> = self
+            .history
+            .iter()
+            .filter(|change| !change.paths.iter().any(paths::is_protected))
+            .collect();
+        let (editable, protected) = (paths::editable(self.tracked, &ordinary), paths::protected());
+        let files = limit(ordinary.iter().map(|change| change.paths.len() as u64), LEAST_FILES, 5);
+        let lines = limit(ordinary.iter().map(|change| change.lines), LEAST_LINES, 100);
+        let commands = commands::find(self);
+
+        let quoted = |text: &str| Value::from(text).to_string();
+        let list = |choices: &[Choice]| {
+            let rows =
+                choices.iter().map(|(row, _)| row.split('\n').map(quoted).collect::<Vec<_>>());
+            rows.map(|row| row.join(", ")).collect::<Vec<_>>().join(",\n      ")
+        };
+        let line =
+            |indent: &str, key: &str, value: String| format!(",\n{indent}\"{key}\": {value}");
+        let setup = commands.setup.iter().map(|(setup, _)| line("    ", "setup", quoted(setup)));
+        let keys = commands.cache_keys.iter().map(|(key, _)| quoted(key)).collect::<Vec<_>>();
+        let keys = (!keys.is_empty())
+            .then(|| line("    ", "cache_keys", format!("[{}]", keys.join(", "))));
+        let test = commands.test.iter().map(|(test, _)| line("  ", "test_command", quoted(test)));
+        let json = format!(
+            r#"{{
+  "//": "What a coding agent may do here. It applies once committed; see `runnerd policy check`.",
+  "policy": {{
+    "edits_within": [
+      {}
+    ],
+    "protected_paths": [
+      {}
+    ],
+    "max_files_edited": {},
+    "max_lines_changed": {},
+    "allow": []
+  }},
+  "environment": {{
+    "lock": "none",
+    "network_allow": [],
+    "services": []{}
+  }}{}
+}}
+"#,
+            list(&editable),
+            list(&protected),
+            files.0,
+            lines.0,
+            setup.chain(keys).collect::<String>(),
+            test.collect::<String>(),
+        );
+
+        let number = |(value, why): Choice<u64>| vec![(value.to_string(), why)];
+        let keys = [
+            ("edits_within", editable),
+            ("protected_paths", protected),
+            ("max_files_edited", number(files)),
+            ("max_lines_changed", number(lines)),
+            ("setup", commands.setup.into_iter().collect()),
+            ("cache_keys", commands.cache_keys),
+            ("test_command", commands.test.into_iter().collect()),
+        ];
+        let reasons = keys.into_iter().flat_map(|(key, choices)| {
+            choices
+                .into_iter()
+                .map(move |(value, why)| [key.into(), value.replace('\n', ", "), why])
+        });
+        FirstBaseline { reasons: reasons.collect(), fit: self.fit(&json), json }
+    }
+
+    fn fit(&self, baseline: &str) -> String {
+        let inputs = Inputs { baseline: Some(baseline.as_bytes()), ..Inputs::default() };
+        let recent = &self.history[..self.history.len().min(MEASURED)];
+        let Some(policy) = Policy::load(inputs).ok().filter(|_| !recent.is_empty()) else {
+            return "There are no earlier commits to measure it on.".into();
+        };
+        let (mut allowed, mut protected) = (0, 0);
+        for change in recent {
+            let mut found = policy.check_totals(change.paths.len() as u64, change.lines);
+            found.extend(change.paths.iter().flat_map(|path| policy.check_path(path)));
+            allowed += usize::from(found.is_empty());
+            protected += usize::from(found.iter().any(|one| one.rule == Rule::ProtectedPaths));
+        }
+        let others = recent.len() - protected;
+        format!(
+            "Of the last {} commits, {protected} changed a protected path. It would have allowed \
+             {allowed} of the other {others} ({}%).",
+            recent.len(),
+            (allowed * 100).checked_div(others).unwrap_or(100)
+        )
+    }
+}
+
+/// The percentile of the sizes, rounded up to a multiple of `step`.
+fn limit(sizes: impl Iterator<Item = u64>, least: u64, step: u64) -> Choice<u64> {
+    let mut sizes: Vec<_> = sizes.collect();
+    sizes.sort_unstable();
+    let usual = sizes.get((sizes.len() * PERCENTILE).div_ceil(100).saturating_sub(1));
+    match usual.filter(|&&usual| usual > least) {
+        Some(usual) => (
+            usual.next_multiple_of(step),
+            format!("{PERCENTILE}% of {} past commits are no larger", sizes.len()),
+        ),
+        None => (least, "room for a small feature with its tests".into()),
+    }
+}

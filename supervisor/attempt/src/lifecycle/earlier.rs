@@ -1,0 +1,107 @@
+//! The attempt that another one goes on from.
+
+use std::collections::BTreeSet;
+
+use evidence::{AttemptDir, AttemptState, Event, MASK, Receipt, StartingChange};
+use git::Uploads;
+use jail::change::ChangedFiles;
+use policy::Rule;
+
+use super::Attempt;
+use super::plan::Plan;
+use crate::Runner;
+use crate::error::{Result, invalid};
+
+/// The start of the name under which the evidence keeps a new LFS object. Its SHA-256 follows.
+pub(super) const LFS_OBJECT: &str = "lfs-";
+
+pub(super) struct Earlier {
+    dir: AttemptDir,
+    pub(super) receipt: Receipt,
+    pub(super) repo_id: String,
+    pub(super) base: String,
+    /// The commit that its setup ran on.
+    pub(super) first: String,
+    pub(super) policy_commit: String,
+}
+
+impl Earlier {
+    pub(super) fn find(runner: &Runner, name: &str) -> Result<Self> {
+        let dir = runner.attempt(name)?;
+        let (id, receipt) = (dir.attempt(), dir.receipt()?);
+        if dir.state()? == AttemptState::Live {
+            return Err(invalid(format!("{id} is still running; wait for it, or cancel it")));
+        }
+        let mut repo_id = String::new();
+        for record in dir.events()? {
+            match record?.event {
+                Event::Started(started) => repo_id = started.repo_id,
+                Event::Pinned { base_commit: base, policy_commit, setup_commit } => {
+                    // The logs of the first release do not say where a session's setup ran.
+                    let session = receipt
+                        .session
+                        .as_ref()
+                        .filter(|_| setup_commit.is_none() && base != policy_commit);
+                    let session = session
+                        .map(|id| Ok::<_, crate::Error>(runner.store()?.session(id)?))
+                        .transpose()?;
+                    let first = setup_commit
+                        .or(session.and_then(|session| Some(session.pin?.first_commit)));
+                    let first = first.unwrap_or(base.clone());
+                    return Ok(Self { dir, receipt, repo_id, base, first, policy_commit });
+                }
+                _ => {}
+            }
+        }
+        Err(invalid(format!(
+            "{id} ended before it had a commit, so there is nothing to go on from"
+        )))
+    }
+}
+
+impl Attempt<'_> {
+    pub(super) fn change_of(
+        &self,
+        earlier: &Earlier,
+        plan: &Plan,
+    ) -> Result<(ChangedFiles, StartingChange)> {
+        let (Earlier { dir, receipt, .. }, keys) = (earlier, self.runner.state().keys()?);
+        let mut stored = dir.files(keys.data_key())?;
+        let patch = stored.remove("change.patch").unwrap_or_default();
+        let objects = stored
+            .into_iter()
+            .filter_map(|(name, bytes)| Some((name.strip_prefix(LFS_OBJECT)?.into(), bytes)));
+        let (objects, jails) =
+            (Uploads::from_files(objects.collect())?, self.runner.checkout_jails());
+        let (files, report) = plan.checkout.files_of_patch(
+            (&patch, MASK),
+            &objects,
+            &jails,
+            &self.control.watch(),
+        )?;
+
+        let unstorable =
+            receipt.violations.iter().filter(|found| found.rule == Rule::Unpublishable);
+        if !receipt.change.judged
+            || (patch.is_empty() && unstorable.clone().any(|found| found.path.is_none()))
+        {
+            self.journal.notice(format!(
+                "The gate could not read the change of {}, so none of it was stored. This attempt \
+                 starts from its commit alone.",
+                dir.attempt()
+            ))?;
+        }
+        let laid: BTreeSet<_> = report.files.iter().map(ToString::to_string).collect();
+        let known = receipt
+            .change
+            .files
+            .iter()
+            .map(|file| &file.path)
+            .chain(unstorable.flat_map(|found| &found.path));
+        let mut incomplete: BTreeSet<_> =
+            known.filter(|path| !laid.contains(*path)).cloned().collect();
+        incomplete.extend(report.incomplete.iter().map(ToString::to_string));
+        let (attempt, incomplete) = (Some(dir.attempt().into()), incomplete.into_iter().collect());
+        Ok((files, StartingChange { attempt, files: laid.len() as u64, incomplete }))
+    }
+}
