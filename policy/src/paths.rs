@@ -79,6 +79,13 @@ impl PathEntry {
         path.0.starts_with(&self.folded)
             || self.folded.strip_prefix(&*path.0).is_some_and(|rest| rest.starts_with(b"/"))
     }
+
+    /// As a `protected_paths` entry that leaves this path open to a file, but not to a link.
+    pub(crate) fn forbids_link(&self, path: &Folded<'_>) -> bool {
+        self.is_pattern()
+            && Pattern::new(&self.folded).could_follow(&path.0)
+            && !self.protects(path)
+    }
 }
 
 impl fmt::Display for PathEntry {

@@ -32,9 +32,19 @@ impl<'a> Pattern<'a> {
 
     /// Whether the path is that of a folder which the pattern names on its way, as `a` is for `a/*.x`.
     pub(crate) fn leads_through(self, path: &[u8]) -> bool {
-        let outer = (0..self.glob.len()).filter(|&at| self.glob[at] == b'/');
-        let mut outer = outer.map(|at| Self { glob: &self.glob[..at], ..self });
-        outer.any(|outer| !last_name(outer.glob).contains(&b'*') && outer.matches(path))
+        self.folders().any(|outer| !last_name(outer.glob).contains(&b'*') && outer.matches(path))
+    }
+
+    /// Whether a link here could bring in a match from a folder where the pattern does not hold, as
+    /// `a/b` could for `a/*/x`. A pattern that starts with `**/` holds in every folder.
+    pub(crate) fn could_follow(self, link: &[u8]) -> bool {
+        self.folders().any(|outer| outer.glob != b"**" && outer.matches(link))
+    }
+
+    /// A pattern for each folder on the way.
+    fn folders(self) -> impl Iterator<Item = Self> {
+        let ends = (0..self.glob.len()).filter(move |&at| self.glob[at] == b'/');
+        ends.map(move |at| Self { glob: &self.glob[..at], ..self })
     }
 
     fn matches(self, path: &[u8]) -> bool {

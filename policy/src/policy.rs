@@ -73,6 +73,23 @@ impl Policy {
         self.layers().flat_map(|layer| layer.check_path(path, &folded)).collect()
     }
 
+    /// What forbids a link at this path, beyond [`Self::check_path`].
+    pub fn check_link(&self, path: &RepoPath) -> Vec<Violation> {
+        let folded = Folded::new(path);
+        let check = |layer: &Layer| {
+            let entry = layer.protected_paths.iter().find(|entry| entry.forbids_link(&folded))?;
+            Some(Violation {
+                rule: Rule::ProtectedPaths,
+                path: Some(path.to_string()),
+                source: layer.source,
+                detail: format!(
+                    "{entry} is protected, and a link could stand for one of its folders"
+                ),
+            })
+        };
+        self.layers().filter_map(check).collect()
+    }
+
     /// The limits that a change of this size breaks, each under the layer with the smallest.
     pub fn check_totals(&self, files: u64, lines: u64) -> Vec<Violation> {
         let checks = [

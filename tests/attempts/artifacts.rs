@@ -78,7 +78,12 @@ fn they_are_kept_whatever_the_outcome() {
     assert_eq!(kept(&running.wait().receipt("failed")).len(), 2);
     let setup =
         host.run(&repo, &["--setup", &format!("{write}; exit 1")], "true").receipt("failed");
-    assert_eq!(kept(&setup), ["setup/a.txt 2"]);
+    assert_eq!(kept(&setup), ["setup/a.txt 2", "setup/_a.txt 3"]);
+    let forged = "cd $RUNNERD_ARTIFACTS; mkdir test_command; touch setup test_command/passed";
+    assert_eq!(
+        kept(&host.run(&repo, &[], forged).receipt("no_change")),
+        ["_setup 0", "_test_command/passed 0"]
+    );
     assert_eq!(host.run(&repo, &[], "true").receipt("no_change")["artifacts"], json!(null));
     host.run(&repo, &["--artifact", "../x"], "true").says("artifact pattern").receipt("rejected");
 }

@@ -132,3 +132,26 @@ fn an_attempt_that_cannot_be_continued_is_rejected_with_the_reason() {
     let receipt = host.run(&repo, &["--from", "last"], "true").receipt("no_change");
     assert!(notices(&receipt).contains("none of it was stored"), "{receipt}");
 }
+
+#[test]
+fn an_attempt_that_failed_in_setup_passes_on_the_change_and_the_ref_that_it_was_given() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    let first = host.run(&repo, &["--ref", "main"], "touch src/new; exit 1").receipt("failed");
+    host.run(&repo, &["--from", "last", "--setup", "false"], "true").receipt("failed");
+    let receipt = host.run(&repo, &["--from", "last"], "true").receipt("published");
+    assert_eq!(files(&receipt), ["added src/new 0"]);
+    assert_eq!(receipt["starting_change"]["attempt"], id(&first));
+    host.runnerd(&["log", "last", "--json"]).says(r#""rev":"main""#);
+}
+
+#[test]
+fn attributes_cannot_make_a_stored_change_fill_the_disk() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    repo.commit(&[(".gitattributes", "*.id ident\n")]);
+    let script =
+        "yes '$Id$' | tr -d '\\n' | head -c 4M | tee $(seq -f %g.id 14) >/dev/null; exit 1";
+    host.run(&repo, &[], script).receipt("failed");
+    host.run(&repo, &["--from", "last"], "true").says("over 512 MiB").receipt("rejected");
+}

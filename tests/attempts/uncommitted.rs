@@ -44,6 +44,19 @@ fn the_flag_takes_staged_unstaged_and_untracked_files_after_setup_and_touches_no
 }
 
 #[test]
+fn a_submodule_at_another_commit_is_left_out_and_named() {
+    let host = Host::new();
+    let repo = host.project(OPEN);
+    let commit =
+        "git -C inner -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m";
+    repo.sh(&format!("git init -q inner; {commit} one; git add inner"));
+    repo.commit(&[]);
+    repo.sh(&format!("{commit} two"));
+    let receipt = host.run(&repo, &["--uncommitted"], "true").receipt("no_change");
+    assert_eq!(receipt["starting_change"]["incomplete"][0], "inner");
+}
+
+#[test]
 fn the_baseline_still_comes_from_the_commit() {
     let host = Host::new();
     let repo = host.project(SRC_ONLY);

@@ -17,13 +17,16 @@ pub use self::files::{ChangedFiles, apply};
 use self::patch::Patch;
 use crate::checkout::is_attributes;
 use crate::error::Context;
+use crate::files::as_path;
 use crate::git::{Repo, records};
 use crate::pointer::{FILTER, Pointer};
 use crate::stage::{Stage, attribute_files};
 use crate::view::{Node, View};
-use crate::{CommitId, Error, Result, Watch, worker};
+use crate::{CommitId, Error, Result, Watch, limits, worker};
 
 const ACTION: &str = "turn the change into files";
+/// Line ends may double a file.
+const MAX_BYTES: u64 = 2 * limits::CHANGED_BYTES;
 
 /// The jail's descriptors are the [`ChangedFiles`] to fill, and then the patch if there is one.
 #[derive(Serialize, Deserialize)]
@@ -118,9 +121,21 @@ fn expand(job: &Job, patch: &[u8], output: &ChangedFiles) -> Result<Report> {
 fn check_out(job: &Job, stage: &Stage, written: &[&[u8]], deleted: &[&[u8]]) -> Result<View> {
     let folder = job.work.join("files");
     std::fs::create_dir(&folder).context(ACTION)?;
+    // Attributes such as `ident` make a file many times its blob's size.
+    let check_size = || {
+        let files = written.iter().flat_map(|path| folder.join(as_path(path)).symlink_metadata());
+        match files.map(|file| file.len()).sum() {
+            ..=MAX_BYTES => Ok(()),
+            _ => Err(Error::Invalid(format!(
+                "the change's files are over {} MiB once their attributes are applied",
+                MAX_BYTES >> 20
+            ))),
+        }
+    };
     let write = |paths: &[&[u8]]| {
         let git = stage.git().args(["checkout-index", "-z", "--stdin", "--prefix"]);
-        git.args([folder.join("")]).run_with(&paths.join(&0))
+        git.args([folder.join("")]).guarded_by(&check_size).run_with(&paths.join(&0))?;
+        check_size()
     };
     let (mut rules, rest): (Vec<&[u8]>, Vec<_>) =
         written.iter().partition(|path| is_attributes(path));

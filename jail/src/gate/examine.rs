@@ -105,7 +105,8 @@ fn describe(
         let detail = "it holds a live credential of this attempt";
         violations.push(violation(Rule::Credential, Some(&edit.path), detail));
     }
-    if edit.new.as_ref().is_some_and(|blob| blob.kind == Kind::Link) {
+    let is_link = edit.new.as_ref().is_some_and(|blob| blob.kind == Kind::Link);
+    if is_link {
         let escape = links::escape(&edit.path, all, base).context("follow a new link")?;
         violations
             .extend(escape.map(|detail| violation(Rule::LinkEscapes, Some(&edit.path), detail)));
@@ -113,6 +114,7 @@ fn describe(
     Ok(ReportedFile {
         change: count(edit, diff),
         violations,
+        is_link,
         pointer: edit.large.as_ref().and_then(Large::pointer).cloned(),
         has_content: matches!(edit.large, Some(Large::Content(..))),
     })

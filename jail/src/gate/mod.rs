@@ -86,6 +86,7 @@ pub struct Report {
 pub struct ReportedFile {
     pub change: FileChange,
     pub violations: Vec<Violation>,
+    pub is_link: bool,
     /// What the commit holds in the place of an LFS file.
     pub pointer: Option<Pointer>,
     /// Whether the agent's tree has that pointer's content, and not just the pointer.

@@ -40,12 +40,22 @@ pub struct Git<'a> {
     /// Completes "could not …".
     action: String,
     watch: &'a Watch,
+    guard: Option<&'a dyn Fn() -> Result<()>>,
 }
 
 impl<'a> Git<'a> {
     pub(super) fn new(git_dir: &Path, action: String, watch: &'a Watch) -> Self {
         let (command, config) = (monitor_client::git::command(git_dir, None), Vec::new());
-        Self { command, config, foreign: None, connection: None, input: None, action, watch }
+        Self {
+            command,
+            config,
+            foreign: None,
+            connection: None,
+            input: None,
+            action,
+            watch,
+            guard: None,
+        }
     }
 
     pub(super) fn operation(self, operation: Operation, foreign: Option<RepoName>) -> Self {
@@ -78,6 +88,11 @@ impl<'a> Git<'a> {
     pub fn work_tree(mut self, tree: &Path, index: &Path) -> Self {
         self.command.current_dir(tree);
         self.env("GIT_WORK_TREE", tree).env("GIT_INDEX_FILE", index).config("core.bare", "false")
+    }
+
+    /// Git is stopped once `check` fails.
+    pub(crate) fn guarded_by(self, check: &'a dyn Fn() -> Result<()>) -> Self {
+        Self { guard: Some(check), ..self }
     }
 
     /// The value of the attribute `filter` for each path. With `--cached`, only the index counts.
@@ -172,7 +187,7 @@ impl<'a> Git<'a> {
         while started.elapsed() < limits::GIT_TIME {
             match child.wait(TICK).context(&self.action)? {
                 Some(status) => return self.check(status, complaint),
-                None => self.watch.check()?,
+                None => self.watch.check().and(self.guard.map_or(Ok(()), |check| check()))?,
             }
         }
         Err(Error::TimedOut { action: self.action.clone(), seconds: limits::GIT_TIME.as_secs() })

@@ -1,7 +1,7 @@
 //! Rules that load, but do not do what their author probably meant.
 
 use crate::error::file_name;
-use crate::init::is_precaution;
+use crate::init::{is_expected, is_precaution};
 use crate::layer::Layer;
 use crate::paths::{Folded, PathEntry};
 use crate::section::join;
@@ -19,7 +19,9 @@ impl Policy {
                 warnings.push(in_file(layer.source, &warning));
             };
             for entry in layer.edits_within.iter().flatten() {
-                if !tracked.iter().any(|path| entry.contains(path)) {
+                if !is_expected(&entry.to_string())
+                    && !tracked.iter().any(|path| entry.contains(path))
+                {
                     warn("edits_within", entry);
                 }
             }

@@ -6,11 +6,11 @@ mod paths;
 use serde_json::Value;
 
 pub use self::commands::MANIFESTS;
-pub(crate) use self::paths::is_precaution;
+pub(crate) use self::paths::{is_expected, is_precaution};
 use crate::{Inputs, Policy, RepoPath, Rule};
 
-/// The share of past changes, in percent, that each limit on size should allow.
-const PERCENTILE: usize = 97;
+/// Each limit on size is twice what this share of past changes, in percent, stays within.
+const PERCENTILE: usize = 95;
 const LEAST_FILES: u64 = 10;
 const LEAST_LINES: u64 = 400;
 /// How many of the latest commits the baseline is measured on.
@@ -140,15 +140,18 @@ impl Project<'_> {
     }
 }
 
-/// The percentile of the sizes, rounded up to a multiple of `step`.
+/// Twice the percentile of the sizes, rounded up to a multiple of `step`.
 fn limit(sizes: impl Iterator<Item = u64>, least: u64, step: u64) -> Choice<u64> {
     let mut sizes: Vec<_> = sizes.collect();
     sizes.sort_unstable();
     let usual = sizes.get((sizes.len() * PERCENTILE).div_ceil(100).saturating_sub(1));
-    match usual.filter(|&&usual| usual > least) {
+    match usual.filter(|&&usual| 2 * usual > least) {
         Some(usual) => (
-            usual.next_multiple_of(step),
-            format!("{PERCENTILE}% of {} past commits are no larger", sizes.len()),
+            (2 * usual).next_multiple_of(step),
+            format!(
+                "twice {usual}, which {PERCENTILE}% of {} past commits stay within",
+                sizes.len()
+            ),
         ),
         None => (least, "room for a small feature with its tests".into()),
     }

@@ -33,20 +33,35 @@ const WITHHELD_FOLDERS: &str = "ansible build charts ci debian deploy deployment
     infra k8s node_modules ops packaging scripts secrets target terraform third_party vendor";
 
 /// A file of such a kind at the root stands for new ones too.
-const EXTENSIONS: &str = "c cc cjs cpp cs css ex fs go h hpp html java js jsx kt lua md mjs php py \
-    rb rs rst swift ts tsx zig";
+const EXTENSIONS: &str = "c cc cjs cpp cs css ex fs go h hpp html java js jsx kt lua md mjs mts php \
+    py rb rs rst swift ts tsx zig";
 
 /// Source files at the root that run as part of a build, and so stand only for themselves.
 const BUILD_SCRIPTS: &str = "build.rs build.zig conftest.py gulpfile.js noxfile.py setup.py";
+
+/// Hidden files that ordinary work changes, and that run nothing.
+const HARMLESS: &str = ".editorconfig .gitignore";
+
+/// What a project with this manifest tends to add, whether or not it is there yet.
+const EXPECTED: [(&str, &str); 3] = [
+    ("go.mod", "/*.go testdata/"),
+    ("Cargo.toml", "tests/"),
+    ("package.json", "/*.js /*.cjs /*.mjs /*.ts /*.mts"),
+];
 
 pub(super) fn protected() -> Vec<Choice> {
     PROTECTED.into_iter().map(|(entries, why)| (entries.replace(' ', "\n"), why.into())).collect()
 }
 
-/// Whether an entry is worth protecting before it exists, so that its absence is no sign of a mistake.
+/// Whether an entry is worth listing before it exists, so that its absence is no sign of a mistake.
 pub(crate) fn is_precaution(entry: &str) -> bool {
     let known = PROTECTED.into_iter().flat_map(|(entries, _)| entries.split(' '));
     known.flat_map(|known| [known, known.trim_start_matches("**/")]).any(|known| known == entry)
+}
+
+/// The same, for `edits_within`.
+pub(crate) fn is_expected(entry: &str) -> bool {
+    EXPECTED.into_iter().any(|(_, entries)| is_listed(entries, entry))
 }
 
 pub(super) fn is_protected(path: &RepoPath) -> bool {
@@ -68,14 +83,18 @@ pub(super) fn editable(tracked: &[RepoPath], history: &[&PastChange]) -> Vec<Cho
     for entry in tracked.iter().filter_map(entry_for) {
         counts.entry(entry).or_default().1 += 1;
     }
+    let has = |name: &str| tracked.iter().any(|path| path.as_bytes() == name.as_bytes());
+    for (_, entries) in EXPECTED.into_iter().filter(|(manifest, _)| has(manifest)) {
+        entries.split(' ').for_each(|entry| _ = counts.entry(entry.into()).or_default());
+    }
     for change in history {
         for entry in change.paths.iter().filter_map(entry_for).collect::<BTreeSet<_>>() {
             counts.entry(entry).and_modify(|(commits, _)| *commits += 1);
         }
     }
     let is_wanted = |(entry, (commits, _)): &(String, (usize, usize))| {
-        let is_withheld =
-            entry.starts_with('.') || is_listed(WITHHELD_FOLDERS, entry.trim_end_matches('/'));
+        let is_withheld = (entry.starts_with('.') && !is_listed(HARMLESS, entry))
+            || is_listed(WITHHELD_FOLDERS, entry.trim_end_matches('/'));
         match (is_withheld, entry.contains('/')) {
             _ if is_protected(&RepoPath::new(entry.trim_matches('/'))) => false,
             (true, _) => *commits >= 2 && commits * 100 >= history.len(),
@@ -90,8 +109,9 @@ pub(super) fn editable(tracked: &[RepoPath], history: &[&PastChange]) -> Vec<Cho
     if entries.is_empty() {
         return vec![("src/".into(), "the usual place for source".into())];
     }
-    let explain = |(entry, (commits, _))| match commits {
-        0 => (entry, "source or documentation".into()),
+    let explain = |(entry, (commits, files))| match (commits, files) {
+        (0, 0) => (entry, "usual in a project of this kind".into()),
+        (0, _) => (entry, "source or documentation".into()),
         _ => (entry, format!("changed by {commits} of {} past commits", history.len())),
     };
     entries.into_iter().map(explain).collect()

@@ -26,7 +26,7 @@ fn without_a_history_it_opens_the_source_and_protects_ci_and_secrets_at_any_dept
     let source = ["src/lib.rs", "web/a.ts", "main.go", "README.md", "a \"b\"/c"];
     let rest = ["Cargo.toml", "build.rs", "vite.config.ts", ".github/a", "vendor/a", "we*rd/a"];
     let (policy, first) = derive(&[&source[..], &rest[..]].concat(), &[], &[]);
-    assert_edits(&policy, &[&source[..], &["new.go"]].concat(), &rest);
+    assert_edits(&policy, &[&source[..], &["new.go", "tests/new.rs"]].concat(), &rest);
     assert_edits(
         &policy,
         &[],
@@ -52,7 +52,7 @@ fn the_history_opens_what_people_change_and_sets_the_limits() {
         &history,
     );
     assert_edits(&policy, &["Cargo.toml", "scripts/b"], &["LICENSE", "deploy/a", ".github/a"]);
-    assert_eq!(policy.max_lines(), Some(1300));
+    assert_eq!(policy.max_lines(), Some(2500));
     assert_says(
         first.fit,
         "100 commits, 1 changed a protected path. It would have allowed 97 of the other 99 (97%)",

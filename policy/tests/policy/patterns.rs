@@ -42,6 +42,11 @@ fn a_protected_pattern_ignores_case_and_lets_no_link_stand_for_its_folders() {
         &["a.env", ".envy", "monkeys/a", ".ci/jobs/a.md", "pkg/a", "pkg/a/open"],
         &refused,
     );
+    let links = paths(&["pkg/a", "pkg/a/open", "web"]);
+    assert_eq!(
+        links.iter().map(|path| policy.check_link(path).len()).collect::<Vec<_>>(),
+        [1, 0, 0]
+    );
 }
 
 #[test]

@@ -147,10 +147,14 @@ fn serve(context: &Context) -> Result<()> {
 
 fn submit(client: &Client, args: Submit) -> Result<ExitCode> {
     let (path, body) = match &args.to {
-        Some(session) => (
-            format!("/v1/sessions/{}/messages", id(session)?),
-            json!({ "text": args.options.task, "from": args.options.from }),
-        ),
+        Some(session) => {
+            let mut message = json!({ "text": args.options.task });
+            // A daemon of an earlier release refuses the key, even with null.
+            if let Some(from) = args.options.from {
+                message["from"] = from.into();
+            }
+            (format!("/v1/sessions/{}/messages", id(session)?), message)
+        }
         None => {
             let mut submission = Submission::from(args.options.into_request(None)?);
             let origin = Origin::parse(&submission.repo)?;

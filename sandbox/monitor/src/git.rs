@@ -98,7 +98,7 @@ impl Operation {
                 (r"config -z --name-only --get-regexp ^(filter\.|gc\.auto$)", vec![])
             }
             Self::Status(_) => (
-                "status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=all",
+                "status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=dirty",
                 vec![],
             ),
             Self::Pack => ("pack-objects --revs --stdout --delta-base-offset -q", vec![]),

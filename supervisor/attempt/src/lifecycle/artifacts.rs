@@ -20,6 +20,8 @@ use crate::journal::Journal;
 
 const ACTION: &str = "read the artifacts";
 const NAMED_WITHHELD: usize = 100;
+const SETUP: &str = "setup/";
+const TESTS: &str = "test_command/";
 
 /// A jail finds the files. Its word counts for nothing: each rule is applied here.
 struct Collector<'a> {
@@ -63,9 +65,9 @@ impl Attempt<'_> {
             journal: &self.journal,
             credentials: self.journal.credentials(),
             prefix: match phase {
-                Phase::Setup => "setup/",
+                Phase::Setup => SETUP,
                 Phase::Agent => "",
-                Phase::Tests => "test_command/",
+                Phase::Tests => TESTS,
             },
             found: Artifacts { max_files, max_bytes, ..Artifacts::default() },
             bytes_left: max_bytes.saturating_sub(before.bytes()),
@@ -115,7 +117,7 @@ impl Collector<'_> {
         let shown = format!("{}{}", self.prefix, RepoPath::new(self.credentials.mask(path)));
         let mut name = shown.clone();
         while self.clashes(&name) {
-            name.insert(0, '_');
+            name.insert(self.prefix.len(), '_');
         }
         let why = match kind {
             Kind::Link => "it is a link",
@@ -133,11 +135,14 @@ impl Collector<'_> {
         None
     }
 
-    /// Whether another artifact has this name, or the two cannot be in one tree.
+    /// Whether another artifact has this name, the two cannot be in one tree, or the agent's file would
+    /// pass for another phase's.
     fn clashes(&self, name: &str) -> bool {
         let (folder, above) =
             (format!("{name}/"), name.match_indices('/').map(|(at, _)| &name[..at]));
-        above.chain([name]).any(|name| self.taken.contains(name))
+        let is_reserved = [SETUP, TESTS].iter().any(|phase| folder.starts_with(phase));
+        (self.prefix.is_empty() && is_reserved)
+            || above.chain([name]).any(|name| self.taken.contains(name))
             || self
                 .taken
                 .range(folder.clone()..)
@@ -151,12 +156,13 @@ impl Collector<'_> {
     }
 
     fn keep(&mut self, path: String, bytes: &[u8]) -> Result<()> {
+        // A withheld file counts too, or the search for credentials would have no limit.
+        self.bytes_left -= bytes.len() as u64;
         if self.holds_credential(bytes) {
             self.withhold(path, "it holds a live credential");
             return Ok(());
         }
         self.journal.recorder().write_file(&format!("{ARTIFACTS}{path}"), bytes)?;
-        self.bytes_left -= bytes.len() as u64;
         self.taken.insert(path.clone());
         self.found.files.push(Artifact { path, bytes: bytes.len() as u64 });
         Ok(())

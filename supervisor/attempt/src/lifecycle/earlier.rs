@@ -19,6 +19,8 @@ pub(super) struct Earlier {
     dir: AttemptDir,
     pub(super) receipt: Receipt,
     pub(super) repo_id: String,
+    /// The revision that its caller named, into which its pull request would have gone.
+    pub(super) rev: Option<String>,
     pub(super) base: String,
     /// The commit that its setup ran on.
     pub(super) first: String,
@@ -32,10 +34,10 @@ impl Earlier {
         if dir.state()? == AttemptState::Live {
             return Err(invalid(format!("{id} is still running; wait for it, or cancel it")));
         }
-        let mut repo_id = String::new();
+        let (mut repo_id, mut rev) = (String::new(), None);
         for record in dir.events()? {
             match record?.event {
-                Event::Started(started) => repo_id = started.repo_id,
+                Event::Started(started) => (repo_id, rev) = (started.repo_id, started.rev),
                 Event::Pinned { base_commit: base, policy_commit, setup_commit } => {
                     // The logs of the first release do not say where a session's setup ran.
                     let session = receipt
@@ -48,7 +50,7 @@ impl Earlier {
                     let first = setup_commit
                         .or(session.and_then(|session| Some(session.pin?.first_commit)));
                     let first = first.unwrap_or(base.clone());
-                    return Ok(Self { dir, receipt, repo_id, base, first, policy_commit });
+                    return Ok(Self { dir, receipt, repo_id, rev, base, first, policy_commit });
                 }
                 _ => {}
             }
@@ -66,6 +68,14 @@ impl Attempt<'_> {
         plan: &Plan,
     ) -> Result<(ChangedFiles, StartingChange)> {
         let (Earlier { dir, receipt, .. }, keys) = (earlier, self.runner.state().keys()?);
+        let before = receipt.starting_change.as_ref().and_then(|change| change.attempt.as_ref());
+        if let Some(before) = before.filter(|_| !receipt.change.judged) {
+            self.journal.notice(format!(
+                "The gate never read the change of {}. This attempt starts as that one did, from {before}.",
+                dir.attempt()
+            ))?;
+            return self.change_of(&Earlier::find(self.runner, before)?, plan);
+        }
         let mut stored = dir.files(keys.data_key())?;
         let patch = stored.remove("change.patch").unwrap_or_default();
         let objects = stored
@@ -82,8 +92,8 @@ impl Attempt<'_> {
 
         let unstorable =
             receipt.violations.iter().filter(|found| found.rule == Rule::Unpublishable);
-        if !receipt.change.judged
-            || (patch.is_empty() && unstorable.clone().any(|found| found.path.is_none()))
+        if patch.is_empty()
+            && (!receipt.change.judged || unstorable.clone().any(|found| found.path.is_none()))
         {
             self.journal.notice(format!(
                 "The gate could not read the change of {}, so none of it was stored. This attempt \

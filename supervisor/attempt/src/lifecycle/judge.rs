@@ -176,7 +176,7 @@ impl Attempt<'_> {
             runner: self.runner,
             source: &pinned.source,
             journal: &self.journal,
-            rev: job.request.rev.as_deref(),
+            rev: job.request.rev.as_deref().or_else(|| self.earlier.as_ref()?.rev.as_deref()),
             title: title.or(job.request.subject()),
             watch: &watch,
         };

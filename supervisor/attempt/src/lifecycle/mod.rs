@@ -134,7 +134,8 @@ impl Runner {
         let job = &mut job.clone();
         job.request.task =
             job.request.task.take().or_else(|| earlier.as_ref()?.receipt.task.clone());
-        match self.begin(job, origin.as_ref().ok()) {
+        let rev = job.request.rev.as_deref().or_else(|| earlier.as_ref()?.rev.as_deref());
+        match self.begin(job, origin.as_ref().ok(), rev) {
             Ok(recorder) => {
                 let journal = Arc::new(Journal::new(recorder));
                 let work_tree = origin
@@ -162,7 +163,7 @@ impl Runner {
     /// Signs a record of an attempt that must not run, with `error` as its cause.
     pub fn refuse_to_run(&self, job: &Job, error: Error) -> Receipt {
         let origin = Origin::parse(&job.request.repo).ok();
-        match self.begin(job, origin.as_ref()) {
+        match self.begin(job, origin.as_ref(), job.request.rev.as_deref()) {
             Ok(mut recorder) => {
                 self.finish(&mut recorder, error.outcome(), Some(error.to_string()))
             }
@@ -170,7 +171,7 @@ impl Runner {
         }
     }
 
-    fn begin(&self, job: &Job, origin: Option<&Origin>) -> Result<Recorder> {
+    fn begin(&self, job: &Job, origin: Option<&Origin>, rev: Option<&str>) -> Result<Recorder> {
         let request = &job.request;
         let mut credentials = Credentials::default();
         for (name, value) in request.secrets.iter().take(crate::request::MAX_LIST) {
@@ -186,7 +187,7 @@ impl Runner {
             // Text that is no origin may be a URL with a password in it.
             repo: origin.map(Origin::location).unwrap_or_default(),
             repo_id: origin.map(Origin::id).unwrap_or_default(),
-            rev: request.rev.clone(),
+            rev: rev.map(Into::into),
             task: request.task.clone(),
             command: match (&request.shell, &request.command[..]) {
                 (Some(_), []) => vec!["$SHELL".into()],

@@ -100,7 +100,9 @@ impl Live<'_> {
         };
         let mut tail = Tail::new(64 << 10, attempt.journal.credentials());
         let stop = self.run_phase(Phase::Setup, &sandbox, command, None, &mut tail)?;
-        attempt.keep_artifacts(plan, &resources.group, Phase::Setup, &artifacts.dir, None)?;
+        // What a successful setup installs in the repository is no artifact, whatever its name.
+        let written = (!matches!(stop, Stop::Exited(Exit::Status(0)))).then_some(&upper.dir);
+        attempt.keep_artifacts(plan, &resources.group, Phase::Setup, &artifacts.dir, written)?;
         // Its overlays go with it, so that their upper folders can become layers.
         drop(sandbox);
         if let Stop::Exited(Exit::Status(status)) = stop {

@@ -128,6 +128,9 @@ impl Gate<'_> {
         };
         for file in report.files {
             verdict.violations.extend(self.policy.check_path(&file.change.path));
+            if file.is_link {
+                verdict.violations.extend(self.policy.check_link(&file.change.path));
+            }
             verdict.violations.extend(file.violations);
             verdict.files.push(file.change);
         }

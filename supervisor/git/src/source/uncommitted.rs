@@ -26,7 +26,7 @@ impl Origin {
         matches!(index, Some((Found::File { size: ..SMALL_INDEX_BYTES }, _)))
     }
 
-    /// The changed, deleted and untracked paths outside submodules. A nested repository ends in `/`.
+    /// The changed, deleted and untracked paths, and the submodules at another commit. A nested repository ends in `/`.
     ///
     /// Git runs as the owner, with every filter off, since a filter is a program of the repository's.
     pub fn uncommitted_paths(&self, watch: &Watch) -> Result<BTreeSet<RepoPath>> {
@@ -65,11 +65,16 @@ impl Origin {
         let look = |path: &RepoPath| {
             tree.look(path.as_bytes(), Want::Target).context(format_args!("read {path}"))
         };
+        let is_repository = |path: &RepoPath| {
+            let git = RepoPath::new([path.as_bytes(), b"/.git"].concat());
+            look(&git).map(|(found, _)| matches!(found, Found::File { .. } | Found::Folder { .. }))
+        };
         let (files, mut present, mut left_out, mut bytes) =
             (ChangedFiles::new().context(ACTION)?, Vec::new(), Vec::new(), 0);
         for path in paths {
             match look(path)?.0 {
                 _ if path.as_bytes().ends_with(b"/") => left_out.push(path.clone()),
+                Found::Folder { .. } if is_repository(path)? => left_out.push(path.clone()),
                 Found::File { .. } | Found::Link(_) => present.push(path),
                 _ => files.delete(path.as_bytes()).context(ACTION)?,
             }
