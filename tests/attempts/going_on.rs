@@ -4,7 +4,7 @@ use harness::Host;
 use serde_json::json;
 
 use crate::lfs::with_lfs;
-use crate::{OPEN, SRC_ONLY, files, id, notices, secret, violations};
+use crate::{OPEN, SRC_ONLY, files, id, notices, secret, verify, violations};
 
 /// Every kind of edit: content, mode, deletion, a link, a binary, odd names, and a change of type.
 const EDITS: &str = r#"echo four >>src/main.txt; chmod +x src/main.txt; rm -r docs; echo file >docs
@@ -26,12 +26,13 @@ fn the_whole_change_of_a_failed_attempt_is_in_place_on_its_own_commit() {
     assert_eq!(receipt["publishing"]["tree"], direct["publishing"]["tree"]);
     assert_eq!(
         receipt["starting_change"],
-        json!({ "attempt": id(&failed), "files": 10, "incomplete": [] })
+        json!({ "from": id(&failed), "files": 10, "incomplete": [] })
     );
     assert_eq!(
         json!([receipt["task"], receipt["base_commit"]]),
         json!(["Edit it all", failed["base_commit"]])
     );
+    verify(&host, &receipt, &[]).exits(0);
 }
 
 #[test]
@@ -141,7 +142,7 @@ fn an_attempt_that_failed_in_setup_passes_on_the_change_and_the_ref_that_it_was_
     host.run(&repo, &["--from", "last", "--setup", "false"], "true").receipt("failed");
     let receipt = host.run(&repo, &["--from", "last"], "true").receipt("published");
     assert_eq!(files(&receipt), ["added src/new 0"]);
-    assert_eq!(receipt["starting_change"]["attempt"], id(&first));
+    assert_eq!(receipt["starting_change"]["from"], id(&first));
     host.runnerd(&["log", "last", "--json"]).says(r#""rev":"main""#);
 }
 

@@ -37,7 +37,7 @@ pub struct Verdict {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct StartingChange {
     /// The attempt that made it. Without one, it is the caller's uncommitted work.
-    pub attempt: Option<String>,
+    pub from: Option<String>,
     /// How many files were written or deleted.
     pub files: u64,
     /// The files that are missing from it, or hold a mask in place of a credential.

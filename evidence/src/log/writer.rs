@@ -81,6 +81,10 @@ impl<E: Entry> Log<E> {
                 prev: end.last_hash.clone(),
             };
             let line = serde_json::to_vec(&record).map_err(unrecordable)?;
+            debug_assert!(
+                serde_json::from_slice::<Record<E>>(&line).is_ok(),
+                "an event's field has the name of one of the record's"
+            );
             if line.len() as u64 >= MAX_LINE_BYTES {
                 return Err(unrecordable(format!("it is over {} MiB", MAX_LINE_BYTES >> 20)));
             }

@@ -71,7 +71,7 @@ impl Event {
             }
             Self::Setup(setup) => wording::setup(setup),
             Self::StartingChange(change) => {
-                let source = change.attempt.as_deref().unwrap_or("uncommitted work");
+                let source = change.from.as_deref().unwrap_or("uncommitted work");
                 format!("{} from {source}", count(change.files, "file"))
             }
             Self::Attached { person } => person.clone(),

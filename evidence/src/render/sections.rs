@@ -166,7 +166,7 @@ fn agent(receipt: &Receipt) -> Vec<Line> {
 
 fn starting_change(receipt: &Receipt) -> Vec<Line> {
     let Some(change) = &receipt.starting_change else { return Vec::new() };
-    let source = change.attempt.as_deref().map_or_else(|| trusted("uncommitted work"), untrusted);
+    let source = change.from.as_deref().map_or_else(|| trusted("uncommitted work"), untrusted);
     let lacking = list(&change.incomplete, |path| {
         untrusted(path).trusted(": incomplete, as it was left out or has a masked credential")
     });

@@ -68,7 +68,7 @@ impl Attempt<'_> {
         plan: &Plan,
     ) -> Result<(ChangedFiles, StartingChange)> {
         let (Earlier { dir, receipt, .. }, keys) = (earlier, self.runner.state().keys()?);
-        let before = receipt.starting_change.as_ref().and_then(|change| change.attempt.as_ref());
+        let before = receipt.starting_change.as_ref().and_then(|change| change.from.as_ref());
         if let Some(before) = before.filter(|_| !receipt.change.judged) {
             self.journal.notice(format!(
                 "The gate never read the change of {}. This attempt starts as that one did, from {before}.",
@@ -111,7 +111,7 @@ impl Attempt<'_> {
         let mut incomplete: BTreeSet<_> =
             known.filter(|path| !laid.contains(*path)).cloned().collect();
         incomplete.extend(report.incomplete.iter().map(ToString::to_string));
-        let (attempt, incomplete) = (Some(dir.attempt().into()), incomplete.into_iter().collect());
-        Ok((files, StartingChange { attempt, files: laid.len() as u64, incomplete }))
+        let (from, incomplete) = (Some(dir.attempt().into()), incomplete.into_iter().collect());
+        Ok((files, StartingChange { from, files: laid.len() as u64, incomplete }))
     }
 }

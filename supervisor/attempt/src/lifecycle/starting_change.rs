@@ -32,7 +32,7 @@ impl Attempt<'_> {
                 (
                     files,
                     StartingChange {
-                        attempt: None,
+                        from: None,
                         files: (paths.len() - left_out.len()) as u64,
                         incomplete,
                     },

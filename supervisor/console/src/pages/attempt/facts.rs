@@ -62,7 +62,7 @@ pub(super) fn about(summary: &LogSummary) -> Markup {
             @if let Some(change) = &receipt.starting_change {
                 dt { "From" }
                 dd {
-                    @match &change.attempt { Some(id) => (attempt_link(id)), None => "uncommitted work", }
+                    @match &change.from { Some(id) => (attempt_link(id)), None => "uncommitted work", }
                     .muted { (wording::count(change.files, "file")) }
                     @if !change.incomplete.is_empty() { .warn { (change.incomplete.len()) " incomplete" } }
                 }
