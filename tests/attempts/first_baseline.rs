@@ -27,7 +27,7 @@ fn init_explains_a_baseline_that_fits_the_history_and_attempts_work_under_it() {
     let ran = host.runnerd(&["init", "--repo", repo.arg()]).exits(0);
     for part in [
         "changed by 3 of 3 past commits",
-        "  700  ",
+        "  1400  ",
         "from Makefile",
         "1 changed a protected path",
         "3 of the other 3 (100%)",

@@ -143,7 +143,7 @@ fn an_attempt_that_failed_in_setup_passes_on_the_change_and_the_ref_that_it_was_
     let receipt = host.run(&repo, &["--from", "last"], "true").receipt("published");
     assert_eq!(files(&receipt), ["added src/new 0"]);
     assert_eq!(receipt["starting_change"]["from"], id(&first));
-    host.runnerd(&["log", "last", "--json"]).says(r#""rev":"main""#);
+    host.runnerd(&["log", "last", "--json"]).says(r#""ref":"main""#);
 }
 
 #[test]

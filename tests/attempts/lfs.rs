@@ -12,6 +12,8 @@ pub(crate) fn with_lfs(host: &Host, baseline: &str) -> Repo {
     let repo = host.project(baseline);
     repo.sh("git lfs install --local; git lfs track '*.bin'; yes old | head -c 4000 >data.bin
         printf '#!/bin/sh\\necho tool ran\\n' >'src/a tool.bin'; chmod +x src/*.bin; : >empty.bin");
+    // A file as new as the index is read again, and without its filter it would seem to be edited.
+    repo.sh("touch -d '1 minute ago' *.bin src/*.bin");
     repo.commit(&[]);
     repo
 }

@@ -75,7 +75,7 @@ fn a_mistake_rejects_the_attempt_and_names_the_key_or_line_and_the_fix() {
         (r#"{"policy": {"deny": [], "deny": []}}"#.into(), "deny"),
         (r#"{"policy": {"max_files_edited": "4"}}"#.into(), "max_files_edited"),
         ("{\"policy\": {\n\"deny\": [],\n}}".into(), "line 3"),
-        (r#"{"policy": {"edits_within": ["src/**"]}}"#.into(), "src/**"),
+        (r#"{"policy": {"edits_within": ["*.{c,h}"]}}"#.into(), "*.{c,h}"),
         (hosts("\"Docs.Example.com\""), "docs.example.com"),
         (hosts("\"https://docs.example.com/\""), "\"docs.example.com\""),
         (hosts("\"*.example.com\""), "wildcard"),

@@ -28,6 +28,12 @@ fn nested(host: &Host, baseline: &str) -> Repo {
     repo
 }
 
+fn uncommitted(path: &str) -> String {
+    format!(
+        "The work tree has uncommitted changes, which this attempt did not get: {path}. Commit them, or add --uncommitted."
+    )
+}
+
 /// Commits a submodule without cloning it.
 fn declare(repo: &Repo, path: &str, url: &str, commit: &str) {
     repo.sh(&format!(
@@ -46,7 +52,7 @@ fn nested_submodules_are_at_their_pinned_commits_and_their_build_output_is_no_ch
         git status --porcelain";
     for lock in ["files", "none"] {
         let ran = host.run(&repo, &["--lock", lock], script);
-        assert_eq!(notices(&ran.receipt("no_change")), "");
+        assert_eq!(notices(&ran.receipt("no_change")), uncommitted("vendor/lib"));
         assert_eq!(ran.stderr, "lib\ninner\nv1\n  vendor/lib \n  vendor/lib/inner \n");
     }
     let pinned = repo.sh("git rev-parse HEAD:vendor/lib");
@@ -113,7 +119,7 @@ fn a_path_on_the_host_is_opened_only_if_it_is_listed() {
 
     let count = "cat */lib.c 2>/dev/null | wc -l";
     let ran = host.run(&repo, &["--fetch-allow", path], count);
-    assert_eq!((notices(&ran.receipt("no_change")).as_str(), ran.stderr.trim()), ("", "4"));
+    assert_eq!((notices(&ran.receipt("no_change")), ran.stderr.trim()), (uncommitted("a"), "4"));
     let ran = host.run(&repo, &[], &format!("{count}; ! git cat-file -e {commit}"));
     assert_eq!(notices(&ran.receipt("no_change")).matches("a path on this host").count(), 4);
     assert_eq!(ran.stderr.trim(), "0");

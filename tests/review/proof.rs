@@ -30,7 +30,14 @@ fn a_bundle_and_its_commit_verify_without_root_state_or_configuration() {
     names.sort();
     assert_eq!(
         names,
-        ["change.patch", "events.jsonl", "output.log", "receipt.dsse.json", "receipt.json"]
+        [
+            "artifacts",
+            "change.patch",
+            "events.jsonl",
+            "output.log",
+            "receipt.dsse.json",
+            "receipt.json"
+        ]
     );
     assert_eq!(fs::read_to_string(fixture.host.path("bundle/output.log")).unwrap(), "All done.\n");
     fixture.host.runnerd(&["export", &attempt, "bundle"]).exits(1).says("it is not empty");
