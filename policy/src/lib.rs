@@ -19,6 +19,7 @@ mod pattern;
 mod policy;
 mod repo_path;
 mod section;
+mod standalone;
 mod suggest;
 mod tools;
 mod violation;
@@ -38,6 +39,7 @@ pub use json::MAX_DOCUMENT_BYTES;
 pub use pattern::artifact_pattern;
 pub use policy::Policy;
 pub use repo_path::RepoPath;
+pub use standalone::{Rules, canonical_digest, parse_document};
 pub use suggest::{ChangedFile, Denied};
 pub use tools::{
     ClaimKind, List, OFFERED as OFFERED_TOOLS, PREFIX as TOOL_PREFIX, Refusal, Text, Tool,

@@ -50,6 +50,8 @@ enum Command {
     Shell(Box<shell::Args>),
     /// Open a shell in a running attempt; its evidence records that
     Attach(shell::Attach),
+    /// Use the built-in agent in this work tree, with no root and no sandbox; alone, it starts a chat
+    Agent(Box<agent_cli::Args>),
     /// Run sample attempts on a small repository
     Demo,
     /// Check this host and its configuration, and probe each promise of confinement
@@ -100,6 +102,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Run(args) => run::main(context, *args),
         Command::Shell(args) => shell::main(context, *args),
         Command::Attach(args) => shell::attach(context, &args),
+        Command::Agent(args) => Ok(agent_cli::main(*args)),
         Command::Demo => demo::main(context),
         Command::Doctor(args) => doctor::main(context, args),
         Command::Init(args) => init::main(context, args),

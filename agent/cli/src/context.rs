@@ -1,0 +1,157 @@
+//! From the command line and the current folder to a session.
+
+use std::fs::File;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+
+use agent_runtime::live::{MemoryFile, Provider, Workspace};
+use agent_runtime::{
+    AttemptFolder, Configuration, Error, Package, Places, Receipt, Records, Result, Session, Start,
+    Trace, User, World,
+};
+
+use crate::args::Flags;
+use crate::console::{Console, notice};
+use crate::signals::Signals;
+
+pub(crate) struct Context {
+    flags: Flags,
+    pub(crate) places: Places,
+    pub(crate) signals: Signals,
+}
+
+/// What a command starts a session for.
+#[derive(Default)]
+pub(crate) struct Purpose<'a> {
+    pub(crate) command: &'a str,
+    pub(crate) task: Option<&'a str>,
+    pub(crate) approves_all: bool,
+    /// Whether a missing key is an error at once.
+    pub(crate) needs_model: bool,
+}
+
+/// What is left of a session when it has ended.
+pub(crate) struct Record {
+    pub(crate) run_id: String,
+    pub(crate) model: Option<String>,
+    trace: String,
+    root: PathBuf,
+}
+
+impl Context {
+    pub(crate) fn new(flags: Flags, attempt: Option<PathBuf>) -> Result<Self> {
+        let here = std::env::current_dir();
+        let here = here
+            .map_err(|cause| Error::Failed(format!("cannot find the current folder: {cause}")))?;
+        let folder = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        let home = folder("HOME").map(|home| home.canonicalize().unwrap_or(home));
+        let root = if attempt.is_some() { &here } else { workspace_of(&here, home.as_deref()) };
+        let places = Places {
+            root: root.into(),
+            user: folder("JERN_CONFIG_DIR").or(home.map(|home| home.join(".config/jern"))),
+            baseline: flags.policy_baseline.clone(),
+            pins: flags.policy_trust.clone(),
+            attempt,
+        };
+        if root != here {
+            notice(&format!("the workspace is {}", root.display()));
+        }
+        Ok(Self { flags, places, signals: Signals::default() })
+    }
+
+    /// From here on, a signal only sets a flag.
+    pub(crate) fn console(&self) -> Result<Console> {
+        self.signals.catch()?;
+        Ok(if self.places.attempt.is_some() {
+            Console::mute()
+        } else {
+            Console::new(&self.signals)
+        })
+    }
+
+    pub(crate) fn records(&self) -> Records {
+        Records::of(&self.places.root)
+    }
+
+    /// The flags win over every file.
+    pub(crate) fn configure(&self, user: &mut dyn User) -> Result<Configuration> {
+        let mut configuration = Configuration::load(self.places.clone(), user)?;
+        let (settings, flags) = (&mut configuration.settings, &self.flags);
+        settings.default_model = flags.model.clone().or(settings.default_model.take());
+        settings.thinking_tokens = flags.think.or(settings.thinking_tokens);
+        settings.reasoning_effort = flags.effort.or(settings.reasoning_effort);
+        settings.budget.llm_calls = flags.budget.or(settings.budget.llm_calls);
+        if self.signals.is_interrupted() { Err(Error::Interrupted) } else { Ok(configuration) }
+    }
+
+    pub(crate) fn start(
+        &self,
+        console: &mut Console,
+        purpose: Purpose<'_>,
+    ) -> Result<(Session, Record)> {
+        let package =
+            self.flags.agent.as_deref().map_or_else(|| Ok(Package::default()), Package::at)?;
+        let configuration = self.configure(console)?;
+        let interrupt = &self.signals.interrupt;
+        let model = Provider::new(&configuration, interrupt.clone());
+        if purpose.needs_model {
+            model.check()?;
+        }
+        let mut tools = Workspace::open(&configuration, &model, interrupt.clone(), console)?;
+        tools.connect(&configuration)?.iter().for_each(|problem| notice(problem));
+        let attempt = self.places.attempt.as_deref().map(AttemptFolder::open).transpose()?;
+        let (run_id, trace, file) = match &attempt {
+            Some(folder) => {
+                folder.new_trace().map(|(name, file)| (Records::run_id(), name, file))?
+            }
+            None => self.records().new_trace()?,
+        };
+        let start = Start {
+            run_id: &run_id,
+            command: purpose.command,
+            task: purpose.task,
+            package,
+            approves_all: (purpose.approves_all || self.flags.auto) && attempt.is_none(),
+            interrupt: interrupt.clone(),
+        };
+        let world = World {
+            model: Box::new(model),
+            tools: Box::new(tools),
+            memory: Box::new(MemoryFile::new(&configuration)),
+            user: Box::new(console.clone()),
+            trace: Trace::new(file),
+            attempt,
+        };
+        let model = world.model.name();
+        let session = Session::start(configuration, world, start)?;
+        Ok((session, Record { run_id, model, trace, root: self.places.root.clone() }))
+    }
+}
+
+impl Record {
+    pub(crate) fn receipt(&self) -> Result<Receipt> {
+        receipt_of(&self.root.join(&self.trace), &self.trace)
+    }
+}
+
+pub(crate) fn receipt_of(path: &Path, name: &str) -> Result<Receipt> {
+    let file =
+        File::open(path).map_err(|cause| Error::Invalid(format!("cannot read {name}: {cause}")))?;
+    Receipt::of_trace(BufReader::new(file), name)
+}
+
+/// Ends the trace. The session's own error is the one that counts.
+pub(crate) fn finish<T>(session: Session, result: Result<T>) -> Result<T> {
+    let finished = session.finish(result.as_ref().err());
+    result.and_then(|value| finished.map(|()| value))
+}
+
+/// The root of the work tree, so that starting in a subfolder does not shed its rules. Outside a
+/// work tree, and where the home folder is one, it is the current folder.
+fn workspace_of<'a>(here: &'a Path, home: Option<&Path>) -> &'a Path {
+    let has = |folder: &Path, name| folder.join(name).symlink_metadata().is_ok();
+    let mut folders = here.ancestors().take_while(|folder| Some(*folder) != home);
+    let root = folders.find(|folder| has(folder, ".git")).unwrap_or(here);
+    let mut inside = here.ancestors().take_while(|folder| *folder != root);
+    inside.find(|folder| has(folder, "jern.json")).unwrap_or(root)
+}
