@@ -45,7 +45,7 @@ pub(crate) struct Call<'a> {
 /// How a call is reported if the attempt ends before the provider answers.
 pub(crate) fn first_record(route: &Route, request: &Screened) -> ModelCall {
     ModelCall {
-        provider: route.vendor.name().to_owned(),
+        provider: route.provider().to_owned(),
         api: route.api.map_or("models", |api| api.name()).to_owned(),
         model: Some(request.model.clone()),
         status: StatusCode::GATEWAY_TIMEOUT.as_u16(),

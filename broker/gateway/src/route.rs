@@ -24,6 +24,8 @@ pub(crate) enum Api {
 
 pub(crate) struct Route {
     pub(crate) vendor: Vendor,
+    /// The further provider that the path names. It is the agent's text until it is looked up.
+    pub(crate) named: Option<String>,
     /// Absent for the list of models, which takes no body.
     pub(crate) api: Option<Api>,
     /// Whether a model runs. Counting tokens and listing models are free.
@@ -54,10 +56,17 @@ impl Api {
 impl Route {
     pub(crate) fn of(request: &Parts) -> Result<Self, Refusal> {
         let (method, path) = (request.method.as_str(), request.uri.path());
-        let rest = path.strip_prefix("/v1").unwrap_or_default();
+        let (named, rest) = match path.strip_prefix("/providers/") {
+            Some(rest) => {
+                let (name, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+                (Some(name.to_owned()), rest)
+            }
+            None => (None, path),
+        };
+        let rest = rest.strip_prefix("/v1").unwrap_or_default();
         let (api, metered) = match (method, rest) {
-            ("POST", "/messages") => (Some(Api::Messages), true),
-            ("POST", "/messages/count_tokens") => (Some(Api::Messages), false),
+            ("POST", "/messages") if named.is_none() => (Some(Api::Messages), true),
+            ("POST", "/messages/count_tokens") if named.is_none() => (Some(Api::Messages), false),
             ("POST", "/responses" | "/responses/compact") => (Some(Api::Responses), true),
             ("POST", "/responses/input_tokens") => (Some(Api::Responses), false),
             ("POST", "/chat/completions") => (Some(Api::Chat), true),
@@ -70,13 +79,17 @@ impl Route {
             }
         };
         // Both providers list models at one path; only Anthropic's clients send this header.
-        let anthropic = request.headers.contains_key("anthropic-version");
+        let anthropic = named.is_none() && request.headers.contains_key("anthropic-version");
         let (vendor, path) = match api {
             Some(Api::Messages) => (Vendor::Anthropic, path),
             None if anthropic => (Vendor::Anthropic, path),
             _ => (Vendor::OpenAi, rest),
         };
-        Ok(Self { vendor, api, metered, target: with_query(path, request.uri.query()) })
+        Ok(Self { vendor, named, api, metered, target: with_query(path, request.uri.query()) })
+    }
+
+    pub(crate) fn provider(&self) -> &str {
+        self.named.as_deref().unwrap_or(self.vendor.name())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The agent's side: connections, and each request up to its admission.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use tokio::time::timeout;
 use crate::call::{self, Answer, Call, Streamed};
 use crate::headers;
 use crate::ledger::{Ledger, Report};
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, quote};
 use crate::route::{Route, Vendor};
 use crate::screen::{Screened, screen};
 use crate::settings::{Secret, Settings, SettingsError};
@@ -47,6 +48,7 @@ struct Shared {
     token: Secret,
     anthropic: Option<Arc<Upstream>>,
     openai: Option<Arc<Upstream>>,
+    named: BTreeMap<String, Arc<Upstream>>,
     network: Network,
     ledger: Ledger,
     in_flight: Arc<Semaphore>,
@@ -60,17 +62,22 @@ impl Gateway {
         reports: mpsc::Sender<Report>,
     ) -> Result<Self, SettingsError> {
         settings.token.check()?;
+        let mut named = BTreeMap::new();
+        for (name, provider) in settings.providers {
+            named.insert(name, Arc::new(Upstream::new(provider)?));
+        }
         Ok(Self(Arc::new(Shared {
             token: settings.token,
             anthropic: settings.anthropic.map(Upstream::new).transpose()?.map(Arc::new),
             openai: settings.openai.map(Upstream::new).transpose()?.map(Arc::new),
+            named,
             network,
             ledger: Ledger::new(settings.caps, reports),
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
         })))
     }
 
-    /// Serves both providers' routes. It never returns; dropping it closes the agent's connections.
+    /// Serves every provider's routes. It never returns; dropping it closes the agent's connections.
     pub async fn serve(self, listener: TcpListener) {
         let mut connections = JoinSet::new();
         loop {
@@ -153,12 +160,14 @@ impl Gateway {
         headers: &HeaderMap,
         body: Incoming,
     ) -> Result<(Arc<Upstream>, Screened), Refusal> {
-        let upstream = match route.vendor {
-            Vendor::Anthropic => self.0.anthropic.clone(),
-            Vendor::OpenAi => self.0.openai.clone(),
+        let upstream = match (&route.named, route.vendor) {
+            (Some(name), _) => self.0.named.get(name),
+            (None, Vendor::Anthropic) => self.0.anthropic.as_ref(),
+            (None, Vendor::OpenAi) => self.0.openai.as_ref(),
         };
-        let upstream = upstream.ok_or_else(|| {
-            let name = route.vendor.name();
+        let upstream = upstream.cloned().ok_or_else(|| {
+            let named = route.named.as_deref().map(|name| format!("providers.{}", quote(name)));
+            let name = named.as_deref().unwrap_or(route.vendor.name());
             Refusal::forbidden(format!("the operator's configuration has no [gateway.{name}]"))
         })?;
         let Some(api) = route.api else { return Ok((upstream, Screened::default())) };

@@ -1,5 +1,6 @@
 //! What the operator and the attempt decide.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,8 @@ pub struct Settings {
     pub token: Secret,
     pub anthropic: Option<Provider>,
     pub openai: Option<Provider>,
+    /// Further providers that speak OpenAI's formats, each served under `/providers/NAME/v1`.
+    pub providers: BTreeMap<String, Provider>,
     pub caps: Caps,
 }
 

@@ -45,6 +45,7 @@ pub(crate) struct Usage {
     output_tokens: Option<u64>,
     prompt_tokens: Option<u64>,
     completion_tokens: Option<u64>,
+    total_tokens: Option<u64>,
     input_tokens_details: Option<Details>,
     prompt_tokens_details: Option<Details>,
     cache_creation_input_tokens: Option<u64>,
@@ -65,6 +66,7 @@ impl Usage {
             (&mut self.output_tokens, later.output_tokens),
             (&mut self.prompt_tokens, later.prompt_tokens),
             (&mut self.completion_tokens, later.completion_tokens),
+            (&mut self.total_tokens, later.total_tokens),
             (&mut self.cache_creation_input_tokens, later.cache_creation_input_tokens),
             (&mut self.cache_read_input_tokens, later.cache_read_input_tokens),
         ] {
@@ -82,13 +84,16 @@ impl Usage {
         }
     }
 
-    /// Cached and reasoning tokens are parts of the two counts.
+    /// Cached and reasoning tokens are parts of the two counts, but Gemini and xAI count reasoning
+    /// only in the total.
     fn openai(&self) -> Charge {
         let details = self.prompt_tokens_details.or(self.input_tokens_details);
+        let input = self.prompt_tokens.max(self.input_tokens).unwrap_or(0);
+        let rest = self.total_tokens.map(|total| total.saturating_sub(input));
         Charge {
-            input: self.prompt_tokens.max(self.input_tokens).unwrap_or(0),
+            input,
             cached: details.and_then(|details| details.cached_tokens).unwrap_or(0),
-            output: self.completion_tokens.max(self.output_tokens).unwrap_or(0),
+            output: self.completion_tokens.max(self.output_tokens).max(rest).unwrap_or(0),
             estimated: false,
         }
     }

@@ -20,8 +20,13 @@ fn with_gateway(caps: Caps) -> Outside {
         key: Some("dummy-key".into()),
         ..Provider::default()
     };
-    outside.config.gateway =
-        Some(Settings { token: "token".into(), anthropic: Some(provider), openai: None, caps });
+    outside.config.gateway = Some(Settings {
+        token: "token".into(),
+        anthropic: Some(provider),
+        openai: None,
+        providers: [].into(),
+        caps,
+    });
     outside.config.egress.allow_ranges.clear();
     outside
 }

@@ -22,7 +22,7 @@ pub struct ForgeRead {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ModelCall {
-    /// `anthropic` or `openai`.
+    /// `anthropic`, `openai`, or the name of a further provider.
     pub provider: String,
     /// Such as `messages`, `responses` or `chat_completions`.
     pub api: String,

@@ -3,5 +3,6 @@
 mod caps;
 mod forwarding;
 mod metering;
+mod named;
 mod rig;
 mod screening;

@@ -21,6 +21,7 @@ use tokio::task::JoinHandle;
 
 pub(crate) const TOKEN: &str = "token-of-the-attempt";
 pub(crate) const KEY: &str = "sk-key-of-the-provider";
+pub(crate) const NAMED_KEY: &str = "sk-key-of-the-named-one";
 pub(crate) const MESSAGES: &str = "/v1/messages";
 pub(crate) const RESPONSES: &str = "/v1/responses";
 pub(crate) const CHAT: &str = "/v1/chat/completions";
@@ -75,6 +76,12 @@ impl Rig {
             token: TOKEN.into(),
             anthropic: upstream("http://a.example.test"),
             openai: upstream("http://o.example.test:8080/llm/v1/"),
+            providers: upstream("http://n.example.test/openai/v1")
+                .map(|provider| {
+                    ("near".into(), Provider { key: Some(NAMED_KEY.into()), ..provider })
+                })
+                .into_iter()
+                .collect(),
             caps,
         };
         let network = Network::new(

@@ -1,5 +1,6 @@
 //! The `[gateway.*]` tables.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use gateway::{Feature, Provider};
@@ -7,6 +8,9 @@ use policy::Hostname;
 use serde::Deserialize;
 
 use crate::error::{Result, invalid};
+
+const VENDORS: [&str; 2] = ["anthropic", "openai"];
+const MAX_NAME: usize = 32;
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -26,6 +30,9 @@ struct Table {
 pub struct Gateway {
     anthropic: Option<Table>,
     openai: Option<Table>,
+    /// Further providers that speak OpenAI's formats.
+    #[serde(default)]
+    providers: BTreeMap<String, Table>,
 }
 
 /// A provider with its key read.
@@ -36,13 +43,14 @@ pub(crate) struct Keyed {
 
 impl Gateway {
     /// Each configured provider's name, its table, and its settings without the key.
-    fn tables(&self) -> impl Iterator<Item = (&'static str, &Table, Provider)> {
-        let all = [
-            ("anthropic", &self.anthropic, "https://api.anthropic.com"),
-            ("openai", &self.openai, "https://api.openai.com/v1"),
+    fn tables(&self) -> impl Iterator<Item = (&str, &Table, Provider)> {
+        let vendors = [
+            ("anthropic", self.anthropic.as_ref(), "https://api.anthropic.com"),
+            ("openai", self.openai.as_ref(), "https://api.openai.com/v1"),
         ];
-        all.into_iter().filter_map(|(name, table, default)| {
-            let table = table.as_ref()?;
+        let further = self.providers.iter().map(|(name, table)| (name.as_str(), Some(table), ""));
+        vendors.into_iter().chain(further).filter_map(|(name, table, default)| {
+            let table = table?;
             let provider = Provider {
                 base_url: table.base_url.as_deref().unwrap_or(default).into(),
                 key: None,
@@ -55,12 +63,18 @@ impl Gateway {
     }
 
     pub(super) fn check(&self) -> Result<()> {
+        self.providers.iter().try_for_each(|(name, table)| check_further(name, table))?;
         self.tables().try_for_each(|(name, _, provider)| checked(name, &provider))
     }
 
     /// The names of the configured providers.
-    pub fn providers(&self) -> impl Iterator<Item = &'static str> {
+    pub fn providers(&self) -> impl Iterator<Item = &str> {
         self.tables().map(|(name, ..)| name)
+    }
+
+    /// Those of them that are in `[gateway.providers]`.
+    pub(crate) fn further(&self) -> impl Iterator<Item = &str> {
+        self.providers.keys().map(String::as_str)
     }
 
     pub(super) fn hosts(&self) -> impl Iterator<Item = Hostname> {
@@ -74,7 +88,8 @@ impl Gateway {
     }
 
     pub(super) fn key_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        self.anthropic.iter_mut().chain(&mut self.openai).flat_map(|table| &mut table.key_file)
+        let vendors = self.anthropic.iter_mut().chain(&mut self.openai);
+        vendors.chain(self.providers.values_mut()).flat_map(|table| &mut table.key_file)
     }
 
     /// Reads and checks every key, as an attempt would.
@@ -91,7 +106,8 @@ impl Gateway {
         let read = |path: &PathBuf| match monitor_client::read_to_string(path) {
             Ok(text) => Ok(text.trim_start_matches('\u{feff}').trim().to_owned()),
             Err(cause) => Err(invalid(format!(
-                "cannot read gateway.{name}.key_file {}: {cause}",
+                "cannot read {}.key_file {}: {cause}",
+                table_name(name),
                 path.display()
             ))),
         };
@@ -101,6 +117,30 @@ impl Gateway {
     }
 }
 
+/// The name goes into a URL's path, and in capitals into the names of variables.
+fn check_further(name: &str, table: &Table) -> Result<()> {
+    let plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    let mistake = if VENDORS.contains(&name) {
+        format!("that provider has a table of its own; write [gateway.{name}]")
+    } else if !plain || name.len() > MAX_NAME || !name.starts_with(char::is_alphabetic) {
+        format!(
+            "a name is up to {MAX_NAME} lower-case letters, digits and `-`, with a letter first"
+        )
+    } else if table.base_url.is_none() {
+        "base_url is missing; write it like https://models.example.com/v1".into()
+    } else {
+        return Ok(());
+    };
+    Err(invalid(format!("in [gateway.providers.{name:?}]: {mistake}")))
+}
+
+fn table_name(name: &str) -> String {
+    match VENDORS.contains(&name) {
+        true => format!("gateway.{name}"),
+        false => format!("gateway.providers.{name}"),
+    }
+}
+
 fn checked(name: &str, provider: &Provider) -> Result<()> {
-    provider.check().map_err(|error| invalid(format!("in [gateway.{name}]: {error}")))
+    provider.check().map_err(|error| invalid(format!("in [{}]: {error}", table_name(name))))
 }
