@@ -36,6 +36,8 @@ pub(crate) struct Base {
     pub(crate) digest: String,
     /// The `policy` section in the form that the jern runtime hashes.
     pub(crate) jern_policy: String,
+    /// The same section, without comments and empty lists.
+    pub(crate) stated: Object,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -44,6 +46,8 @@ pub(crate) struct Base {
 pub(crate) struct Narrowing {
     pub(crate) layer: Layer,
     pub(crate) budget: Budget,
+    /// The whole file, for the built-in agent.
+    pub(crate) document: Object,
     pub(crate) warnings: Vec<String>,
 }
 
@@ -62,12 +66,14 @@ impl Base {
         let (policy, environment) = (root.section("policy")?, root.section("environment")?);
         let mut warnings = unknown_top_keys(root, policy)?;
         warnings.extend(ignored_keys(environment, &environment::KEYS));
+        let stated = stated_rules(policy);
         let base = Self {
             layer: Layer::parse(source, policy)?,
             environment: Environment::parse(source, environment, catalog, platform_hosts)?,
             test_command: root.text("test_command")?.map(str::to_owned),
             digest: digest::of(&json::canonical(&object)?),
-            jern_policy: json::canonical(&stated_rules(policy))?,
+            jern_policy: json::canonical(&stated)?,
+            stated,
             warnings,
         };
         let has_command = base.test_command.as_ref().is_some_and(|text| !text.trim().is_empty());
@@ -101,6 +107,7 @@ impl Narrowing {
                 tokens: budget.limit("tokens")?,
             },
             warnings,
+            document: object,
         })
     }
 }
@@ -140,7 +147,7 @@ fn home_of(key: &str) -> Option<&'static str> {
 }
 
 /// The section without comments and empty lists.
-fn stated_rules(policy: Section<'_>) -> Object {
+pub(crate) fn stated_rules(policy: Section<'_>) -> Object {
     let mut rules = policy.object.cloned().unwrap_or_default();
     rules.retain(|key, value| !json::is_comment(key) && *value != Value::Array(Vec::new()));
     rules

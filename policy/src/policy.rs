@@ -18,6 +18,7 @@ pub struct Policy {
     pub(crate) narrowing: Option<Narrowing>,
     pub(crate) runner: Layer,
     pub(crate) platform_hosts: Vec<Hostname>,
+    is_built_in: bool,
     warnings: Vec<String>,
 }
 
@@ -34,6 +35,7 @@ impl Policy {
             narrowing: narrowing.map_err(|problem| PolicyError::new(Source::JernJson, problem))?,
             runner: Layer::runner(),
             platform_hosts: inputs.platform_hosts.to_vec(),
+            is_built_in: inputs.baseline.or(inputs.profile).is_none(),
             warnings: Vec::new(),
         };
         policy.warnings = policy.find_warnings();
@@ -43,6 +45,11 @@ impl Policy {
     /// [`Source::Baseline`] or [`Source::Profile`].
     pub fn source(&self) -> Source {
         self.base.layer.source
+    }
+
+    /// Whether neither the repository nor the operator has a policy.
+    pub fn is_built_in_profile(&self) -> bool {
+        self.is_built_in
     }
 
     /// `sha256:` and the hash of the whole baseline or profile in RFC 8785 form.

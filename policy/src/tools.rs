@@ -15,6 +15,9 @@ use crate::error::file_name;
 
 pub(crate) const START_SERVICE: &str = "mcp__jern__start_service";
 pub(crate) const ASK_HUMAN: &str = "mcp__jern__ask_human";
+/// The tools with which the built-in agent and jern change files.
+pub(crate) const EDIT_TOOLS: [&str; 4] = ["edit_file", "edit_symbol", "apply_patch", "write_file"];
+pub(crate) const RUN_TESTS: &str = "run_tests";
 /// A policy names a tool with this before its name.
 pub const PREFIX: &str = "mcp__jern__";
 
@@ -38,6 +41,11 @@ impl ToolPattern {
 
     pub(crate) fn is_enforced_here(&self) -> bool {
         OFFERED.iter().any(|name| self.matches(name))
+    }
+
+    /// Whether it names one of jern's groups of tools, which no other agent knows.
+    pub(crate) fn is_pack(&self) -> bool {
+        self.0.starts_with("pack:")
     }
 
     /// The full name of the offered tool, if this is its short name.

@@ -1,11 +1,13 @@
 //! Real agents, the model gateway, memory and claims, through the binary.
 
+mod builtin;
 mod claims;
 mod gateway;
 mod memory;
 mod model;
 mod real;
 mod recipes;
+mod work_tree;
 
 use harness::{Host, Ran, Repo};
 use serde_json::Value;

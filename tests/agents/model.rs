@@ -1,6 +1,7 @@
 //! A scripted model that speaks Messages, Responses and Chat Completions, and counts what it bills.
 
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use harness::Host;
 use sealed::{Origin, Request, Response, respond};
@@ -20,7 +21,7 @@ pub(crate) enum Step {
 }
 
 pub(crate) struct Model {
-    origin: Origin,
+    pub(crate) origin: Origin,
     billed: Arc<Mutex<Vec<Usage>>>,
 }
 
@@ -35,10 +36,23 @@ struct Usage {
 impl Model {
     /// Starts it, and makes it the host's upstream for each of `providers`.
     pub(crate) fn start(host: &Host, providers: &[&str], script: &[Step]) -> Self {
+        Self::watched(host, providers, script, |_| ())
+    }
+
+    /// The same. `watch` is called when a reply is ready, with the time at which its request came.
+    pub(crate) fn watched(
+        host: &Host,
+        providers: &[&str],
+        script: &[Step],
+        watch: impl Fn(Instant) + Send + Sync + 'static,
+    ) -> Self {
         let (script, billed) = (script.to_vec(), Arc::new(Mutex::new(Vec::new())));
         let bill = billed.clone();
         let origin = host.origin("models.example.test", move |request| {
-            answer(request, &script, &mut bill.lock().unwrap())
+            let arrived = Instant::now();
+            let response = answer(request, &script, &mut bill.lock().unwrap());
+            watch(arrived);
+            response
         });
         host.write("provider.key", format!("{KEY}\n"));
         for provider in providers {

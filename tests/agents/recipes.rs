@@ -108,7 +108,10 @@ fn a_missing_provider_program_or_recipe_rejects_the_attempt_and_says_what_to_do(
     for (agent, _, hint) in agents {
         assert_has(rejection(&host, agent, &[]), hint);
     }
-    assert_has(rejection(&host, "claude", &[]), "aider, claude-code, codex, jern, mini-swe-agent");
+    assert_has(
+        rejection(&host, "claude", &[]),
+        "aider, builtin, claude-code, codex, jern, mini-swe-agent",
+    );
 }
 
 #[test]

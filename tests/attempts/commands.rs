@@ -16,6 +16,7 @@ fn the_demo_shows_a_fix_the_lock_the_gate_and_a_denied_host() {
     {
         demo.says(text);
     }
+    demo.says("run_tests").says("The test passes now.");
     assert_eq!(host.names.queries(), [""; 0]);
 }
 

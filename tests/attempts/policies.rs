@@ -34,7 +34,17 @@ fn comments_and_other_runtimes_rules_are_accepted() {
     let repo = host.project(
         r#"{"//": "a", "test_command": "pytest", "policy": {"//": "b", "deny": [], "allow": ["edit_file", "pack:edit"], "shell_allow": ["pytest"]}}"#,
     );
-    host.runnerd(&["policy", "check", "--repo", repo.arg()]).exits(0).says("not enforced here");
+    let shown = host.runnerd(&["policy", "check", "--repo", repo.arg()]).exits(0).stdout;
+    let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
+    for row in [
+        "allow builtin, jern edit_file",
+        "allow jern pack:edit",
+        "shell_allow builtin, jern pytest",
+        "test_command builtin pytest",
+        "protected_paths every agent .jern/baseline.json",
+    ] {
+        assert!(shown.contains(row), "no {row:?} in {shown}");
+    }
     host.run(&repo, &[], "touch new").receipt("published");
 }
 

@@ -1,7 +1,11 @@
 //! runnerd beside its peers, in turns, in the sealed network. `scripts/bench` builds and runs it.
 
+mod agents;
 mod load;
 mod memory;
+#[path = "../agents/model.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
+mod model;
 mod peers;
 mod project;
 mod repository;
@@ -15,7 +19,7 @@ use harness::Host;
 
 type Measure = fn(&Host);
 
-const BENCHMARKS: [(&str, Measure); 8] = [
+const BENCHMARKS: [(&str, Measure); 9] = [
     ("start", start::measure),
     ("repository", repository::measure),
     ("tunnels", tunnels::measure),
@@ -24,6 +28,7 @@ const BENCHMARKS: [(&str, Measure); 8] = [
     ("memory", memory::measure),
     ("project", project::measure),
     ("scale", scale::measure),
+    ("agents", agents::measure),
 ];
 
 fn main() {

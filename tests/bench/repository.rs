@@ -9,7 +9,7 @@ const EDIT: &str = "for n in 1 2 3; do echo more >>src/0/$n.txt; done";
 const STATUS: &str = r#"for turn in 1 2; do
     start=$(date +%s%N); git status --porcelain >/dev/null; echo $(( ($(date +%s%N) - start) / 1000 ))e-3; done"#;
 
-fn repository(host: &Host, files: usize) -> Repo {
+pub(crate) fn repository(host: &Host, files: usize) -> Repo {
     let repo = host.project(r#"{"policy": {"edits_within": ["src/"]}}"#);
     let file = |number| {
         (

@@ -147,8 +147,13 @@ fn ending() -> Vec<Event> {
         violations: vec![Violation { rule, path: Some(text("path")), source, detail: text("why") }],
         hidden: vec![text("hidden")],
     };
+    let denial = AgentDenial { tool: text("tool"), by: text("by"), refusal: text("why"), count: 1 };
+    let access = MemoryAccess { action: MemoryOperation::Read, key: text("key"), allowed: true };
+    let account =
+        AgentAccount { denials: vec![denial], memory: vec![access], ..Default::default() };
     let pull_request = Some(PullRequest { number: 1, url: "javascript:alert(1)".into() });
     vec![
+        account.into(),
         Event::Question { text: text("question") },
         Event::FinalMessage { text: text("message") },
         verdict.into(),

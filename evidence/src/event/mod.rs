@@ -1,5 +1,6 @@
 //! The events of one attempt. Logs, counts and receipts all derive from these.
 
+mod account;
 mod artifacts;
 mod change;
 mod egress;
@@ -9,6 +10,7 @@ mod usage;
 
 use serde::{Deserialize, Serialize};
 
+pub use account::{AgentAccount, AgentDenial, MemoryAccess, MemoryOperation};
 pub use artifacts::{Artifact, Artifacts, Withheld};
 pub use change::{
     FileChange, FileStatus, Publication, Publishing, PullRequest, StartingChange, Tests, Verdict,
@@ -64,6 +66,7 @@ pub enum Event {
     FinalMessage {
         text: String,
     },
+    AgentAccount(AgentAccount),
     /// `detail` says why memory was not stored.
     Memory {
         action: MemoryAction,
@@ -124,4 +127,5 @@ events_from! {
     StartingChange(StartingChange),
     Artifacts(Artifacts),
     Tests(Tests),
+    AgentAccount(AgentAccount),
 }

@@ -52,7 +52,7 @@ fn scrub_text(key: &str, text: &mut String, credentials: &Credentials) -> bool {
         changed = true;
     }
     let limit = match key {
-        "host" | "tool" | "model" => MAX_NAME_BYTES,
+        "by" | "host" | "key" | "model" | "tool" => MAX_NAME_BYTES,
         "refusal" => MAX_REFUSAL_BYTES,
         _ => MAX_TEXT_BYTES,
     };

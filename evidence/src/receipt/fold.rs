@@ -61,6 +61,7 @@ impl Receipt {
             Event::ModelCall(call) => self.model.count(call),
             Event::FinalMessage { text } => self.final_message = Some(text.clone()),
             Event::Memory { action, detail } => self.memory.note(*action, detail.as_deref()),
+            Event::AgentAccount(account) => self.agent_account = Some(account.clone()),
             Event::Output(output) => self.output = *output,
             Event::AgentEnded { ended, exit_code } => {
                 (self.ended, self.exit_code) = (Some(*ended), *exit_code)

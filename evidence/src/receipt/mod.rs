@@ -11,8 +11,8 @@ use utoipa::ToSchema;
 pub use network::{AllowedHost, DeniedHost, Network};
 
 use crate::{
-    Artifacts, Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication, Publishing,
-    SessionTotals, Setup, StartingChange, Tests,
+    AgentAccount, Artifacts, Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication,
+    Publishing, SessionTotals, Setup, StartingChange, Tests,
 };
 
 /// The entry under which a list counts names beyond those that it keeps apart.
@@ -60,6 +60,8 @@ pub struct Receipt {
     pub forge_reads: Vec<ForgeReads>,
     pub model: ModelUse,
     pub memory: MemoryUse,
+    /// What the built-in agent says of itself. The runner has not checked it.
+    pub agent_account: Option<AgentAccount>,
     pub output: Output,
     pub question: Option<String>,
     pub final_message: Option<String>,

@@ -108,6 +108,7 @@ impl Event {
             Self::ForgeRead(read) => format!("{}{}", read.tool, after(" ", read.number)),
             Self::ModelCall(call) => model_call(call),
             Self::Memory { action, detail } => format!("{action}{}", after(": ", detail.as_ref())),
+            Self::AgentAccount(account) => wording::account(account),
             Self::Output(output) => wording::output(output.bytes_kept, output.bytes_dropped),
             Self::AgentEnded { ended, exit_code } => wording::ending(*ended, *exit_code),
             Self::Verdict(verdict) => totals(verdict),

@@ -120,6 +120,7 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Forge", forge_reads(receipt)),
         section("Model", model(receipt)),
         section("Memory", memory(receipt)),
+        section("Account", account(receipt)),
         setup(receipt),
         section("Output", output(receipt)),
         section("Session", receipt.session_totals.as_ref().map(wording::session).map(trusted)),
@@ -296,6 +297,18 @@ fn memory(receipt: &Receipt) -> Vec<Line> {
     let not_stored =
         receipt.memory.not_stored.as_deref().map(|why| trusted("not stored: ").untrusted(why));
     done.map(trusted).into_iter().chain(not_stored).collect()
+}
+
+fn account(receipt: &Receipt) -> Vec<Line> {
+    let Some(account) = &receipt.agent_account else { return Vec::new() };
+    let denials = list(&account.denials, |denial| {
+        let times = format!(": denied {} by ", count(denial.count, "time"));
+        untrusted(&denial.tool).with(&times, Some(&denial.by)).with(": ", Some(&denial.refusal))
+    });
+    let memory = list(&account.memory, |access| {
+        trusted(wording::memory_access(access)).with(": ", Some(&access.key))
+    });
+    [trusted(wording::account(account))].into_iter().chain(denials).chain(memory).collect()
 }
 
 fn setup(receipt: &Receipt) -> Section<'_> {

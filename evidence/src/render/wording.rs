@@ -2,7 +2,10 @@
 
 use bytesize::ByteSize;
 
-use crate::{Artifacts, Ended, Outcome, SessionTotals, Setup, Tests};
+use crate::{
+    AgentAccount, Artifacts, Ended, MemoryAccess, MemoryOperation, Outcome, SessionTotals, Setup,
+    Tests,
+};
 
 /// "1 file", "2 files".
 pub fn count(number: u64, noun: &str) -> String {
@@ -106,5 +109,24 @@ pub fn cap(ended: Ended) -> Option<&'static str> {
         Ended::Timeout => Some("timeout"),
         Ended::TokenCap => Some("token cap"),
         _ => None,
+    }
+}
+
+/// The totals, and that they are only the agent's word.
+pub fn account(account: &AgentAccount) -> String {
+    let (allowed, denied) = (count(account.allowed, "call"), account.denied);
+    let omitted = match account.denials_omitted.saturating_add(account.memory_omitted) {
+        0 => String::new(),
+        number => format!(", {number} not listed"),
+    };
+    format!("the agent's own, and unchecked: {allowed} allowed, {denied} denied{omitted}")
+}
+
+pub fn memory_access(access: &MemoryAccess) -> &'static str {
+    match (access.action, access.allowed) {
+        (MemoryOperation::Read, true) => "memory read",
+        (MemoryOperation::Read, false) => "memory read denied",
+        (MemoryOperation::Write, true) => "memory written",
+        (MemoryOperation::Write, false) => "memory write denied",
     }
 }

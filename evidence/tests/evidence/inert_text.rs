@@ -72,6 +72,21 @@ fn receipt_with(text: &str, length: usize) -> Receipt {
             Setup { output_tail: some(), not_kept_because: some(), ..Setup::default() }.into(),
             ModelCall { error: some(), ..ModelCall::default() }.into(),
             Event::Memory { action: MemoryAction::NotStored, detail: some() },
+            AgentAccount {
+                denials: vec![AgentDenial {
+                    tool: text.into(),
+                    by: text.into(),
+                    refusal: text.into(),
+                    count: 1,
+                }],
+                memory: vec![MemoryAccess {
+                    action: MemoryOperation::Write,
+                    key: text.into(),
+                    allowed: true,
+                }],
+                ..AgentAccount::default()
+            }
+            .into(),
             Event::Question { text: text.into() },
             Event::FinalMessage { text: text.into() },
             Verdict {

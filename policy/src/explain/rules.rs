@@ -17,7 +17,16 @@ pub struct RuleRow {
     pub layer: Source,
     /// False for what only the agent's own runtime applies.
     pub enforced: bool,
+    /// The agents whose runtimes apply it. `None` where runnerd does, for every agent.
+    pub agents: Agents,
 }
+
+type Agents = Option<&'static [&'static str]>;
+
+const EVERY_AGENT: Agents = None;
+const BUILTIN: Agents = Some(&["builtin"]);
+const BUILTIN_AND_JERN: Agents = Some(&["builtin", "jern"]);
+const JERN: Agents = Some(&["jern"]);
 
 impl RuleRow {
     /// The value on one line, safe for a terminal.
@@ -38,23 +47,33 @@ impl Policy {
         let mut rows = restrictions(base);
         rows.extend(tool_rows("allow", &base.allow, base.source));
         rows.extend([
-            row("memory", json!((base.memory == Some(true)).then_some("allow")), base.source, true),
-            row("network_allow", json!(self.hosts()), base.source, true),
-            row("services", json!(self.services()), base.source, true),
-            row("shell_allow", json!(base.shell_allow), base.source, false),
+            row(
+                "memory",
+                json!((base.memory == Some(true)).then_some("allow")),
+                base.source,
+                EVERY_AGENT,
+            ),
+            row("network_allow", json!(self.hosts()), base.source, EVERY_AGENT),
+            row("services", json!(self.services()), base.source, EVERY_AGENT),
+            row("shell_allow", json!(base.shell_allow), base.source, BUILTIN_AND_JERN),
             row(
                 "test_command",
                 json!(self.test_command()),
                 base.source,
-                self.declared().require_tests,
+                if self.declared().require_tests { EVERY_AGENT } else { BUILTIN },
             ),
         ]);
         rows.extend(declarations(self.declared(), base.source));
         if let Some(narrowing) = &self.narrowing {
             rows.extend(restrictions(&narrowing.layer));
             rows.extend([
-                row("budget.llm_calls", json!(narrowing.budget.llm_calls), Source::JernJson, true),
-                row("budget.tokens", json!(narrowing.budget.tokens), Source::JernJson, true),
+                row(
+                    "budget.llm_calls",
+                    json!(narrowing.budget.llm_calls),
+                    Source::JernJson,
+                    EVERY_AGENT,
+                ),
+                row("budget.tokens", json!(narrowing.budget.tokens), Source::JernJson, EVERY_AGENT),
             ]);
         }
         rows.extend(restrictions(&self.runner));
@@ -78,7 +97,7 @@ fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 8] {
         ("artifacts", json!(declared.artifacts)),
         ("require_tests", json!(declared.require_tests.then_some(true))),
     ];
-    values.map(|(key, value)| row(key, value, layer, true))
+    values.map(|(key, value)| row(key, value, layer, EVERY_AGENT))
 }
 
 fn restrictions(layer: &Layer) -> Vec<RuleRow> {
@@ -89,17 +108,22 @@ fn restrictions(layer: &Layer) -> Vec<RuleRow> {
         ("max_lines_changed", json!(layer.max_lines)),
         ("memory", json!((layer.memory == Some(false)).then_some("deny"))),
     ];
-    let rows = values.into_iter().map(|(key, value)| row(key, value, layer.source, true));
+    let rows = values.into_iter().map(|(key, value)| row(key, value, layer.source, EVERY_AGENT));
     rows.chain(tool_rows("deny", &layer.deny, layer.source)).collect()
 }
 
-fn tool_rows(key: &'static str, patterns: &[ToolPattern], layer: Source) -> [RuleRow; 2] {
-    [true, false].map(|enforced| {
-        let patterns = patterns.iter().filter(|pattern| pattern.is_enforced_here() == enforced);
-        row(key, json!(strings(patterns)), layer, enforced)
+fn tool_rows(key: &'static str, patterns: &[ToolPattern], layer: Source) -> [RuleRow; 3] {
+    let agents_of = |pattern: &ToolPattern| match pattern {
+        _ if pattern.is_enforced_here() => EVERY_AGENT,
+        _ if pattern.is_pack() => JERN,
+        _ => BUILTIN_AND_JERN,
+    };
+    [EVERY_AGENT, BUILTIN_AND_JERN, JERN].map(|agents| {
+        let patterns = patterns.iter().filter(|pattern| agents_of(pattern) == agents);
+        row(key, json!(strings(patterns)), layer, agents)
     })
 }
 
-fn row(key: &'static str, value: Value, layer: Source, enforced: bool) -> RuleRow {
-    RuleRow { key, value, layer, enforced }
+fn row(key: &'static str, value: Value, layer: Source, agents: Agents) -> RuleRow {
+    RuleRow { key, value, layer, enforced: agents.is_none(), agents }
 }

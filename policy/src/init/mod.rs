@@ -7,6 +7,7 @@ use serde_json::Value;
 
 pub use self::commands::MANIFESTS;
 pub(crate) use self::paths::{is_expected, is_precaution};
+use crate::tools::{EDIT_TOOLS, RUN_TESTS};
 use crate::{Inputs, Policy, RepoPath, Rule};
 
 /// Each limit on size is twice what this share of past changes, in percent, stays within.
@@ -45,7 +46,13 @@ pub struct FirstBaseline {
 type Choice<T = String> = (T, String);
 
 impl Project<'_> {
-    /// A baseline that allows the project's usual work, and grants no host, service or tool.
+    /// The command that its manifests suggest for running the tests.
+    pub fn test_command(&self) -> Option<String> {
+        commands::find(self).test.map(|(command, _)| command)
+    }
+
+    /// A baseline that allows the project's usual work: editing files and running the tests. It
+    /// grants no host, no service and none of the runner's tools.
     pub fn first_baseline(&self) -> FirstBaseline {
         let ordinary: Vec<_> = self
             .history
@@ -56,6 +63,7 @@ impl Project<'_> {
         let files = limit(ordinary.iter().map(|change| change.paths.len() as u64), LEAST_FILES, 5);
         let lines = limit(ordinary.iter().map(|change| change.lines), LEAST_LINES, 100);
         let commands = commands::find(self);
+        let (allow, shell_allow) = grants(commands.test.as_ref().map(|(test, _)| test.as_str()));
 
         let quoted = |text: &str| Value::from(text).to_string();
         let list = |choices: &[Choice]| {
@@ -70,6 +78,8 @@ impl Project<'_> {
         let keys = (!keys.is_empty())
             .then(|| line("    ", "cache_keys", format!("[{}]", keys.join(", "))));
         let test = commands.test.iter().map(|(test, _)| line("  ", "test_command", quoted(test)));
+        let shell = shell_allow.iter().map(|(test, _)| format!("[{}]", quoted(test)));
+        let shell: String = shell.map(|list| line("    ", "shell_allow", list)).collect();
         let json = format!(
             r#"{{
   "//": "What a coding agent may do here. It applies once committed; see `runnerd policy check`.",
@@ -82,7 +92,9 @@ impl Project<'_> {
     ],
     "max_files_edited": {},
     "max_lines_changed": {},
-    "allow": []
+    "allow": [
+      {}
+    ]{shell}
   }},
   "environment": {{
     "lock": "none",
@@ -95,6 +107,7 @@ impl Project<'_> {
             list(&protected),
             files.0,
             lines.0,
+            list(&allow),
             setup.chain(keys).collect::<String>(),
             test.collect::<String>(),
         );
@@ -105,6 +118,8 @@ impl Project<'_> {
             ("protected_paths", protected),
             ("max_files_edited", number(files)),
             ("max_lines_changed", number(lines)),
+            ("allow", allow),
+            ("shell_allow", shell_allow.into_iter().collect()),
             ("setup", commands.setup.into_iter().collect()),
             ("cache_keys", commands.cache_keys),
             ("test_command", commands.test.into_iter().collect()),
@@ -138,6 +153,15 @@ impl Project<'_> {
             (allowed * 100).checked_div(others).unwrap_or(100)
         )
     }
+}
+
+/// The entries of `allow` and `shell_allow`. An entry of the second cannot be a chain of commands.
+fn grants(test: Option<&str>) -> (Vec<Choice>, Option<Choice>) {
+    let editing = (EDIT_TOOLS.join("\n"), "the built-in agent may edit files".into());
+    let testing = test.map(|_| (RUN_TESTS.into(), "it may run test_command".into()));
+    let shell = test.filter(|test| !test.contains("&&"));
+    let shell = shell.map(|test| (test.into(), "it may also run this with arguments".into()));
+    ([editing].into_iter().chain(testing).collect(), shell)
 }
 
 /// Twice the percentile of the sizes, rounded up to a multiple of `step`.

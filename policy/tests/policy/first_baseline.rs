@@ -1,6 +1,7 @@
 //! What `runnerd init` derives.
 
 use runnerd_policy::{FirstBaseline, PastChange, Project};
+use serde_json::json;
 
 use crate::*;
 
@@ -96,4 +97,22 @@ fn the_manifests_give_setup_its_cache_keys_and_the_tests() {
     }
     let (policy, _) = derive(&["package.json"], &[("package.json", "{ not json")], &[]);
     assert_eq!((policy.test_command(), &policy.declared().setup), (None, &None));
+}
+
+#[test]
+fn it_grants_the_edit_tools_and_the_tests_if_there_are_any() {
+    let edit = ["edit_file", "edit_symbol", "apply_patch", "write_file"];
+    let with_tests = [&edit[..], &["run_tests"]].concat();
+    for (marker, allow, shell_allow) in [
+        ("go.mod", json!(with_tests), json!(["go test ./..."])),
+        // Its command is a chain, which no entry of `shell_allow` can grant.
+        ("CMakeLists.txt", json!(with_tests), json!(null)),
+        ("README.md", json!(edit), json!(null)),
+    ] {
+        let (policy, first) = derive(&[marker], &[], &[]);
+        let written: serde_json::Value = serde_json::from_str(&first.json).unwrap();
+        assert_eq!(written["policy"]["allow"], allow);
+        assert_eq!(written["policy"]["shell_allow"], shell_allow);
+        assert_eq!(policy.builtin_warning(), None);
+    }
 }

@@ -113,7 +113,7 @@ fn write(top: &Path, baseline: &str) -> std::io::Result<()> {
 fn propose(context: &Context, commit: &Commit, baseline: &str) -> Result<String> {
     const TITLE: &str = "Add a baseline for coding agents";
     const BODY: &str = "`.jern/baseline.json` says what a coding agent may do in this repository. This first \
-        one opens the usual paths for editing, and grants no host, service, tool or memory.\n\n\
+        one lets it edit the usual paths and run the tests, and grants no host, service or memory.\n\n\
         `runnerd policy check --ref runnerd/baseline` shows its rules.";
     let (repositories, caller) = (commit.origin.folders(), invoking_user());
     let bounds = Bounds { repositories, caller, ..Bounds::default() };

@@ -127,10 +127,10 @@ fn check(context: &Context, args: &Check) -> Result<ExitCode> {
 
 fn describe(policy: &Policy, place: &str, warnings: &[String]) -> String {
     let row = |rule: policy::RuleRow| {
-        let note = if rule.enforced { "" } else { " (the agent's own rule; not enforced here)" };
-        [rule.layer.to_string(), rule.key.into(), rule.value_text() + note]
+        let agents = rule.agents.map_or("every agent".into(), |agents| agents.join(", "));
+        [rule.layer.to_string(), rule.key.into(), agents, rule.value_text()]
     };
-    let heading = ["LAYER", "RULE", "VALUE"].map(String::from);
+    let heading = ["LAYER", "RULE", "ENFORCED FOR", "VALUE"].map(String::from);
     let rows: Vec<_> = [heading].into_iter().chain(policy.rules().into_iter().map(row)).collect();
     let warnings: String = warnings.iter().map(|warning| format!("\nwarning: {warning}")).collect();
     let end = if warnings.is_empty() { "" } else { "\n" };

@@ -95,7 +95,8 @@ pub(super) struct Options {
     /// End the agent after this many model tokens, and judge what exists
     #[arg(long, value_name = "N", allow_hyphen_values = true)]
     token_cap: Option<String>,
-    /// Run an agent by its recipe: claude-code, codex, mini-swe-agent, aider, jern, or your own
+    /// Run an agent by its recipe: builtin, claude-code, codex, mini-swe-agent, aider, jern, or your
+    /// own [default: builtin, unless a command is given]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// The agent's model
@@ -119,9 +120,11 @@ impl Options {
         let timeout = |text: String| {
             parse_duration(&text).map_err(|why| bad_input(format!("--timeout {why}")))
         };
-        if self.agent.is_none() && self.command.is_empty() && shell.is_none() {
+        if self.agent.is_none() && self.task.is_none() && self.command.is_empty() && shell.is_none()
+        {
             return Err(bad_input(
-                "give a command after `--`, as in `-- make test`, or name an agent with --agent",
+                "give a --task for the built-in agent or another --agent, or give a command after \
+                 `--`, as in `-- make test`",
             ));
         }
         let lock = |text: String| text.parse().map_err(|why| bad_input(format!("--lock {why}")));

@@ -8,7 +8,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
 
-/// The options of `runnerd run`. Give either `command` or `agent`.
+/// The options of `runnerd run`. With neither `command` nor `agent`, the built-in agent runs.
 // It holds secrets, so it has no `Debug`.
 #[derive(Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

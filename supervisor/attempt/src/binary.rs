@@ -16,6 +16,8 @@ pub(crate) const ATTEMPT_COMMAND: &str = "/run/runnerd/bin/attempt";
 pub(crate) const APPLY: &str = "__apply";
 pub(crate) const TERMINAL: &str = "__terminal";
 pub(crate) const LOGIN: &str = "__login";
+/// With this one it is `runnerd agent`.
+pub(crate) const AGENT: &str = "__agent";
 const LIBRARIES: &str = "/run/runnerd/lib";
 /// Where a sandbox sees the binary. Started by that name, it is the `attempt` command.
 pub(crate) const ATTEMPT_PROGRAM: &str = "/run/runnerd/lib/attempt";

@@ -6,7 +6,8 @@
 //! operator's configuration and the state directory. It trusts neither a repository, nor a sandbox,
 //! nor a jail, nor the broker that parses the agent's traffic for it.
 //!
-//! Every call blocks. A program that uses it must call [`play_role`] first thing in `main`.
+//! Every call blocks. A program that uses it must call [`agent_arguments`] and then [`play_role`]
+//! first thing in `main`.
 
 mod attach;
 mod binary;
@@ -45,7 +46,7 @@ pub use error::{Error, Result};
 pub use gc::Collected;
 pub use privileges::{Needs, check_can_confine};
 pub use request::{Job, Request, SessionPin, SessionTurn, Shell, WorkTree, new_id};
-pub use roles::play_role;
+pub use roles::{agent_arguments, play_role};
 pub use runner::Runner;
 pub use source::Source;
 pub use state::State;

@@ -16,6 +16,8 @@ use crate::places;
 /// The command and the variables together.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 pub(crate) const MAX_LIST: usize = 256;
+/// The name of the built-in agent's recipe.
+pub(crate) const BUILTIN: &str = "builtin";
 
 /// The options of `runnerd run`. It holds secrets, so it has no `Debug`.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -157,14 +159,14 @@ impl Request {
     pub fn check(&self) -> Result<()> {
         let conflicts = [
             (
-                self.agent.is_none() && self.command.is_empty() && self.shell.is_none(),
-                "name an agent, or give a command",
+                self.agent.is_none() && self.agent().is_some() && self.subject().is_none(),
+                "give a task for the built-in agent, or give a command",
             ),
             (
                 self.agent.is_some() && !self.command.is_empty(),
                 "give an agent or a command, not both",
             ),
-            (self.agent.is_none() && self.model.is_some(), "a model needs an agent"),
+            (self.agent().is_none() && self.model.is_some(), "a model needs an agent"),
             (self.agent.is_some() && self.subject().is_none(), "an agent needs a task"),
             (
                 self.from.is_some() && self.rev.is_some(),
@@ -237,6 +239,12 @@ impl Request {
         patterns
             .collect::<Result<_, _>>()
             .map_err(|why| invalid(format!("the artifact pattern {why}")))
+    }
+
+    /// The agent that was named, or else the built-in one if there is nothing else to run.
+    pub(crate) fn agent(&self) -> Option<&str> {
+        let is_default = self.command.is_empty() && self.shell.is_none();
+        self.agent.as_deref().or(is_default.then_some(BUILTIN))
     }
 
     /// Whether a change that passes the gate is published.

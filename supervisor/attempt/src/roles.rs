@@ -8,10 +8,17 @@ use std::process::ExitCode;
 
 use monitor_client::Role;
 
-use crate::binary::{APPLY, ATTEMPT_COMMAND, ATTEMPT_PROGRAM, LOGIN, TERMINAL};
+use crate::binary::{AGENT, APPLY, ATTEMPT_COMMAND, ATTEMPT_PROGRAM, LOGIN, TERMINAL};
 
 /// Connections at once to one service.
 const RELAYED: usize = 1024;
+
+/// If a recipe started this process as the built-in agent, the arguments for `runnerd agent`.
+pub fn agent_arguments() -> Option<Vec<OsString>> {
+    let mut arguments = std::env::args_os();
+    let is_agent = arguments.next()? == ATTEMPT_PROGRAM && arguments.nth(1)? == AGENT;
+    is_agent.then(|| arguments.collect())
+}
 
 /// If the runner started this process for a role, plays it and returns the exit status.
 pub fn play_role() -> Option<ExitCode> {

@@ -150,7 +150,8 @@ impl Config {
             .env
             .iter()
             .try_for_each(|(name, value)| request::check_variable(name, value))?;
-        self.agents.keys().try_for_each(|name| self.recipe(name)?.check(name))
+        let further: Vec<_> = self.gateway.further().collect();
+        self.agents.keys().try_for_each(|name| self.recipe(name)?.check(name, &further))
     }
 
     /// The built-in services and the operator's.
@@ -179,11 +180,16 @@ impl Config {
 
     /// The operator's recipe of that name, or else the built-in one.
     pub(crate) fn recipe(&self, name: &str) -> Result<Recipe> {
-        let mut all = recipes::all(&self.agents);
+        let mut all = recipes::all(&self.agents, self.gateway.further());
         all.remove(name).ok_or_else(|| {
             let known = all.into_keys().collect::<Vec<_>>().join(", ");
             invalid(format_args!("there is no agent {name:?}; the recipes are {known}"))
         })
+    }
+
+    /// Forgets the operator's `[agents]` tables.
+    pub fn reset_recipes(&mut self) {
+        self.agents.clear();
     }
 
     /// Files that no sandbox may see, even inside a folder that it is shown.

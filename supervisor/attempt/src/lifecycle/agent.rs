@@ -6,7 +6,6 @@ use std::path::PathBuf;
 
 use evidence::{Ended, Event, Phase};
 use gateway::Cap;
-use jail::change::ChangedFiles;
 use monitor_client::{Command, Exit, NewFile, Place};
 use store::Memory;
 
@@ -14,6 +13,7 @@ use super::Attempt;
 use super::live::{Live, Stop};
 use super::not_started::{explain, explain_in_repository};
 use super::plan::Plan;
+use super::starting_change::StartingFiles;
 use super::workspace::{Folders, Layers, Workspace};
 use crate::error::{Context, Error, Result, failed};
 use crate::resources::Resources;
@@ -33,13 +33,16 @@ impl Live<'_> {
     pub(super) fn run_agent(
         &mut self,
         layers: &Layers,
-        start: Option<ChangedFiles>,
+        start: Option<StartingFiles>,
     ) -> Result<AgentResult> {
         let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
         let folders = Folders::new(plan, resources, Phase::Agent)?;
         let memory = attempt.restore_memory(plan, &folders.repo.dir)?;
+        let mut files = plan.launch.files.clone();
+        let begun = start.as_ref().map_or(&[][..], |start| &start.paths);
+        files.extend(attempt.builtin_files(plan, begun, memory.is_some())?);
         Place::Workspace(folders.home.dir.as_fd())
-            .write(with_folders(&plan.launch.files))
+            .write(with_folders(&files))
             .context("write the recipe's files")?;
         let workspace = Workspace::start(
             plan,
@@ -48,7 +51,9 @@ impl Live<'_> {
             plan.agent_fixtures.clone(),
             self.deadline,
         )?;
-        start.into_iter().try_for_each(|files| attempt.lay_on(plan, &workspace.sandbox, files))?;
+        start
+            .into_iter()
+            .try_for_each(|start| attempt.lay_on(plan, &workspace.sandbox, start.content))?;
 
         let (workdir, env) = (
             plan.pinned.environment.workdir.as_str(),
@@ -183,7 +188,9 @@ impl Attempt<'_> {
         if let Some(text) = plan.launch.final_message(&result.output, home, &credentials) {
             self.journal.append(Event::FinalMessage { text })?;
         }
-        if let Some(trace) = plan.launch.trace(result.workspace.merged.as_fd()) {
+        if plan.launch.is_builtin() {
+            self.keep_account(home)?;
+        } else if let Some(trace) = plan.launch.trace(result.workspace.merged.as_fd()) {
             self.journal.recorder().write_file("agent-trace.jsonl", &trace)?;
             self.journal.notice(
                 "agent-trace.jsonl in the evidence is the agent's own account, and proves nothing.",

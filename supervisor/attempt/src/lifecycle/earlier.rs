@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use evidence::{AttemptDir, AttemptState, Event, MASK, Receipt, StartingChange};
 use git::Uploads;
-use jail::change::ChangedFiles;
 use policy::Rule;
 
 use super::Attempt;
 use super::plan::Plan;
+use super::starting_change::StartingFiles;
 use crate::Runner;
 use crate::error::{Result, invalid};
 
@@ -66,7 +66,7 @@ impl Attempt<'_> {
         &self,
         earlier: &Earlier,
         plan: &Plan,
-    ) -> Result<(ChangedFiles, StartingChange)> {
+    ) -> Result<(StartingFiles, StartingChange)> {
         let (Earlier { dir, receipt, .. }, keys) = (earlier, self.runner.state().keys()?);
         let before = receipt.starting_change.as_ref().and_then(|change| change.from.as_ref());
         if let Some(before) = before.filter(|_| !receipt.change.judged) {
@@ -83,12 +83,13 @@ impl Attempt<'_> {
             .filter_map(|(name, bytes)| Some((name.strip_prefix(LFS_OBJECT)?.into(), bytes)));
         let (objects, jails) =
             (Uploads::from_files(objects.collect())?, self.runner.checkout_jails());
-        let (files, report) = plan.checkout.files_of_patch(
+        let (content, report) = plan.checkout.files_of_patch(
             (&patch, MASK),
             &objects,
             &jails,
             &self.control.watch(),
         )?;
+        let files = StartingFiles { content, paths: report.files.clone() };
 
         let unstorable =
             receipt.violations.iter().filter(|found| found.rule == Rule::Unpublishable);

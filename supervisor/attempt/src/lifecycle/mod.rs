@@ -2,6 +2,7 @@
 
 mod agent;
 mod artifacts;
+mod builtin;
 mod earlier;
 mod environment;
 mod fetcher;
@@ -132,6 +133,7 @@ impl Runner {
                 Err(error) => return self.refuse_to_run(job, error),
             };
         let job = &mut job.clone();
+        job.request.agent = job.request.agent().map(Into::into);
         job.request.task =
             job.request.task.take().or_else(|| earlier.as_ref()?.receipt.task.clone());
         let rev = job.request.rev.as_deref().or_else(|| earlier.as_ref()?.rev.as_deref());
@@ -193,7 +195,7 @@ impl Runner {
                 (Some(_), []) => vec!["$SHELL".into()],
                 (_, command) => command.into(),
             },
-            agent: request.agent.clone(),
+            agent: request.agent().map(Into::into),
             session: job.session.as_ref().map(|session| session.id.clone()),
             caller: job.caller.clone(),
             try_number: job.try_number,

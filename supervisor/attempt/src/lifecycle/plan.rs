@@ -1,5 +1,6 @@
 //! All that is decided before anything runs: image, files, variables, services and the command.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use gateway::Caps;
@@ -185,12 +186,21 @@ impl Attempt<'_> {
             let Some(keyed) = config.provider(name)? else { return Ok(None) };
             self.journal
                 .guard(&format!("the {name} key"), keyed.key.as_deref().unwrap_or_default())?;
-            let (prefix, address) = (name.to_uppercase(), broker::GATEWAY_ADDRESS);
+            let (prefix, address) =
+                (name.to_uppercase().replace('-', "_"), broker::GATEWAY_ADDRESS);
             env.insert(format!("{prefix}_BASE_URL"), format!("http://{address}{path}"));
             env.insert(format!("{prefix}_API_KEY"), token.clone());
             Ok(Some(keyed.provider))
         };
         let (anthropic, openai) = (provider("anthropic", "")?, provider("openai", "/v1")?);
+        let mut providers = BTreeMap::new();
+        for name in config.further() {
+            let found = provider(name, &format!("/providers/{name}/v1"))?;
+            providers.extend(found.map(|found| (name.to_owned(), found)));
+        }
+        if !providers.is_empty() {
+            env.insert("RUNNERD_PROVIDERS".into(), config.further().collect::<Vec<_>>().join(","));
+        }
         let before = self.job.session.as_ref().map(|session| session.totals).unwrap_or_default();
         let budget = pinned.policy.budget();
         let caps = Caps {
@@ -199,7 +209,8 @@ impl Attempt<'_> {
             llm_calls: budget.llm_calls,
             tokens: budget.tokens,
         };
-        Ok((Some(gateway::Settings { token: token.into(), anthropic, openai, caps }), env))
+        let token = token.into();
+        Ok((Some(gateway::Settings { token, anthropic, openai, providers, caps }), env))
     }
 }
 

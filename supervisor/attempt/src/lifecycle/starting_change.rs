@@ -6,6 +6,7 @@ use std::time::Duration;
 use evidence::StartingChange;
 use jail::change::ChangedFiles;
 use monitor_client::{Command, Exit, Sandbox};
+use policy::RepoPath;
 
 use super::Attempt;
 use super::plan::Plan;
@@ -17,9 +18,14 @@ const TICK: Duration = Duration::from_millis(50);
 /// So many files are named in a notice. The receipt's own list has them all.
 const NAMED: usize = 20;
 
+pub(super) struct StartingFiles {
+    pub(super) content: ChangedFiles,
+    pub(super) paths: Vec<RepoPath>,
+}
+
 impl Attempt<'_> {
     /// Reads and logs it. Call it before setup, so that a mistake is found early.
-    pub(super) fn starting_change(&self, plan: &Plan) -> Result<Option<ChangedFiles>> {
+    pub(super) fn starting_change(&self, plan: &Plan) -> Result<Option<StartingFiles>> {
         let (files, change) = match &self.earlier {
             // Its change is the commit itself, if its session has published it.
             Some(earlier) if earlier.base != plan.pinned.base.as_str() => return Ok(None),
@@ -27,7 +33,8 @@ impl Attempt<'_> {
             None if self.job.request.work_tree == WorkTree::Take => {
                 let origin = plan.pinned.source.origin();
                 let paths = origin.uncommitted_paths(&self.control.watch())?;
-                let (files, left_out) = origin.uncommitted_files(&paths)?;
+                let (content, left_out) = origin.uncommitted_files(&paths)?;
+                let files = StartingFiles { content, paths: paths.iter().cloned().collect() };
                 let incomplete = left_out.iter().map(ToString::to_string).collect();
                 (
                     files,

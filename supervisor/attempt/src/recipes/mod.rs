@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use self::final_message::FinalMessage;
 use crate::error::{Result, invalid};
-use crate::request::{check_variable, random_hex};
+use crate::request::{BUILTIN, check_variable, random_hex};
 
 const PROVIDERS: [&str; 2] = ["anthropic", "openai"];
 
@@ -31,6 +31,9 @@ pub(crate) struct Recipe {
     trace: Option<String>,
     /// How to provide the program.
     hint: Option<String>,
+    /// Whether it starts the built-in agent. An operator's replacement of that recipe does not.
+    #[serde(skip)]
+    is_builtin: bool,
 }
 
 /// A group is left out as a whole when one of its placeholders has no value.
@@ -62,9 +65,16 @@ pub(crate) struct Launch {
 }
 
 /// The built-in recipes and the operator's. A table with no command amends the built-in one.
-pub(crate) fn all(operators: &BTreeMap<String, Recipe>) -> BTreeMap<String, Recipe> {
+/// `further` names the gateway's providers beyond the two that recipes know.
+pub(crate) fn all<'a>(
+    operators: &BTreeMap<String, Recipe>,
+    further: impl Iterator<Item = &'a str>,
+) -> BTreeMap<String, Recipe> {
     let mut all: BTreeMap<String, Recipe> =
         toml::from_str(include_str!("built_in.toml")).expect("the built-in recipes parse");
+    let builtin = all.get_mut(BUILTIN).expect("the built-in agent has a recipe");
+    builtin.is_builtin = true;
+    builtin.providers.extend(further.map(Into::into));
     for (name, recipe) in operators.clone() {
         match all.get_mut(&name).filter(|_| recipe.command.is_empty()) {
             Some(built_in) => built_in.amend(recipe),
@@ -88,11 +98,12 @@ impl Recipe {
         self.hint = more.hint.or(self.hint.take());
     }
 
-    pub(crate) fn check(&self, name: &str) -> Result<()> {
-        self.find_mistake().map_err(|mistake| invalid(format!("in [agents.{name:?}]: {mistake}")))
+    pub(crate) fn check(&self, name: &str, further: &[&str]) -> Result<()> {
+        self.find_mistake(further)
+            .map_err(|mistake| invalid(format!("in [agents.{name:?}]: {mistake}")))
     }
 
-    fn find_mistake(&self) -> Result<()> {
+    fn find_mistake(&self, further: &[&str]) -> Result<()> {
         if !matches!(self.command.first(), Some(Words::One(_))) {
             return Err(invalid("command must start with a program"));
         }
@@ -109,9 +120,11 @@ impl Recipe {
             )));
         }
         let mut providers = self.providers.iter().chain(self.default_model.keys());
-        if let Some(other) = providers.find(|name| !PROVIDERS.contains(&name.as_str())) {
+        let is_known = |name: &str| PROVIDERS.contains(&name) || further.contains(&name);
+        if let Some(other) = providers.find(|name| !is_known(name)) {
             return Err(invalid(format!(
-                "there is no provider {other:?}; write \"anthropic\" or \"openai\""
+                "there is no provider {other:?}; write \"anthropic\", \"openai\" or a name from \
+                 [gateway.providers]"
             )));
         }
         self.final_message.iter().try_for_each(FinalMessage::check)?;
@@ -145,7 +158,7 @@ impl Recipe {
             }
             ([only], _, model) => Ok((Some(only), model)),
             ([first, second, ..], _, Some(model)) => Err(invalid(format!(
-                "the agent {name} can use either provider; write the model as {first}/{model} or \
+                "the agent {name} can use several providers; write the model as {first}/{model} or \
                  {second}/{model}"
             ))),
         }
@@ -244,6 +257,10 @@ impl Values {
 impl Launch {
     pub(crate) fn plain(command: &[String]) -> Self {
         Self { argv: command.into(), ..Self::default() }
+    }
+
+    pub(crate) fn is_builtin(&self) -> bool {
+        self.recipe.is_builtin
     }
 
     pub(crate) fn scratch_paths(&self) -> &[String] {

@@ -169,6 +169,19 @@ pub(super) fn usage(summary: &LogSummary) -> Markup {
                 @if let Some(why) = &memory.not_stored { .warn { "not stored: " (line(why)) } }
                 @if *memory == Default::default() { (none) }
             }
+            @if let Some(account) = &summary.receipt.agent_account {
+                dt { "Account" }
+                dd {
+                    .muted { (wording::account(account)) }
+                    @for denial in &account.denials { div {
+                        code { (line(&denial.tool)) } span.muted { " × " (denial.count) } " "
+                        span.warn { "denied by " (line(&denial.by)) ": " (line(&denial.refusal)) }
+                    } }
+                    @for access in &account.memory { div {
+                        (wording::memory_access(access)) ": " code { (line(&access.key)) }
+                    } }
+                }
+            }
         }
     };
     panel("usage", "Used", html! {}, body)

@@ -32,7 +32,7 @@ fn rule_row(rule: &StatedRule, logged: &PolicyInForce) -> Markup {
             dt {
                 (rule.key)
                 @if rule.source != logged.source { span.tag { (rule.source) } }
-                @if !rule.enforced { span.tag title="Only the agent's own runtime applies it" { "not enforced" } }
+                @if !rule.enforced { span.tag title="Only the agent's own runtime applies it" { "left to the agent" } }
             }
             dd.chips { @for value in values {
                 code { (line(&value.as_str().map_or_else(|| value.to_string(), str::to_owned))) }
