@@ -103,6 +103,7 @@ impl Tracker {
                 if git.is_installed() {
                     convert::mark_lfs(&mut pairs, &now, git, cancel)?;
                     convert::convert(&mut pairs, (&before, self.autocrlf), git, cancel)?;
+                    convert::use_checkout_sizes(&mut pairs, &before, git, cancel)?;
                 }
                 files.extend(count::count(&std::mem::take(&mut pairs), git, cancel)?);
                 bytes = 0;

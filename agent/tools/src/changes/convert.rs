@@ -12,7 +12,8 @@ use super::count::Pair;
 use super::version::{Mode, Version};
 use crate::error::{Result, check};
 use crate::files::{folders_above, join, split};
-use crate::git::{Git, Scratch, entries, read_blobs};
+use crate::git::{Git, Scratch, as_path, entries, read_blobs};
+use crate::text::is_binary;
 
 pub(super) const ATTRIBUTES: &[u8] = b".gitattributes";
 
@@ -79,6 +80,36 @@ pub(super) fn convert(
     for mut copies in [olds, news].into_iter().filter(|copies| !copies.is_empty()) {
         let config = if autocrlf { "[core]\nautocrlf = input\n" } else { "" };
         add_and_read_back(&mut copies, attributes, &Scratch::repository(git, config)?, cancel)?;
+    }
+    Ok(())
+}
+
+/// Where text became binary, the old size counts as a checkout has it, which may be with CRLF.
+pub(super) fn use_checkout_sizes(
+    pairs: &mut [Pair],
+    attributes: &Attributes,
+    git: &Git,
+    cancel: &AtomicBool,
+) -> Result<()> {
+    if !mentions(attributes, &["crlf", "ident", "working-tree-encoding"]) {
+        return Ok(());
+    }
+    for Pair { path, old, new, .. } in pairs.iter_mut().filter(|pair| !pair.is_lfs) {
+        let is_binary_now =
+            new.as_ref().and_then(|new| new.bytes.as_deref()).is_some_and(is_binary);
+        let Some(Version { size, bytes: Some(text), is_stored: true, mode }) = old else {
+            continue;
+        };
+        if !is_binary_now || is_binary(text) || *mode == Mode::Link {
+            continue;
+        }
+        let scratch = Scratch::repository(git, "")?;
+        for file in attribute_files(path) {
+            attributes.get(&file).map_or(Ok(()), |text| scratch.put(file.as_bytes(), text))?;
+        }
+        let id = scratch.command(&["hash-object", "-w", "--stdin"]).input(text).run(cancel)?;
+        let checkout = scratch.command(&["cat-file", "--filters", "--path"]);
+        *size = checkout.args([path.as_bytes(), id.trim()].map(as_path)).run(cancel)?.len() as u64;
     }
     Ok(())
 }

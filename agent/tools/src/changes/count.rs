@@ -116,10 +116,12 @@ fn lfs_object(version: &Version) -> (Option<String>, u64) {
 fn evident_lines(old: &[u8], new: &[u8]) -> Option<u64> {
     let (mut old, mut new) = (old.lines_with_terminator(), new.lines_with_terminator());
     while old.clone().next().is_some_and(|line| Some(line) == new.clone().next()) {
-        (old.next(), new.next());
+        old.next();
+        new.next();
     }
     while old.clone().next_back().is_some_and(|line| Some(line) == new.clone().next_back()) {
-        (old.next_back(), new.next_back());
+        old.next_back();
+        new.next_back();
     }
     let removed: HashSet<_> = old.clone().collect();
     (!new.clone().any(|line| removed.contains(line))).then(|| (old.count() + new.count()) as u64)

@@ -40,7 +40,7 @@ pub(crate) fn answer(
     }
     let sources = Sources { tree, path, cancel };
     match request {
-        Request::Outline if kind != Kind::File => {
+        Request::Outline if kind == Kind::Folder => {
             fail!("outline takes one file; symbols takes a folder")
         }
         Request::Outline => Ok(sources.search(|_| true, outline)?.finish("No definitions.")),
