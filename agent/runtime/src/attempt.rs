@@ -22,16 +22,8 @@ pub struct AttemptFolder(Folder);
 #[serde(default)]
 struct Checkout {
     commit: Option<String>,
-    /// Null if the attempt began with a change whose paths the runner does not list.
-    #[serde(deserialize_with = "stated")]
-    starting_change: Option<Option<Vec<String>>>,
+    starting_change: Vec<String>,
     left_out: Vec<String>,
-}
-
-fn stated<'de, D: serde::Deserializer<'de>, T: Deserialize<'de>>(
-    input: D,
-) -> std::result::Result<Option<T>, D::Error> {
-    T::deserialize(input).map(Some)
 }
 
 impl AttemptFolder {
@@ -52,17 +44,18 @@ impl AttemptFolder {
     }
 
     pub(crate) fn write_account(&self, account: &Value) -> Result<()> {
-        self.0.replace("account.json", format!("{account}\n").as_bytes(), SHARED)
+        self.0.replace_quickly("account.json", format!("{account}\n").as_bytes())
     }
 
     /// The start of the change, and the patterns of what is no part of it.
     pub(crate) fn checkout(&self) -> Result<(Baseline, Vec<String>)> {
         let document = Document::within(&self.0, "checkout.json")?;
         let checkout: Checkout = document.map(|it| it.typed()).transpose()?.unwrap_or_default();
-        let paths = checkout.starting_change.unwrap_or(Some(Vec::new()));
         let baseline = Baseline::Pinned {
             commit: checkout.commit.unwrap_or_else(|| "HEAD".into()),
-            starting_change: paths.map(|paths| paths.into_iter().map(RepoPath::new).collect()),
+            starting_change: Some(
+                checkout.starting_change.into_iter().map(RepoPath::new).collect(),
+            ),
         };
         Ok((baseline, checkout.left_out))
     }

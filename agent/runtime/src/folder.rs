@@ -6,7 +6,7 @@ use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, AtFlags, Dir, FlockOperation, Mode, OFlags};
+use rustix::fs::{self, AtFlags, Dir, FlockOperation, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use crate::error::{Error, Result};
@@ -87,17 +87,37 @@ impl Folder {
 
     /// A reader sees the old content or the new.
     pub(crate) fn replace(&self, name: &str, bytes: &[u8], mode: Mode) -> Result<()> {
+        self.put(name, bytes, mode, |folder, draft| fs::renameat(folder, draft, folder, name))
+    }
+
+    /// As [`Self::replace`], for a file that need not outlast the machine. ext4 writes a file out when
+    /// it is renamed over another, which takes milliseconds, but not when the two are exchanged.
+    pub(crate) fn replace_quickly(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.put(name, bytes, SHARED, |folder, draft| {
+            fs::renameat_with(folder, draft, folder, name, RenameFlags::EXCHANGE)
+                .or_else(|_| fs::renameat(folder, draft, folder, name))
+        })
+    }
+
+    fn put(
+        &self,
+        name: &str,
+        bytes: &[u8],
+        mode: Mode,
+        rename: impl Fn(&OwnedFd, &str) -> rustix::io::Result<()>,
+    ) -> Result<()> {
         let draft = format!("{name}.{}.tmp", std::process::id());
         let remove = || fs::unlinkat(&self.descriptor, &draft, AtFlags::empty());
         let _ = remove();
         let replaced = self.write_new(&draft, bytes, mode).and_then(|is_new| {
             let renamed = match is_new {
-                true => fs::renameat(&self.descriptor, &draft, &self.descriptor, name),
+                true => rename(&self.descriptor, &draft),
                 false => Err(Errno::EXIST),
             };
             renamed.map_err(|cause| self.cannot("replace", name, cause.into()))
         });
-        replaced.inspect_err(|_| _ = remove())
+        let _ = remove();
+        replaced
     }
 
     /// For a file whose folder cannot be written.

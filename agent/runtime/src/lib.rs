@@ -23,6 +23,7 @@ mod source;
 mod trace;
 mod world;
 
+pub use agent_tools::{ChangedSet, Outcome, Totals, Undone};
 pub use attempt::AttemptFolder;
 pub use config::{Configuration, Effort, Grant, Places, Settings};
 pub use error::{Error, Result};

@@ -1,15 +1,12 @@
 //! All that a session can reach. A recording or a web page can stand in for any part.
 
-use agent_tools::{ChangedSet, Outcome, Totals, Undone};
+use agent_tools::{ChangedSet, Effect, Outcome, TOOLS, Totals, Undone};
 use policy::RepoPath;
 use serde_json::Value;
 
 use crate::attempt::AttemptFolder;
 use crate::error::Result;
 use crate::trace::Trace;
-
-/// The tools that write the file at their `path`.
-pub(crate) const EDIT_TOOLS: [&str; 4] = ["edit_file", "edit_symbol", "apply_patch", "write_file"];
 
 pub struct World {
     pub model: Box<dyn Model>,
@@ -122,4 +119,9 @@ pub(crate) fn tokens_of(response: &Value) -> (u64, u64) {
     let count = |key| response["usage"][key].as_u64().unwrap_or(0);
     let input = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
     (input.map(count).into_iter().fold(0, u64::saturating_add), count("output_tokens"))
+}
+
+/// The tools that write the file at their `path`.
+pub(crate) fn edit_tools() -> impl Iterator<Item = &'static str> {
+    TOOLS.iter().filter(|tool| tool.effect == Effect::Write).map(|tool| tool.name)
 }

@@ -71,6 +71,7 @@ fn the_pinned_settings_and_the_starting_change_count() {
 fn the_account_is_bounded_and_holds_no_note() {
     let rig = Rig::new(&[(".jern/memory.json", "{}")]);
     let folder = prepare(&rig, json!({"policy": {"memory": "allow", "edits_within": ["src/"]}}));
+    rig.put("runner/config.json", json!({"limits": {"eval_timeout_seconds": 600}}));
     let code = r#"(for-each (lambda (n)
   (define name (String.concat (number->string n) (string-join (map (lambda (n) "\"") (iota 230)) "")))
   (remember name "the note")

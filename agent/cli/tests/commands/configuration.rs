@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{KEY, Rig, lacks};
+use crate::rig::{KEY, Rig, lacks, shell};
 
 #[test]
 fn the_workspace_wins_for_each_key_and_a_flag_over_both() {
@@ -143,4 +143,13 @@ fn source_sees_the_settings_but_no_servers_token() {
         ran.stdout,
         "(:budget (:llm_calls 9) :reasoning_effort \"low\" :test_command \"make\")\n"
     );
+}
+
+#[test]
+fn the_configuration_can_be_in_another_folder_and_limits_a_commands_time() {
+    let mut rig = Rig::new(&[]);
+    rig.put("other/config.json", json!({"limits": {"shell_timeout_seconds": 1}}));
+    rig.variables.push(format!("JERN_CONFIG_DIR={}", rig.outside("other")));
+    rig.answers(&["--yes"], [shell("touch early; sleep 20; touch late")]);
+    assert_eq!(rig.repo.sh("ls"), "early\nsrc");
 }

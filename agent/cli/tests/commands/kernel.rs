@@ -89,6 +89,12 @@ fn a_program_makes_several_calls_and_each_is_judged_and_traced() {
 }
 
 #[test]
+fn a_policy_can_deny_programs() {
+    let rig = Rig::with(json!({"policy": {"deny": ["kernel_eval"]}}));
+    has(&rig.answers(&[], [program("1")])[0], "(deny, from jern.json)");
+}
+
+#[test]
 fn a_program_cannot_change_the_agent() {
     let rig = Rig::new(&[]);
     rig.replies([

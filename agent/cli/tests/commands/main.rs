@@ -13,3 +13,4 @@ mod rules;
 mod running;
 mod servers;
 mod trust;
+mod world;

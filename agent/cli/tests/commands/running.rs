@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use harness::{Running, finish};
+use harness::{Running, clean, finish};
 use serde_json::json;
 
 use crate::model::{Reply, call, calls, say};
@@ -197,4 +197,17 @@ fn the_model_can_see_what_the_run_has_changed_and_spent() {
     assert_eq!(status["model_calls"], json!({"used": 1, "limit": 7}));
     assert_eq!(status["lines_changed"], json!({"used": 3, "limit": 50}));
     assert_eq!(status["calls_denied"], 1);
+}
+
+#[test]
+fn a_kernel_without_landlock_gets_one_warning() {
+    let rig = Rig::new(&[]);
+    rig.replies([calls([shell("touch a"), shell("touch b")])]);
+    let mut strace = clean("strace");
+    strace.args(["-f", "-o", "/dev/null", "--inject=landlock_create_ruleset:error=ENOSYS", "env"]);
+    strace.args(rig.command(&["run", "--yes", "A task"]).get_args());
+    let ran = finish(strace.current_dir(rig.repo.path())).exits(0);
+    assert_eq!(ran.stderr.matches("has no Landlock").count(), 1, "{ran}");
+    assert!(rig.path("b").exists());
+    assert_eq!(rig.receipt()["sandbox"], "none");
 }

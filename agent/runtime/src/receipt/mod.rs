@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::error::{Error, Result};
 use crate::trace::TraceReader;
-use crate::world::{EDIT_TOOLS, tokens_of};
+use crate::world::{edit_tools, tokens_of};
 
 const SCHEMA: u32 = 1;
 const MAX_DENIALS: usize = 64;
@@ -180,7 +180,7 @@ impl Receipt {
         self.policy.approved += u64::from(std::mem::take(&mut self.open.is_asking));
         let name = call["name"].as_str().unwrap_or_default();
         *self.tools.entry(cut(name, MAX_NAME_BYTES)).or_default() += 1;
-        let path = call["input"]["path"].as_str().filter(|_| EDIT_TOOLS.contains(&name));
+        let path = call["input"]["path"].as_str().filter(|_| edit_tools().any(|tool| tool == name));
         self.open.calls.push(path.map(str::to_owned));
     }
 

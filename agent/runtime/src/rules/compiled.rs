@@ -4,7 +4,7 @@ use agent_kernel::Value as Kernel;
 use serde_json::Value;
 
 use super::layer::Layer;
-use crate::world::EDIT_TOOLS;
+use crate::world::edit_tools;
 
 /// Clauses of a `cond`, in the order in which they are tried.
 #[derive(Default)]
@@ -66,7 +66,7 @@ pub(super) fn source(layers: &[Layer]) -> String {
         }
     }
     memory.restrictions += &memory_asks;
-    let edits = EDIT_TOOLS.map(quote).join(" ");
+    let edits = edit_tools().map(quote).collect::<Vec<_>>().join(" ");
     let call = format!(
         "  (define name (plist-get call :name))\n  (define edits? (member? name (list {edits})))\n"
     );

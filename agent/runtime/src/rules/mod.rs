@@ -18,7 +18,7 @@ pub(crate) use self::layer::Layer;
 pub(crate) use self::script::Script;
 use self::script::{MEMORY_HOOK, TOOL_HOOK};
 use crate::error::Result;
-use crate::world::{Call, EDIT_TOOLS, Plan};
+use crate::world::{Call, Plan, edit_tools};
 
 const BUILT_IN: &str = "built-in";
 
@@ -89,7 +89,7 @@ impl Policy {
                 .map(Into::into),
             ..Plan::default()
         });
-        let edited = plan.path.as_ref().filter(|_| EDIT_TOOLS.contains(&call.name.as_str()));
+        let edited = plan.path.as_ref().filter(|_| edit_tools().any(|tool| tool == call.name));
         let refusal = self
             .denial(|layer| layer.refuse_tool(&call.name))
             .or_else(|| self.denial(|layer| layer.refuse_path(edited?)))
