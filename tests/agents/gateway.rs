@@ -76,6 +76,50 @@ fn the_token_and_the_key_are_live_credentials_at_the_gate() {
 }
 
 #[test]
+fn a_further_provider_is_reached_by_its_name_and_its_key_stays_outside() {
+    let host = Host::new();
+    let (model, repo) = (Model::start(&host, &[], &[Step::Say("Hello.")]), host.project(OPEN));
+    host.configure(
+        "[gateway.providers.my-llm]
+         base_url = 'https://models.example.test/v1'
+         key_file = 'provider.key'",
+    );
+    let script = r#"echo "listed: $RUNNERD_PROVIDERS, others: $OPENAI_API_KEY$ANTHROPIC_API_KEY."
+        curl -s $MY_LLM_BASE_URL/chat/completions -H "authorization: Bearer $MY_LLM_API_KEY" \
+            --json '{"model": "small", "messages": []}'"#;
+    let ran = host.run(&repo, &[], script);
+    ran.says("listed: my-llm, others: .").says("Hello.");
+    model.assert_billed_as_on(&ran.receipt("no_change"));
+
+    let ran = crate::run_agent(&host, &repo, "builtin", "Greet", &["--model", "my-llm/small"]);
+    assert_eq!(ran.says("Hello.").receipt("no_change")["model"]["calls"], 1);
+    assert_eq!(model.requests()[1]["model"], "small");
+
+    host.write("share/copy", KEY);
+    let receipt = host.run(&repo, &[], "cat $SHARE/copy > src/leak").receipt("refused");
+    assert_eq!(receipt["violations"][0]["rule"], "credential");
+    assert_eq!(state_files_with(&host, KEY), [""; 0]);
+}
+
+#[test]
+fn a_mistake_in_a_further_providers_table_is_named() {
+    let url = "base_url = 'https://models.example.test/v1'";
+    for (name, table, said) in [
+        ("openai", url, "write [gateway.openai]"),
+        ("'a/b'", url, "lower-case letters"),
+        ("Corp", url, "lower-case letters"),
+        ("corp", "", "base_url is missing"),
+        ("corp", "base_url = 'ftp://models.example.test'", "in [gateway.providers.corp]: base_url"),
+        ("corp", &format!("{url}\nkey_file = 'gone'"), "gateway.providers.corp.key_file"),
+    ] {
+        let host = Host::new();
+        let repo = host.project(OPEN);
+        host.configure(&format!("[gateway.providers.{name}]\n{table}"));
+        host.run(&repo, &[], "true").says(said);
+    }
+}
+
+#[test]
 fn a_token_is_good_for_its_own_attempt_alone() {
     let host = Host::new();
     let (model, repo) = (talker(&host), host.project(OPEN));
