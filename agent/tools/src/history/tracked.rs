@@ -95,6 +95,9 @@ impl<'a> Tracked<'a> {
         [from, to]: [&str; 2],
         reason: &str,
     ) -> Result<()> {
+        if self.in_index()?.as_ref() != index[0] {
+            fail!("the file was staged in the meantime");
+        }
         self.stage(index[1])?;
         let moved = self.git.writing(&["update-ref", "-m", reason, "HEAD", to, from])?.run(&NEVER);
         moved.map(drop).or_else(|error| self.stage(index[0]).and(Err(error)))

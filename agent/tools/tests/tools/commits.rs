@@ -250,6 +250,18 @@ fn a_commit_holds_what_git_add_would_have_stored() {
     assert_eq!(project.status(), "");
 }
 
+/// The filter runs while the commit is being made, and stands in for a person who stages just then.
+#[test]
+fn what_is_staged_during_the_commit_stays_staged() {
+    let project = Project::repository(&[("a", "1\n"), (".gitattributes", "a filter=stage\n")]);
+    project.write("../temporary/mine", "mine\n");
+    let id = project.git(&["hash-object", "-w", "../temporary/mine"]);
+    let stage = format!("git update-index --cacheinfo 100644,{},a 2>/dev/null; cat", id.trim());
+    project.git(&["config", "filter.stage.clean", &stage]);
+    assert_not_committed(project.open().edit("a", "1", "2"), "staged in the meantime");
+    assert_eq!(versions(&project), ["1\n", "mine\n", "2\n"]);
+}
+
 #[test]
 fn with_commits_off_git_is_left_alone() {
     let project = Project::repository(&[("a", "1\n")]);
