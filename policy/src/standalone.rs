@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use crate::document::{Base, Inputs};
+use crate::document::{Base, Inputs, stated_rules};
 use crate::json::{self, Object};
 use crate::layer::{self, Layer};
 use crate::paths::Folded;
@@ -34,9 +34,7 @@ impl Rules {
     /// An error names the key and the fix, but not the file.
     pub fn parse(document: &Object) -> Result<Self, String> {
         let section = Section::root(document).section("policy")?;
-        let mut stated = section.object.cloned().unwrap_or_default();
-        stated.retain(|key, value| !json::is_comment(key) && *value != Value::Array(Vec::new()));
-        Ok(Self { layer: Layer::parse(Source::JernJson, section)?, stated })
+        Ok(Self { layer: Layer::parse(Source::JernJson, section)?, stated: stated_rules(section) })
     }
 
     /// Checks the rest of a baseline, whichever services it declares, and returns its warnings.

@@ -90,8 +90,9 @@ impl Folder {
         self.put(name, bytes, mode, |folder, draft| fs::renameat(folder, draft, folder, name))
     }
 
-    /// As [`Self::replace`], for a file that need not outlast the machine. ext4 writes a file out when
-    /// it is renamed over another, which takes milliseconds, but not when the two are exchanged.
+    /// As [`Self::replace`], for a file that need not outlast the machine. ext4 writes a file out
+    /// when it is renamed over another, which takes milliseconds, but not when the two are
+    /// exchanged.
     pub(crate) fn replace_quickly(&self, name: &str, bytes: &[u8]) -> Result<()> {
         self.put(name, bytes, SHARED, |folder, draft| {
             fs::renameat_with(folder, draft, folder, name, RenameFlags::EXCHANGE)

@@ -64,7 +64,11 @@ impl Records {
         Err(Error::Invalid(format!("{FOLDER} has no trace; `runnerd agent run` writes one")))
     }
 
+    /// An empty conversation is not saved, so that it does not become the one to resume.
     pub fn save(&self, Conversation { id, messages }: &Conversation) -> Result<()> {
+        if messages.is_empty() {
+            return Ok(());
+        }
         let session = json!({
             "schema_version": SCHEMA_VERSION,
             "id": id,

@@ -5,7 +5,11 @@ import os
 import sys
 
 TOOLS = [
-    {"name": name, "description": f"The {name} tool.\nMore.", "inputSchema": {"type": "object"}}
+    {
+        "name": name,
+        "description": f"The {name} tool.\nMore.",
+        "inputSchema": {"type": "object"},
+    }
     for name in ("get_issue", "close_issue")
 ]
 
@@ -22,8 +26,13 @@ for line in sys.stdin:
     elif request["method"] == "tools/list":
         result = {"tools": TOOLS}
     elif request["method"] == "tools/call":
-        text = f"{params['name']} {params['arguments']['number']} {os.environ['GREETING']}"
+        text = (
+            f"{params['name']} {params['arguments']['number']} {os.environ['GREETING']}"
+        )
         result = {"content": [{"type": "text", "text": text}]}
     else:
         continue
-    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+    print(
+        json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}),
+        flush=True,
+    )

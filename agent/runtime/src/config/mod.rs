@@ -64,7 +64,10 @@ impl Configuration {
         let mut warnings = Vec::new();
         let [own, workspace, baseline] = read_files(&places, &mut warnings)?;
         let credentials = read_credentials(places.user.as_deref(), &mut warnings)?;
-        let script = Source::within(&places.root, FOLDER, Script::FILE)?;
+        let script = match is_attempt {
+            true => None,
+            false => Source::within(&places.root, FOLDER, Script::FILE)?,
+        };
         let skills = Source::within(&places.root, FOLDER, "skills.ikr")?;
         let mut trust = Trust::open(places.user.as_deref(), &places.pins)?;
         warnings.iter().for_each(|warning| user.show(Output::Notice(warning)));
@@ -113,7 +116,8 @@ impl Configuration {
         Ok(Self { places, settings, policy, grants, credentials, skills, workspace })
     }
 
-    /// `jern/workspace-config`: `jern.json` with the settings in force, and nothing that may hold a key.
+    /// `jern/workspace-config`: `jern.json` with the settings in force, and nothing that may hold a
+    /// key.
     pub(crate) fn for_source(&self) -> Value {
         let mut shown = self.workspace.clone();
         let Settings { test_command, thinking_tokens, reasoning_effort, limits, .. } =

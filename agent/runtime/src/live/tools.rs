@@ -124,7 +124,9 @@ impl Workspace {
 
 impl Tools for Workspace {
     fn definitions(&self) -> Vec<Value> {
-        let define = |name: &str, description: &str, schema: &Value| json!({"name": name, "description": description, "input_schema": schema});
+        fn define(name: &str, description: &str, schema: &Value) -> Value {
+            json!({"name": name, "description": description, "input_schema": schema})
+        }
         let own = TOOLS.iter().map(|it| define(it.name, it.description, &it.input_schema()));
         let served = self.served.iter().map(|(_, it)| it);
         own.chain(served.map(|it| define(&it.qualified_name, &it.description, &it.input_schema)))
@@ -185,7 +187,8 @@ fn open(root: &Path, options: Options, user: &mut dyn User) -> Result<agent_tool
     let files = files.map_err(|error| Error::Failed(error.to_string()))?;
     if files.launcher().landlock_is_missing() {
         user.show(Output::Notice(
-            "this kernel has no Landlock, so a program that the agent starts can write wherever you can",
+            "this kernel has no Landlock, so a program that the agent starts can write \
+             wherever you can",
         ));
     }
     Ok(files)

@@ -71,7 +71,8 @@ pub(super) fn source(layers: &[Layer]) -> String {
         "  (define name (plist-get call :name))\n  (define edits? (member? name (list {edits})))\n"
     );
     format!(
-        "; The rules that JSON states. runnerd applies them itself, around the base rules.\n{notes}\n{}\n{}",
+        "; The rules that JSON states. runnerd applies them itself, around the base rules.\n\
+         {notes}\n{}\n{}",
         hook("tool-policy", "call", &call, &tools),
         hook("memory-policy", "op key", "", &memory),
     )

@@ -45,7 +45,8 @@ fn define_test(env: &Env, name: &'static str, test: fn(&Value, &str) -> Result<b
     env.define(name, Value::native(name, move |_, args| apply(args)));
 }
 
-/// Whether the call has a path, and that path's breaking of the rule with this one entry is `wanted`.
+/// Whether the call has a path, and that path's breaking of the rule with this one entry is
+/// `wanted`.
 fn breaks(call: &Value, rule: &str, entry: &str, wanted: bool) -> Result<bool> {
     let rules = rules_of(json!({rule: [entry]})).map_err(Error::new)?;
     let path = input(call, "path").and_then(plain_path);

@@ -1,5 +1,5 @@
-//! The layers of a policy together. A base rule decides first, a trusted grant can turn its question
-//! into a yes, and a restriction of any layer has the last word.
+//! The layers of a policy together. A base rule decides first, a trusted grant can turn its
+//! question into a yes, and a restriction of any layer has the last word.
 
 mod compiled;
 mod decision;

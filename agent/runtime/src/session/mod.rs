@@ -96,7 +96,8 @@ impl Session {
         self.run.run_task(task)
     }
 
-    /// Calls `chat-turn`. `messages` is oldest first, and is whole afterwards however the turn ended.
+    /// Calls `chat-turn`. `messages` is oldest first, and is whole afterwards however the turn
+    /// ended.
     pub fn chat_turn(&mut self, messages: &mut Vec<Value>, text: &str) -> Result<()> {
         self.load()?;
         let text = std::mem::take(&mut self.news) + text;
@@ -121,7 +122,8 @@ impl Session {
         Ok(())
     }
 
-    /// Evaluates source in the agent's environment. It gives the last value, unless that is `#inert`.
+    /// Evaluates source in the agent's environment. It gives the last value, unless that is
+    /// `#inert`.
     pub fn evaluate(&mut self, source: &Source) -> Result<Option<String>> {
         self.load()?;
         let value = self.run.evaluate(source)?;

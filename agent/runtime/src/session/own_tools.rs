@@ -114,9 +114,10 @@ impl Run {
         let changed = self.world.tools.changed_set()?.totals();
         let (budget, tally) = (self.configuration.settings.budget, &self.tally);
         let (max_files, max_lines) = self.configuration.policy.limits();
+        let tokens = tally.input_tokens.saturating_add(tally.output_tokens);
         let status = json!({
             "model_calls": {"used": tally.llm_calls, "limit": budget.llm_calls},
-            "tokens": {"used": tally.input_tokens.saturating_add(tally.output_tokens), "limit": budget.tokens},
+            "tokens": {"used": tokens, "limit": budget.tokens},
             "files_edited": {"used": changed.files, "limit": max_files},
             "lines_changed": {"used": changed.lines, "limit": max_lines},
             "calls_denied": tally.policy.denied,
