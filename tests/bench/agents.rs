@@ -123,6 +123,8 @@ pub(crate) fn measure(host: &Host) {
 
     let work = "The built-in agent in a work tree, to its first request";
     row(work, "ms", alone[0], ("with a whole attempt's start", ours[0]), Goal::AtMost(50.0));
+    let work = "Its step that reads a file, in a work tree";
+    row(work, "ms", alone[1], ("in an attempt", ours[1]), Goal::AtMost(5.0));
     let figures = [
         ("An attempt, to its agent's first request", "ms", Goal::None),
         ("An agent's step that reads a file, with the gateway", "ms", Goal::AtMost(5.0)),
