@@ -42,7 +42,7 @@ pub use repo_path::RepoPath;
 pub use standalone::{Rules, canonical_digest, parse_document};
 pub use suggest::{ChangedFile, Denied};
 pub use tools::{
-    ClaimKind, List, OFFERED as OFFERED_TOOLS, PREFIX as TOOL_PREFIX, Refusal, Text, Tool,
+    ClaimKind, List, OFFERED as OFFERED_TOOLS, PACKS, PREFIX as TOOL_PREFIX, Refusal, Text, Tool,
 };
 pub use violation::{Rule, Source, Violation};
 

@@ -70,6 +70,18 @@ impl Rules {
         self.layer.denying(tool).map(ToString::to_string)
     }
 
+    /// The first entry of `deny` that names a pack whose tools are not known.
+    pub fn unknown_denied_pack(&self) -> Option<String> {
+        self.layer.deny.iter().find(|entry| entry.is_unknown_pack()).map(ToString::to_string)
+    }
+
+    /// The entries of `deny` that match none of these tools.
+    pub fn idle_denials(&self, tools: &[&str]) -> Vec<String> {
+        let entries = self.layer.deny.iter();
+        let idle = entries.filter(|entry| !tools.iter().any(|tool| entry.matches(tool)));
+        idle.map(ToString::to_string).collect()
+    }
+
     pub fn allows(&self, tool: &str) -> bool {
         self.layer.grants(tool)
     }

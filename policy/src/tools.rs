@@ -21,7 +21,29 @@ pub(crate) const RUN_TESTS: &str = "run_tests";
 /// A policy names a tool with this before its name.
 pub const PREFIX: &str = "mcp__jern__";
 
-/// An entry of `allow` or `deny`: a name, or the start of one and `*`.
+/// The names that stand for a group of an agent's own tools, as jern defines them.
+pub const PACKS: [(&str, &[&str]); 6] = [
+    ("pack:edit", &EDIT_TOOLS),
+    ("pack:git", &["git_status", "git_diff", "git_log", "git_blame", "changed_set"]),
+    ("pack:memory", &["memory_read", "memory_write"]),
+    (
+        "pack:read",
+        &[
+            "read_file",
+            "list_dir",
+            "file_tree",
+            "grep",
+            "symbols",
+            "outline",
+            "read_symbol",
+            "references",
+        ],
+    ),
+    ("pack:session", &["policy_check", "session_status"]),
+    ("pack:verify", &[RUN_TESTS]),
+];
+
+/// An entry of `allow` or `deny`: a name, the start of one and `*`, or a pack.
 #[derive(Clone, Debug)]
 pub(crate) struct ToolPattern(String);
 
@@ -36,16 +58,23 @@ impl ToolPattern {
     }
 
     pub(crate) fn matches(&self, name: &str) -> bool {
-        self.0.strip_suffix('*').map_or(self.0 == name, |start| name.starts_with(start))
+        match self.pack() {
+            Some(tools) => tools.contains(&name),
+            None => self.0.strip_suffix('*').map_or(self.0 == name, |it| name.starts_with(it)),
+        }
+    }
+
+    fn pack(&self) -> Option<&'static [&'static str]> {
+        PACKS.into_iter().find_map(|(name, tools)| (name == self.0).then_some(tools))
     }
 
     pub(crate) fn is_enforced_here(&self) -> bool {
         OFFERED.iter().any(|name| self.matches(name))
     }
 
-    /// Whether it names one of jern's groups of tools, which no other agent knows.
-    pub(crate) fn is_pack(&self) -> bool {
-        self.0.starts_with("pack:")
+    /// Whether it names a pack that is not one of [`PACKS`], such as one of a later jern.
+    pub(crate) fn is_unknown_pack(&self) -> bool {
+        self.0.starts_with("pack:") && self.pack().is_none()
     }
 
     /// The full name of the offered tool, if this is its short name.

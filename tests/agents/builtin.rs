@@ -212,6 +212,36 @@ fn it_counts_a_starting_change_and_leaves_out_setups_files_as_the_gate_does() {
 }
 
 #[test]
+fn its_line_total_after_a_starting_change_is_the_gates() {
+    let host = Host::new();
+    let write = |content| call("write_file", json!({ "path": "src/new", "content": content }));
+    let status = call("session_status", json!({}));
+    let script = [write("1\n2\n3\n"), write("1\n2\n"), status, Say(DONE)];
+    let model = Model::start(&host, &["anthropic"], &script);
+    let baseline = json!({ "policy": { "max_lines_changed": 7, "allow": ["pack:edit"] } });
+    let repo = project(&host, &[(BASELINE, &baseline.to_string()), ("old", "a\nb\nc\n")]);
+    // Two lines for the one that is replaced, and three for the file that is deleted.
+    host.run(&repo, &[], "echo 'echo Hi' >src/greet.sh; rm old").receipt("published");
+    let receipt = run(&host, &repo, &["--from", "last"]).receipt("published");
+    assert_eq!(changed(&receipt), ["old", GREET, "src/new"]);
+    assert_eq!(repo.published(&receipt, "src/new"), "1\n2");
+    assert!(model.heard(1, "would make 8 lines changed, at most 7 allowed"));
+    assert!(model.heard(3, "\"used\":7"), "{}", model.requests()[3]);
+    assert_eq!(receipt["change"]["lines_changed"], 7, "{}", receipt["change"]);
+}
+
+#[test]
+fn a_baseline_that_denies_an_unknown_pack_stops_this_agent_and_no_other() {
+    let host = Host::new();
+    let model = Model::start(&host, &["anthropic"], &[]);
+    let repo = project(&host, &[(BASELINE, r#"{"policy": {"deny": ["pack:later"]}}"#)]);
+    let receipt = run(&host, &repo, &[]).receipt("failed");
+    assert_has(&receipt["final_message"], "pack:later");
+    assert!(model.requests().is_empty());
+    host.run(&repo, &[], "touch new").receipt("published");
+}
+
+#[test]
 fn a_missing_or_refusing_provider_is_named() {
     let host = Host::new();
     let repo = project(&host, &[]);

@@ -32,13 +32,13 @@ fn formatting_moves_neither_rules_nor_digest_and_a_pinned_digest_is_enforced() {
 fn comments_and_other_runtimes_rules_are_accepted() {
     let host = Host::new();
     let repo = host.project(
-        r#"{"//": "a", "test_command": "pytest", "policy": {"//": "b", "deny": [], "allow": ["edit_file", "pack:edit"], "shell_allow": ["pytest"]}}"#,
+        r#"{"//": "a", "test_command": "pytest", "policy": {"//": "b", "deny": [], "allow": ["edit_file", "pack:edit", "pack:later"], "shell_allow": ["pytest"]}}"#,
     );
     let shown = host.runnerd(&["policy", "check", "--repo", repo.arg()]).exits(0).stdout;
     let shown = shown.split_whitespace().collect::<Vec<_>>().join(" ");
     for row in [
-        "allow builtin, jern edit_file",
-        "allow jern pack:edit",
+        "allow builtin, jern edit_file, pack:edit",
+        "allow jern pack:later",
         "shell_allow builtin, jern pytest",
         "test_command builtin pytest",
         "protected_paths every agent .jern/baseline.json",

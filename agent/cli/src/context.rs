@@ -45,10 +45,16 @@ impl Context {
             .map_err(|cause| Error::Failed(format!("cannot find the current folder: {cause}")))?;
         let folder = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
         let home = folder("HOME").map(|home| home.canonicalize().unwrap_or(home));
-        let root = if attempt.is_some() { &here } else { workspace_of(&here, home.as_deref()) };
+        let root = match (&attempt, &flags.policy_baseline) {
+            (Some(_), _) => &here,
+            // A `jern.json` in a subfolder must not move what the baseline's paths start from.
+            (None, Some(_)) => work_tree_of(&here, home.as_deref()),
+            (None, None) => workspace_of(&here, home.as_deref()),
+        };
         let places = Places {
             root: root.into(),
-            user: folder("JERN_CONFIG_DIR").or(home.map(|home| home.join(".config/jern"))),
+            user: folder("JERN_CONFIG_DIR").or(home.as_ref().map(|it| it.join(".config/jern"))),
+            home,
             baseline: flags.policy_baseline.clone(),
             pins: flags.policy_trust.clone(),
             attempt,
@@ -148,10 +154,18 @@ pub(crate) fn finish<T>(session: Session, result: Result<T>) -> Result<T> {
 
 /// The root of the work tree, so that starting in a subfolder does not shed its rules. Outside a
 /// work tree, and where the home folder is one, it is the current folder.
-fn workspace_of<'a>(here: &'a Path, home: Option<&Path>) -> &'a Path {
-    let has = |folder: &Path, name| folder.join(name).symlink_metadata().is_ok();
+fn work_tree_of<'a>(here: &'a Path, home: Option<&Path>) -> &'a Path {
     let mut folders = here.ancestors().take_while(|folder| Some(*folder) != home);
-    let root = folders.find(|folder| has(folder, ".git")).unwrap_or(here);
+    folders.find(|folder| has(folder, ".git")).unwrap_or(here)
+}
+
+/// The work tree, or a nearer folder that has settings of its own.
+fn workspace_of<'a>(here: &'a Path, home: Option<&Path>) -> &'a Path {
+    let root = work_tree_of(here, home);
     let mut inside = here.ancestors().take_while(|folder| *folder != root);
     inside.find(|folder| has(folder, "jern.json")).unwrap_or(root)
+}
+
+fn has(folder: &Path, name: &str) -> bool {
+    folder.join(name).symlink_metadata().is_ok()
 }

@@ -8,9 +8,10 @@ use evidence::{terminal_json, terminal_line};
 use serde_json::Value;
 
 use crate::args;
-use crate::console::{Console, print};
+use crate::console::{Console, notice, print};
 use crate::context::{Context, receipt_of};
 
+const BASELINE: &str = ".jern/baseline.json";
 const BUILT_IN: &str = "\
 built-in
   allow             tools that only read, run_tests, kernel_eval, the memory
@@ -40,6 +41,13 @@ pub(crate) fn policy(context: &Context, shows_compiled: bool) -> Result<()> {
         return print(&configuration.policy.compiled());
     }
     let layers: String = configuration.policy.layers().iter().map(layer).collect();
+    let places = &context.places;
+    let is_unused = places.baseline.is_none() && places.root.join(BASELINE).exists();
+    if is_unused {
+        notice(&format!(
+            "{BASELINE} is not in force here; to apply it, name it in --policy-baseline"
+        ));
+    }
     print(&format!("{layers}{BUILT_IN}{}", grants(&configuration)))
 }
 

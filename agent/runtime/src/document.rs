@@ -44,7 +44,12 @@ impl Document {
                 Segment::Map { key } => Some(key.as_str()),
                 _ => None,
             });
-            self.mistake(&keys.collect::<Vec<_>>(), &error)
+            let plain = |text: String, name| text.replace(name, "a whole number above 0");
+            let names = ["a nonzero u32", "a nonzero u64"];
+            self.mistake(
+                &keys.collect::<Vec<_>>(),
+                names.into_iter().fold(error.to_string(), plain),
+            )
         })
     }
 

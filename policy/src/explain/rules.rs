@@ -115,7 +115,7 @@ fn restrictions(layer: &Layer) -> Vec<RuleRow> {
 fn tool_rows(key: &'static str, patterns: &[ToolPattern], layer: Source) -> [RuleRow; 3] {
     let agents_of = |pattern: &ToolPattern| match pattern {
         _ if pattern.is_enforced_here() => EVERY_AGENT,
-        _ if pattern.is_pack() => JERN,
+        _ if pattern.is_unknown_pack() => JERN,
         _ => BUILTIN_AND_JERN,
     };
     [EVERY_AGENT, BUILTIN_AND_JERN, JERN].map(|agents| {

@@ -77,6 +77,7 @@ fn a_mistake_is_a_startup_error_with_its_file_and_line() {
             "jern.json:4: budget.llm_calls: ",
         ),
         ("{\n\"budget\": {\"llm_calls\": 0}}", "jern.json:2: budget.llm_calls: "),
+        ("{\"thinking_tokens\": 1.5}", "expected a whole number above 0"),
         ("\u{feff}{\r\n\r\n\"reasoning_effort\": \"most\"}", "jern.json:3: reasoning_effort: "),
         (
             "{\"mcp_servers\": {\n\"a\": {\"args\": []}}}",

@@ -2,11 +2,13 @@
 
 mod attempt;
 mod budgets;
+mod bypasses;
 mod chat;
 mod configuration;
 mod history;
 mod kernel;
 mod model;
+mod packs;
 mod receipts;
 mod rig;
 mod rules;

@@ -204,6 +204,14 @@ fn policy_shows_each_rule_with_its_layer_digest_and_trust() {
 }
 
 #[test]
+fn policy_says_when_the_checkouts_baseline_is_not_in_force() {
+    let rig = Rig::new(&[(".jern/baseline.json", r#"{"policy": {"deny": ["shell"]}}"#)]);
+    rig.agent(&["policy"]).exits(0).says(".jern/baseline.json is not in force");
+    let named = rig.agent(&["policy", "--policy-baseline", ".jern/baseline.json"]).exits(0);
+    assert_eq!(named.stderr, "");
+}
+
+#[test]
 fn the_compiled_source_decides_as_the_json_does() {
     let rig = Rig::new(&[]);
     rig.configure(json!({"policy": {

@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use policy::Rules;
+use policy::{PACKS, Rules};
 use serde_json::Value;
 
 use super::settings::{COMMANDS, Settings};
 use super::trust::Grant;
 use crate::document::{Document, Object, without_comments};
 use crate::error::Result;
+use crate::rules::{is_served, tool_names};
 
 pub(super) const GRANTS_PART: &str = "grants";
 pub(super) const COMMANDS_PART: &str = "commands";
@@ -23,7 +24,7 @@ impl File {
     /// `config.json` or `jern.json`.
     pub(super) fn of_settings(document: Document, warnings: &mut Vec<String>) -> Result<Self> {
         let settings = Settings::parse(&document, warnings)?;
-        Self::new(document, settings)
+        Self::new(document, settings, warnings)
     }
 
     /// Of a baseline, only `policy` and `test_command` apply. The rest is checked.
@@ -33,13 +34,14 @@ impl File {
         warnings.extend(found.iter().map(|warning| format!("{}: {warning}", document.name)));
         let command = document.object.get("test_command").and_then(Value::as_str);
         let settings = Settings { test_command: command.map(Into::into), ..Settings::default() };
-        Self::new(document, settings)
+        Self::new(document, settings, warnings)
     }
 
-    fn new(document: Document, mut settings: Settings) -> Result<Self> {
+    fn new(document: Document, mut settings: Settings, warnings: &mut Vec<String>) -> Result<Self> {
         settings.test_command.take_if(|command| command.trim().is_empty());
         let rules = Rules::parse(&document.object);
         let rules = rules.map_err(|problem| document.policy_mistake(problem))?;
+        check_denials(&document, &rules, warnings)?;
         Ok(Self { document, settings, rules })
     }
 
@@ -76,6 +78,26 @@ impl File {
     }
 }
 
-fn absolute(path: &Path) -> PathBuf {
+/// A denial that binds nothing must not look as if it did.
+fn check_denials(document: &Document, rules: &Rules, warnings: &mut Vec<String>) -> Result<()> {
+    let place = ["policy", "deny"];
+    if let Some(pack) = rules.unknown_denied_pack() {
+        let known = PACKS.map(|(name, _)| name).join(", ");
+        let problem = format!(
+            "policy.deny has {pack:?}, whose tools the built-in agent does not know; name the \
+             tools, or use {known}"
+        );
+        return Err(document.mistake(&place, problem));
+    }
+    // What servers offer is not known before they start.
+    let may_be_served = |entry: &str| is_served(entry) || matches!(entry, "mcp*" | "mcp_*");
+    for entry in rules.idle_denials(&tool_names()).iter().filter(|entry| !may_be_served(entry)) {
+        let problem = format!("{entry:?} in policy.deny matches no tool of the built-in agent");
+        warnings.push(document.locate(&place, problem));
+    }
+    Ok(())
+}
+
+pub(super) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.into())
 }

@@ -3,6 +3,7 @@
 mod file;
 mod settings;
 mod trust;
+mod writable;
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::PermissionsExt;
@@ -17,6 +18,7 @@ pub(crate) use self::settings::Budget;
 pub use self::settings::{Effort, Settings};
 pub use self::trust::Grant;
 use self::trust::Trust;
+use self::writable::{own_files, real, writable_paths};
 use crate::document::{Document, Object, without_comments};
 use crate::error::{Error, Result};
 use crate::folder::Folder;
@@ -30,6 +32,8 @@ use crate::world::{Answer, Output, Question, User};
 pub struct Places {
     /// The workspace, as an absolute path.
     pub root: PathBuf,
+    /// What `~` stands for.
+    pub home: Option<PathBuf>,
     /// `~/.config/jern`.
     pub user: Option<PathBuf>,
     /// The file given to `--policy-baseline`.
@@ -47,6 +51,8 @@ pub struct Configuration {
     /// All that needed trust, whether it got it or not.
     pub grants: Vec<Grant>,
     pub(crate) credentials: BTreeMap<String, String>,
+    /// Where programs may write besides the usual places.
+    pub(crate) writable: Vec<PathBuf>,
     /// `.jern/skills.ikr`.
     pub(crate) skills: Option<Source>,
     /// `jern.json` as it is written.
@@ -63,6 +69,7 @@ impl Configuration {
         }
         let mut warnings = Vec::new();
         let [own, workspace, baseline] = read_files(&places, &mut warnings)?;
+        let writable = writable_paths([own.as_ref(), workspace.as_ref()], &places, &mut warnings)?;
         let credentials = read_credentials(places.user.as_deref(), &mut warnings)?;
         let script = match is_attempt {
             true => None,
@@ -109,11 +116,10 @@ impl Configuration {
         let script = script.map(|it| trusted_script(it, &places.root, &mut trust, user));
         let policy = Policy::new(layers, script.transpose()?.flatten(), is_attempt);
         if settings.test_command.is_none() {
-            settings.test_command =
-                test_command.filter(|line| policy.granting_line(line).is_some());
+            settings.test_command = test_command.filter(|line| policy.lets_shell_run(line));
         }
         let (grants, workspace) = (trust.seen, object.unwrap_or_default());
-        Ok(Self { places, settings, policy, grants, credentials, skills, workspace })
+        Ok(Self { places, settings, policy, grants, credentials, writable, skills, workspace })
     }
 
     /// `jern/workspace-config`: `jern.json` with the settings in force, and nothing that may hold a
@@ -176,8 +182,7 @@ fn read_credentials(
 fn runner_layer<'a>(places: &Places, servers: impl Iterator<Item = &'a String>) -> Result<Layer> {
     let records = ["memory.json", "sessions/", "trace-"].map(|name| format!("{FOLDER}/{name}"));
     let mut protected: Vec<_> = [BASELINE_PATH.to_owned()].into_iter().chain(records).collect();
-    for path in [&places.user, &places.baseline].into_iter().flatten() {
-        let path = path.canonicalize().unwrap_or_else(|_| path.clone());
+    for path in own_files(places).chain(places.baseline.as_deref().map(real)) {
         let inside = path.strip_prefix(&places.root).ok().and_then(Path::to_str);
         protected.extend(inside.filter(|path| !path.is_empty()).map(String::from));
     }

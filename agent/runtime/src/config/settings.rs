@@ -16,7 +16,7 @@ use crate::error::Result;
 /// The keys that run a program, or say where a key is sent.
 pub(super) const COMMANDS: [&str; 3] = ["test_command", "mcp_servers", "providers"];
 const KEYS: &str = "aliases budget default_model limits mcp_servers policy providers \
-                    reasoning_effort test_command thinking_tokens";
+                    reasoning_effort test_command thinking_tokens writable_paths";
 const BUDGET_KEYS: &str = "llm_calls tokens";
 const LIMITS_KEYS: &str = "context_tokens eval_timeout_seconds shell_timeout_seconds";
 
@@ -33,6 +33,8 @@ pub struct Settings {
     pub(crate) test_command: Option<String>,
     pub(crate) mcp_servers: BTreeMap<String, Server>,
     pub(crate) providers: BTreeMap<String, Provider>,
+    /// As it is written. Only the user's own counts, so [`Self::merge`] leaves it out.
+    pub(super) writable_paths: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
@@ -98,7 +100,13 @@ impl Settings {
                 }
             }
         }
-        document.typed()
+        let settings: Self = document.typed()?;
+        // Such an alias would send to another provider what a flag has sent to this one.
+        if let Some(alias) = settings.aliases.keys().find(|alias| alias.contains('/')) {
+            let problem = format!("the alias {alias:?} looks like a model; name it without \"/\"");
+            return Err(document.mistake(&["aliases", alias], problem));
+        }
+        Ok(settings)
     }
 
     pub(super) fn drop_commands(&mut self) {

@@ -43,6 +43,7 @@ impl Workspace {
         options.command_timeout =
             settings.limits.shell_timeout().unwrap_or(options.command_timeout);
         options.programs.hidden_variables = provider.key_variables();
+        options.programs.writable.extend_from_slice(&configuration.writable);
         if let Some(folder) = &places.attempt {
             let (baseline, left_out) = AttemptFolder::open(folder)?.checkout()?;
             (options.baseline, options.commit_edits, options.programs.confine) =

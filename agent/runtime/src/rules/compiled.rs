@@ -1,10 +1,14 @@
 //! Rules in JSON, written out as the Kernel source that would decide alike.
 
 use agent_kernel::Value as Kernel;
+use policy::PACKS;
 use serde_json::Value;
 
 use super::layer::Layer;
 use crate::world::edit_tools;
+
+const MEMORY_TOOL: &str =
+    "  (define name (if (equal? op \"remember\") \"memory_write\" \"memory_read\"))\n";
 
 /// Clauses of a `cond`, in the order in which they are tried.
 #[derive(Default)]
@@ -33,7 +37,10 @@ pub(super) fn source(layers: &[Layer]) -> String {
             };
             let allow = |test| clause(test, rule, Some(":allow"));
             match (rule.as_str(), value.as_str()) {
-                ("deny", _) => tools.restrictions += &clause(any(is_named), rule, None),
+                ("deny", _) => {
+                    tools.restrictions += &clause(any(is_named), rule, None);
+                    memory.restrictions += &clause(any(is_named), rule, None);
+                }
                 ("edits_within", _) => {
                     let inside = any(|entry| format!("(path-within? call {})", quote(entry)));
                     tools.restrictions +=
@@ -74,7 +81,7 @@ pub(super) fn source(layers: &[Layer]) -> String {
         "; The rules that JSON states. runnerd applies them itself, around the base rules.\n\
          {notes}\n{}\n{}",
         hook("tool-policy", "call", &call, &tools),
-        hook("memory-policy", "op key", "", &memory),
+        hook("memory-policy", "op key", MEMORY_TOOL, &memory),
     )
 }
 
@@ -88,6 +95,10 @@ fn hook(name: &str, parameters: &str, definitions: &str, clauses: &Clauses) -> S
 }
 
 fn is_named(entry: &str) -> String {
+    if let Some((_, tools)) = PACKS.into_iter().find(|(name, _)| *name == entry) {
+        let tools: Vec<_> = tools.iter().copied().map(quote).collect();
+        return format!("(member? name (list {}))", tools.join(" "));
+    }
     match entry.strip_suffix('*') {
         Some(start) => format!("(string-prefix? name {})", quote(start)),
         None => format!("(equal? name {})", quote(entry)),

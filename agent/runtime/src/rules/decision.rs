@@ -1,10 +1,15 @@
 //! What a policy answers.
 
-use agent_tools::{Effect, Tool};
+use agent_tools::{Effect, TOOLS, Tool};
 
 /// The runtime's own tools. What they lead to is decided on its own.
 const HARMLESS: &str =
     "changed_set kernel_eval memory_read memory_write policy_check session_status";
+
+/// Every tool but those of servers.
+pub(crate) fn tool_names() -> Vec<&'static str> {
+    TOOLS.iter().map(|tool| tool.name).chain(HARMLESS.split(' ')).collect()
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Verdict {

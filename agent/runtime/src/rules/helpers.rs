@@ -15,7 +15,11 @@ pub(crate) fn define_helpers(env: &Env) {
         };
         env.define(name, Value::native(name, move |_, args| get(args)));
     }
-    define_test(env, "path-within?", |call, entry| breaks(call, "edits_within", entry, false));
+    define_test(env, "path-within?", |call, entry| {
+        // The model can add a `path` to any call of a server's tool, whatever that tool does.
+        let is_served = call.get("name").and_then(Value::as_str).is_some_and(is_served);
+        Ok(breaks(call, "edits_within", entry, false)? && !is_served)
+    });
     define_test(env, "path-protected?", |call, entry| breaks(call, "protected_paths", entry, true));
     define_test(env, "command-is?", |call, entry| {
         // A server's tool may have an input named `command` too.
@@ -23,6 +27,11 @@ pub(crate) fn define_helpers(env: &Env) {
         let line = input(call, "command").filter(|_| matches!(name, Some("shell" | "run_tests")));
         Ok(line.is_some_and(|line| shell_allow_grants(entry, line)))
     });
+}
+
+/// Whether the name is that of an MCP server's tool.
+pub(crate) fn is_served(tool: &str) -> bool {
+    tool.starts_with("mcp__")
 }
 
 /// The path without `.` and `..`, unless it starts or ends up outside the workspace.

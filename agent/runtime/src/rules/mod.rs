@@ -12,8 +12,8 @@ use std::path::Path;
 use agent_kernel::Value as Kernel;
 use serde_json::{Value, json};
 
-pub(crate) use self::decision::{Decision, Verdict};
-pub(crate) use self::helpers::define_helpers;
+pub(crate) use self::decision::{Decision, Verdict, tool_names};
+pub(crate) use self::helpers::{define_helpers, is_served};
 pub(crate) use self::layer::Layer;
 pub(crate) use self::script::Script;
 use self::script::{MEMORY_HOOK, TOOL_HOOK};
@@ -74,8 +74,14 @@ impl Policy {
         )
     }
 
-    /// The layer whose `shell_allow` covers a command line.
-    pub(crate) fn granting_line(&self, line: &str) -> Option<&Layer> {
+    /// Whether a `shell_allow` covers a command line, and no rule denies it to `shell`.
+    pub(crate) fn lets_shell_run(&self, line: &str) -> bool {
+        let call = Call { name: "shell".into(), input: json!({"command": line}) };
+        self.granting_line(line).is_some()
+            && self.decide_call(&call, None).verdict == Verdict::Allow
+    }
+
+    fn granting_line(&self, line: &str) -> Option<&Layer> {
         self.layers.iter().find(|layer| layer.grants_line(line))
     }
 
@@ -103,11 +109,15 @@ impl Policy {
         })
     }
 
-    /// `op` is `remember` or `recall`.
+    /// `op` is `remember` or `recall`. Denying its tool denies it too, since the model's programs
+    /// can perform the effect itself.
     pub(crate) fn decide_memory(&self, op: &str, key: &str) -> Decision {
         let says = |layer: &Layer, word| layer.rules.memory() == Some(word);
+        let tool = if op == "remember" { "memory_write" } else { "memory_read" };
         let refusal = self.denial(|layer| {
-            says(layer, "deny").then(|| layer.reason("the memory is off".into(), "memory"))
+            let is_off = says(layer, "deny");
+            let off = is_off.then(|| layer.reason("the memory is off".into(), "memory"));
+            off.or_else(|| layer.refuse_tool(tool))
         });
         refusal.unwrap_or_else(|| {
             let scripted = self.script.as_ref();
@@ -139,11 +149,16 @@ fn relax(scripted: Option<Decision>, built_in: Verdict, grant: Option<&Layer>) -
 }
 
 /// The call as a rule sees it: with the path that it really reaches, and the line that it runs.
+/// A `path` or `command` that the tool would not use is left out.
 fn resolved(call: &Call, plan: &Plan) -> Kernel {
     let mut input = call.input.as_object().cloned().unwrap_or_default();
     let path = plan.path.as_ref().map(|path| String::from_utf8_lossy(path.as_bytes()).into_owned());
     for (key, value) in [("path", path), ("command", plan.command.clone())] {
-        input.extend(value.map(|value| (key.to_owned(), value.into())));
+        match value {
+            Some(value) => _ = input.insert(key.into(), value.into()),
+            None if is_served(&call.name) => {}
+            None => _ = input.remove(key),
+        }
     }
     Kernel::from_json(&json!({"name": call.name, "input": input}))
 }
