@@ -8,7 +8,6 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::error::{Error, Problem};
-use crate::http::Http;
 use crate::message::MAX_MESSAGE;
 use crate::server::Server;
 use crate::stdio::Stdio;
@@ -35,18 +34,13 @@ impl Default for Limits {
     }
 }
 
-/// A connection to one server. Dropping it ends a server that it started, with its children.
+/// A connection to one server. Dropping it ends the server, with its children.
 pub struct Client {
     name: String,
-    transport: Transport,
+    stdio: Stdio,
     limits: Limits,
     last_id: u64,
     has_tools: bool,
-}
-
-enum Transport {
-    Stdio(Stdio),
-    Http(Box<Http>),
 }
 
 impl Client {
@@ -59,24 +53,7 @@ impl Client {
         limits: Limits,
         cancel: &AtomicBool,
     ) -> Result<Self, Error> {
-        let start = || {
-            let started = spawn(server.command()).and_then(Stdio::new);
-            started.map(Transport::Stdio).map_err(|cause| {
-                Problem::Failed(format!("cannot be started with {:?}: {cause}", server.command))
-            })
-        };
-        Self::open(name, start, limits, cancel).map_err(|problem| problem.of(name))
-    }
-
-    /// Shakes hands with a server at an `http` address on loopback.
-    pub fn connect(
-        name: &str,
-        url: &str,
-        limits: Limits,
-        cancel: &AtomicBool,
-    ) -> Result<Self, Error> {
-        let connect = || Ok(Transport::Http(Http::new(url)?.into()));
-        Self::open(name, connect, limits, cancel).map_err(|problem| problem.of(name))
+        Self::open(name, server, spawn, limits, cancel).map_err(|problem| problem.of(name))
     }
 
     /// Every tool, from every page of the list.
@@ -101,30 +78,30 @@ impl Client {
 
     fn open(
         name: &str,
-        transport: impl FnOnce() -> Result<Transport, Problem>,
+        server: &Server,
+        spawn: impl FnOnce(Command) -> io::Result<Child>,
         limits: Limits,
         cancel: &AtomicBool,
     ) -> Result<Self, Problem> {
         tool::check_server_name(name)?;
-        let (transport, wait) = (transport()?, Wait::new(limits.start, cancel));
-        let mut client =
-            Self { name: name.into(), transport, limits, last_id: 0, has_tools: false };
+        let stdio = spawn(server.command()).and_then(Stdio::new).map_err(|cause| {
+            Problem::Failed(format!("cannot be started with {:?}: {cause}", server.command))
+        })?;
+        let mut client = Self { name: name.into(), stdio, limits, last_id: 0, has_tools: false };
         let hello = json!({
             "protocolVersion": VERSIONS[0],
             "capabilities": {},
             "clientInfo": { "name": "runnerd", "version": env!("CARGO_PKG_VERSION") },
         });
-        let answer = client.request("initialize", hello, &wait)?;
+        let answer = client.request("initialize", hello, &Wait::new(limits.start, cancel))?;
         let theirs = &answer["protocolVersion"];
-        let version = VERSIONS.into_iter().find(|ours| theirs == ours).ok_or_else(|| {
+        if !VERSIONS.iter().any(|ours| theirs == ours) {
             let ours = VERSIONS.join(", ");
-            Problem::Failed(format!("speaks version {theirs} of the protocol, not one of {ours}"))
-        })?;
-        if let Transport::Http(http) = &mut client.transport {
-            http.agree(version);
+            let problem = format!("speaks version {theirs} of the protocol, not one of {ours}");
+            return Err(Problem::Failed(problem));
         }
         client.has_tools = answer["capabilities"]["tools"].is_object();
-        client.notify("notifications/initialized", json!({}), &wait)?;
+        client.notify("notifications/initialized", json!({}))?;
         Ok(client)
     }
 
@@ -159,30 +136,22 @@ impl Client {
         self.last_id += 1;
         let id = self.last_id;
         let request = json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params });
-        let result = match &mut self.transport {
-            Transport::Stdio(stdio) => stdio.exchange(&request, wait),
-            Transport::Http(http) => http.exchange(&request, wait),
-        };
+        let result = self.stdio.exchange(&request, wait);
         // The protocol does not let the handshake be cancelled.
         if matches!(result, Err(Problem::Cancelled | Problem::TimedOut(_)))
             && method != "initialize"
         {
-            let _ =
-                self.notify("notifications/cancelled", json!({ "requestId": id }), &Wait::brief());
+            let _ = self.notify("notifications/cancelled", json!({ "requestId": id }));
         }
-        match (result, &self.transport) {
-            (Err(Problem::TimedOut(limit)), Transport::Stdio(stdio)) => {
-                Err(stdio.failed(&format!("gave no answer within {limit:?}")))
+        match result {
+            Err(Problem::TimedOut(limit)) => {
+                Err(self.stdio.failed(&format!("gave no answer within {limit:?}")))
             }
-            (result, _) => result,
+            result => result,
         }
     }
 
-    fn notify(&self, method: &str, params: Value, wait: &Wait<'_>) -> Result<(), Problem> {
-        let message = json!({ "jsonrpc": "2.0", "method": method, "params": params });
-        match &self.transport {
-            Transport::Stdio(stdio) => stdio.send(&message),
-            Transport::Http(http) => http.send(&message, wait),
-        }
+    fn notify(&self, method: &str, params: Value) -> Result<(), Problem> {
+        self.stdio.send(&json!({ "jsonrpc": "2.0", "method": method, "params": params }))
     }
 }

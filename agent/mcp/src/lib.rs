@@ -1,15 +1,14 @@
 //! The built-in agent's client for servers of the Model Context Protocol.
 //!
-//! A [`Client`] talks to one server: a program that it starts, or an HTTP address on loopback. It
-//! lists the server's tools and calls them. Every operation blocks, and ends at its time limit or
-//! when a flag is set.
+//! A [`Client`] starts one server and talks to it over its standard input and output. It lists the
+//! server's tools and calls them. Every operation blocks, and ends at its time limit or when a flag
+//! is set.
 //!
 //! It trusts the [`Server`] that it is told to start: the caller decides whether a repository may
 //! name one, and confines it. It trusts nothing that a server sends, and offers a server nothing.
 
 mod client;
 mod error;
-mod http;
 mod message;
 mod process;
 mod server;

@@ -1,4 +1,4 @@
-//! JSON-RPC messages from a server, on either transport. No I/O.
+//! JSON-RPC messages from a server. No I/O.
 
 use serde_json::{Value, json};
 

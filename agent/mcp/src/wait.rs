@@ -11,21 +11,16 @@ pub(crate) const POLL: Duration = Duration::from_millis(10);
 pub(crate) struct Wait<'a> {
     start: Instant,
     limit: Duration,
-    cancel: Option<&'a AtomicBool>,
+    cancel: &'a AtomicBool,
 }
 
 impl<'a> Wait<'a> {
     pub(crate) fn new(limit: Duration, cancel: &'a AtomicBool) -> Self {
-        Self { start: Instant::now(), limit, cancel: Some(cancel) }
-    }
-
-    /// For a message that is sent as a courtesy, after the caller has stopped waiting.
-    pub(crate) fn brief() -> Self {
-        Self { start: Instant::now(), limit: Duration::from_millis(250), cancel: None }
+        Self { start: Instant::now(), limit, cancel }
     }
 
     pub(crate) fn check(&self) -> Result<(), Problem> {
-        if self.cancel.is_some_and(|cancel| cancel.load(Ordering::Relaxed)) {
+        if self.cancel.load(Ordering::Relaxed) {
             Err(Problem::Cancelled)
         } else if self.start.elapsed() >= self.limit {
             Err(Problem::TimedOut(self.limit))

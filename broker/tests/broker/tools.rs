@@ -46,26 +46,21 @@ fn the_official_sdk_drives_both_transports() {
 }
 
 #[test]
-fn the_built_in_agents_client_drives_both_transports() {
+fn the_built_in_agents_client_drives_the_server() {
     let mut outside = Outside::new();
     outside.config.tools = vec!["start_service".into()];
     let _root = outside.start();
     let (limits, cancel) = (agent_mcp::Limits::default(), &false.into());
     let command = attempt_program().to_str().unwrap().into();
     let bridge = agent_mcp::Server { command, args: vec!["mcp".into()], env: [].into() };
-    let url = format!("http://{MCP_ADDRESS}{MCP_PATH}");
-    for client in [
-        agent_mcp::Client::start("jern", &bridge, |mut command| command.spawn(), limits, cancel),
-        agent_mcp::Client::connect("jern", &url, limits, cancel),
-    ] {
-        let mut client = client.unwrap();
-        let names: Vec<_> =
-            client.tools(cancel).unwrap().into_iter().map(|tool| tool.name).collect();
-        assert_eq!(names, ["check_change", "start_service"]);
-        let started = client.call("start_service", &json!({ "service": "redis:7" }), cancel);
-        assert_eq!(started.unwrap().content, "redis:7 is ready");
-        assert!(client.call("list_issues", &json!({}), cancel).unwrap().is_error);
-    }
+    let client =
+        agent_mcp::Client::start("jern", &bridge, |mut command| command.spawn(), limits, cancel);
+    let mut client = client.unwrap();
+    let names: Vec<_> = client.tools(cancel).unwrap().into_iter().map(|tool| tool.name).collect();
+    assert_eq!(names, ["check_change", "start_service"]);
+    let started = client.call("start_service", &json!({ "service": "redis:7" }), cancel);
+    assert_eq!(started.unwrap().content, "redis:7 is ready");
+    assert!(client.call("list_issues", &json!({}), cancel).unwrap().is_error);
 }
 
 #[test]

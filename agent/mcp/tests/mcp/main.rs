@@ -1,6 +1,5 @@
 //! The client against a server made with the official SDK, and against servers that misbehave.
 
-mod http;
 mod rig;
 mod sdk;
 mod stdio;

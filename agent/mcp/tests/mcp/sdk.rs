@@ -1,7 +1,6 @@
-//! A server made with the official Python SDK, over each transport.
+//! A server made with the official Python SDK.
 
-use std::net::TcpStream;
-use std::process::{Child, Command};
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,23 +12,6 @@ use crate::rig::*;
 
 const PYTHON: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../.tools/python/bin/python");
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/mcp/sdk_server.py");
-
-struct Web(Child);
-
-impl Drop for Web {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
-
-fn over_http(mode: &str) -> (Client, Web) {
-    sealed::enter();
-    let started = Command::new(PYTHON).args([SCRIPT, mode]).env_clear().spawn();
-    let web = Web(started.expect("start Python (run scripts/prepare)"));
-    until(true, || TcpStream::connect("127.0.0.1:8000").is_ok());
-    (Client::connect("sample", "http://127.0.0.1:8000/mcp", Limits::default(), &GO).unwrap(), web)
-}
 
 fn text(client: &mut Client, tool: &str) -> String {
     client.call(tool, &Value::Null, &GO).unwrap().content
@@ -73,11 +55,11 @@ fn answers_requests_and_cancels(client: &mut Client) {
 }
 
 #[test]
-fn over_stdio_it_runs_where_the_caller_says_with_few_of_our_variables() {
+fn it_runs_where_the_caller_says_with_few_of_our_variables() {
     sealed::enter();
     let server = Server {
         command: PYTHON.into(),
-        args: vec![SCRIPT.into(), "stdio".into()],
+        args: vec![SCRIPT.into()],
         env: [("SAMPLE_TOKEN".into(), "dummy".into())].into(),
     };
     let spawn = |mut command: Command| command.current_dir("/usr").spawn();
@@ -88,19 +70,4 @@ fn over_stdio_it_runs_where_the_caller_says_with_few_of_our_variables() {
     assert_eq!([&seen["SAMPLE_TOKEN"], &seen["folder"]], ["dummy", "/usr"]);
     assert_eq!(seen["PATH"], std::env::var("PATH").unwrap());
     assert!(std::env::var("CARGO_MANIFEST_DIR").is_ok() && seen["CARGO_MANIFEST_DIR"].is_null());
-}
-
-#[test]
-fn over_http_with_a_session_and_streamed_answers() {
-    let (mut client, _web) = over_http("stream");
-    lists_and_calls(&mut client);
-    answers_requests_and_cancels(&mut client);
-}
-
-#[test]
-fn over_http_with_plain_answers_until_the_server_dies() {
-    let (mut client, web) = over_http("json");
-    lists_and_calls(&mut client);
-    drop(web);
-    assert_fails(client.tools(&GO), "cannot be reached at 127.0.0.1:8000");
 }

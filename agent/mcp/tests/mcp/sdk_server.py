@@ -1,15 +1,10 @@
-"""A server made with the official SDK: sdk_server.py stdio, stream or json.
-
-The last two serve HTTP on port 8000. The list of tools has one tool on each page.
-"""
+"""A server made with the official SDK. Its list of tools has one on each page."""
 
 import asyncio
 import json
 import os
-import sys
 from typing import Any
 
-import uvicorn
 from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 from mcp.server.stdio import stdio_server
@@ -82,9 +77,4 @@ async def serve_stdio() -> None:
 
 
 server = Server("sample", on_list_tools=list_tools, on_call_tool=call_tool)
-if sys.argv[1] == "stdio":
-    asyncio.run(serve_stdio())
-else:
-    is_json = sys.argv[1] == "json"
-    app = server.streamable_http_app(json_response=is_json, stateless_http=is_json)
-    uvicorn.run(app, port=8000, log_level="warning")
+asyncio.run(serve_stdio())
