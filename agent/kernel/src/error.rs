@@ -68,11 +68,6 @@ impl Error {
         self.0.location.as_ref().map(|(file, line)| (file.as_str(), *line))
     }
 
-    /// The cause that was given to [`Error::fatal`], if it is a `T`.
-    pub fn downcast_ref<T: std::error::Error + 'static>(&self) -> Option<&T> {
-        self.0.cause.as_ref()?.downcast_ref()
-    }
-
     /// The cause that was given to [`Error::fatal`] if it is a `T`, and otherwise this error.
     pub fn downcast<T: std::error::Error + 'static>(mut self) -> Result<T> {
         match self.0.cause.take().map(|cause| cause.downcast()) {

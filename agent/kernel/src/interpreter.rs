@@ -29,11 +29,6 @@ impl Interpreter {
         forms.into_iter().try_fold(Value::Inert, |_, form| machine.eval(form, env))
     }
 
-    /// Evaluates one form, such as [`read`](crate::read) returns.
-    pub fn eval(&self, host: &mut dyn Host, env: &Env, form: &Value) -> Result<Value> {
-        self.machine(host, Some(env.clone()))?.eval(form.clone(), env)
-    }
-
     /// Calls a procedure with arguments that are not evaluated again. The evaluation starts in the
     /// environment in which the procedure was defined.
     pub fn call(&self, host: &mut dyn Host, procedure: &Value, args: Vec<Value>) -> Result<Value> {

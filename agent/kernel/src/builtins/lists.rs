@@ -97,7 +97,7 @@ fn cdr(pair: &Value) -> Result<&Value> {
     pair.as_pair().map(|(_, cdr)| cdr).ok_or_else(|| expected("a pair", pair))
 }
 
-pub(super) fn list(items: Vec<Value>, meter: &mut Meter) -> Result<Value> {
+pub(crate) fn list(items: Vec<Value>, meter: &mut Meter) -> Result<Value> {
     meter.reserve(items.len() * PAIR_BYTES)?;
     Ok(Value::list(items))
 }

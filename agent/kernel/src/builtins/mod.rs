@@ -11,6 +11,7 @@ mod types;
 
 use std::ops::RangeInclusive;
 
+pub(crate) use lists::list;
 pub(crate) use text::display_all;
 
 use crate::error::Error;
@@ -63,7 +64,7 @@ pub(crate) fn install_private(env: &Env) {
         }
         let name = args.text(0)?;
         let items = args.items(1).map_err(|error| Error::new(format!("{name}: {error}")))?;
-        lists::list(items, meter)
+        list(items, meter)
     });
 }
 

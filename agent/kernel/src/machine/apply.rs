@@ -3,9 +3,9 @@
 use std::rc::Rc;
 
 use super::{Machine, Step, Waiting, call, named};
-use crate::builtins::display_all;
+use crate::builtins::{display_all, list};
 use crate::error::{Error, Result};
-use crate::value::{Args, Code, Control, Env, Procedure, Value, expected};
+use crate::value::{Args, Code, Control, Env, Meter, Procedure, Value, expected};
 
 impl Machine<'_> {
     pub(super) fn combine(
@@ -103,7 +103,10 @@ impl Machine<'_> {
     ) -> Result<Step> {
         let takes = |least, most| check_count(&args, least, most).map_err(named);
         match control {
-            Control::Apply => takes(2, usize::MAX).and_then(|()| spread(args, env).map_err(named)),
+            Control::Apply => {
+                takes(2, usize::MAX)?;
+                spread(args, env, &mut self.meter).map_err(named)
+            }
             Control::CurrentEnvironment => takes(0, 0).map(|()| Step::Return(Value::Env(env))),
             Control::Eval => {
                 takes(1, 2)?;
@@ -136,13 +139,13 @@ impl Machine<'_> {
 }
 
 /// `(apply f list)`, Kernel's `(apply f list env)`, and Scheme's `(apply f first … list)`.
-fn spread(args: Args<'_>, env: Env) -> Result<Step> {
+fn spread(args: Args<'_>, env: Env, meter: &mut Meter) -> Result<Step> {
     let (env, last) = match &*args {
         [_, _, Value::Env(given)] => (given.clone(), 1),
         _ => (env, args.len() - 1),
     };
     let list =
-        if args[last].is_list() { args[last].clone() } else { Value::list(args.items(last)?) };
+        if args[last].is_list() { args[last].clone() } else { list(args.items(last)?, meter)? };
     let list = args[1..last].iter().rfold(list, |rest, first| Value::cons(first.clone(), rest));
     call(&args[0], list, env)
 }

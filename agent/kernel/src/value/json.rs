@@ -63,11 +63,6 @@ impl Value {
         serde_json::to_value(self).map_err(unwritable)
     }
 
-    /// As [`Value::to_json`], with keys in the order of the list. A `Map` sorts them.
-    pub fn to_json_text(&self) -> Result<String> {
-        serde_json::to_string(self).map_err(unwritable)
-    }
-
     pub(crate) fn write_json(&self, out: impl std::io::Write) -> Result<()> {
         serde_json::to_writer(out, self).map_err(unwritable)
     }

@@ -17,7 +17,7 @@ fn json_that_looks_alike_stays_apart() {
 #[test]
 fn text_keeps_the_order_of_keys() {
     let text = r#"{"z":1,"a":{"y":[],"b":2},"":3}"#;
-    assert_eq!(Value::from_json_text(text).unwrap().to_json_text().unwrap(), text);
+    assert_eq!(serde_json::to_string(&Value::from_json_text(text).unwrap()).unwrap(), text);
 }
 
 #[test]
@@ -25,7 +25,7 @@ fn a_repeated_key_means_the_same_to_a_program_and_to_the_host() {
     let call = value(r#"(list :path "first" :path "second")"#);
     assert_eq!(call.get("path").unwrap().as_str(), Some("first"));
     assert_eq!(call.to_json().unwrap(), json!({"path": "first"}));
-    assert_eq!(call.to_json_text().unwrap(), r#"{"path":"first"}"#);
+    assert_eq!(serde_json::to_string(&call).unwrap(), r#"{"path":"first"}"#);
 
     let text = r#"{"a": 1, "a": 2}"#;
     let parsed = serde_json::from_str(text).unwrap();
@@ -64,5 +64,8 @@ fn what_json_cannot_hold_is_refused_with_the_cause() {
 fn the_deepest_document_that_can_be_parsed_comes_back() {
     let nested = |depth| format!("{}1{}", "[".repeat(depth), "]".repeat(depth));
     assert!(Value::from_json_text(&nested(128)).is_err());
-    assert_eq!(Value::from_json_text(&nested(127)).unwrap().to_json_text().unwrap(), nested(127));
+    assert_eq!(
+        serde_json::to_string(&Value::from_json_text(&nested(127)).unwrap()).unwrap(),
+        nested(127)
+    );
 }

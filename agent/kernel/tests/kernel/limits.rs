@@ -157,3 +157,10 @@ fn a_program_can_free_the_memory_that_an_earlier_one_filled() {
     limited(SMALL, &env, "(define all ())").unwrap();
     assert_eq!(limited(SMALL, &env, "(length (iota 9999))").unwrap().as_i64(), Some(9999));
 }
+
+#[test]
+fn a_vector_is_spread_only_if_its_list_fits_in_memory() {
+    // Had the list been made, the error would be that 1 is no procedure.
+    let error = limited(SMALL, &environment(), "(apply 1 (make-vector 100000))").unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
+}

@@ -71,7 +71,7 @@ proptest! {
     fn json_comes_back_exactly(document in document("(?s).{0,3}|null")) {
         let value = Value::from_json(&document);
         prop_assert_eq!(value.to_json().unwrap().to_string(), document.to_string());
-        prop_assert_eq!(value.to_json_text().unwrap(), document.to_string());
+        prop_assert_eq!(serde_json::to_string(&value).unwrap(), document.to_string());
     }
 
     #[test]
@@ -120,7 +120,7 @@ proptest! {
         // An evaluation that starts with no memory to spare collects first.
         let after_collection = || {
             Interpreter { limits: Limits { memory: 0, ..limits }, ..Interpreter::default() }
-                .eval(&mut Recorder::default(), &environment(), &Value::Nil)
+                .load(&mut Recorder::default(), &environment(), "a.ikr", "")
                 .map(|_| memory_in_use())
         };
         let before = after_collection().unwrap();
