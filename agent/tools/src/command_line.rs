@@ -49,10 +49,11 @@ fn simple_command(line: &str) -> Option<Vec<Word>> {
         }
     }
     words.extend(word);
-    let program = &words.first()?.text;
-    let is_plain = !program.contains('=')
-        && !matches!(program.as_str(), "!" | "{" | "[[" | "coproc" | "time")
-        && !words.iter().any(|word| substitutes_in_subscript(&word.text));
+    let (program, args) = words.split_first()?;
+    let is_plain = !program.text.contains('=')
+        && !matches!(program.text.as_str(), "!" | "{" | "[[" | "coproc" | "time")
+        && !words.iter().any(|word| substitutes_in_subscript(&word.text))
+        && !may_name_a_variable(&program.text, args);
     is_plain.then_some(words)
 }
 
@@ -71,9 +72,21 @@ fn quoted(quote: char, chars: &mut Peekable<Chars<'_>>, text: &mut String) -> Op
     }
 }
 
-/// Bash's `printf -v` and `test -v` run a substitution in an array subscript, even a quoted one.
+/// Bash runs a substitution in an array's subscript, even a quoted one.
 fn substitutes_in_subscript(word: &str) -> bool {
     word.split_once('[').is_some_and(|(_, rest)| ["$(", "${", "`"].iter().any(|s| rest.contains(s)))
+}
+
+/// Braces or a file's name can spell such a subscript too, for a builtin that takes a variable.
+fn may_name_a_variable(program: &str, args: &[Word]) -> bool {
+    match program {
+        "printf" | "test" | "[" => {
+            args.iter().any(|arg| arg.text.starts_with("-v") || !arg.patterns.is_empty())
+        }
+        "declare" | "export" | "getopts" | "let" | "local" | "mapfile" | "read" | "readarray"
+        | "readonly" | "typeset" | "unset" | "wait" => true,
+        _ => false,
+    }
 }
 
 /// A word that a shell reads back as this text.

@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use bstr::ByteSlice;
 use policy::RepoPath;
 
+use crate::answer::clip;
 use crate::error::{Result, fail};
 use crate::git::{Git, GitCommand};
 use crate::limits::{ANSWER_BYTES, ROWS};
@@ -89,7 +90,7 @@ pub(crate) fn answer(
     } else if output.bytes.is_empty() {
         return Ok(if_empty.into());
     }
-    Ok(output.bytes.to_str_lossy().into_owned() + &note)
+    Ok(clip(&output.bytes.to_str_lossy(), ANSWER_BYTES).into_owned() + &note)
 }
 
 /// Git gets only commit ids. A name such as `HEAD:../file` could show what is outside the workspace.

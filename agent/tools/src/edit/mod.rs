@@ -1,5 +1,6 @@
 //! The four edit tools. Each works out a file's new text, which is written later.
 
+mod hunks;
 mod patch;
 
 use std::sync::atomic::AtomicBool;
@@ -119,6 +120,11 @@ fn replace(text: &str, old: &str, new: &str) -> Result<String> {
     let Some(first) = old.chars().next() else {
         fail!("`old_string` is empty; write_file replaces a whole file");
     };
+    // A last line that lacks its line end is matched as if it had one.
+    if old.ends_with('\n') && !text.ends_with('\n') {
+        let edited = replace(&format!("{text}\n"), old, new)?;
+        return Ok(edited.strip_suffix('\n').unwrap_or(&edited).into());
+    }
     // Occurrences may overlap, as "aa" does twice in "aaa".
     let next = |from: usize| text[from..].find(old).map(|at| from + at);
     let places: Vec<_> =

@@ -1,29 +1,19 @@
 //! Applying unified hunks to one text.
 //!
-//! Models miscount lines, so a hunk's numbers only choose among the places where its text fits.
+//! Models miscount lines, so a hunk's header only chooses among the places where its text fits.
 
 use policy::RepoPath;
 
+use super::hunks::{self, Hunk};
 use crate::answer::clip;
 use crate::error::{Result, fail};
 
 /// Line comparisons for one patch. Repetitive text could otherwise take hours.
 const COMPARISONS: usize = 100_000_000;
 
-#[derive(Default)]
-struct Hunk<'a> {
-    /// The index of its first old line and the number of old lines, by its header.
-    stated: Option<(usize, usize)>,
-    old: Vec<&'a str>,
-    new: Vec<&'a str>,
-    /// Whether each side is marked as lacking a final line end.
-    old_unended: bool,
-    new_unended: bool,
-}
-
 /// `text` is `None` for a file that does not exist yet.
 pub(super) fn apply(patch: &str, path: &RepoPath, text: Option<&str>) -> Result<String> {
-    let hunks = parse(patch, path)?;
+    let hunks = hunks::parse(patch, path, text.is_some_and(|text| !text.is_empty()))?;
     if text.is_none() && hunks.iter().any(|hunk| !hunk.old.is_empty()) {
         fail!("it does not exist");
     }
@@ -39,8 +29,10 @@ pub(super) fn apply(patch: &str, path: &RepoPath, text: Option<&str>) -> Result<
             Err(cause) => fail!("hunk {} {cause}; nothing was changed", index + 1),
         };
         shift = stated.map_or(shift, |start| at.wrapping_sub(start).cast_signed());
-        result.extend(lines[done..at].iter().chain(&hunk.new).copied());
-        done = at + hunk.old.len();
+        // The next hunk may begin within this one's last lines of context.
+        let new = &hunk.new[..hunk.new.len() - hunk.last_context];
+        result.extend(lines[done..at].iter().chain(new).copied());
+        done = at + hunk.old.len() - hunk.last_context;
         if hunk.old_unended || hunk.new_unended {
             is_ended = !hunk.new_unended;
         }
@@ -50,7 +42,8 @@ pub(super) fn apply(patch: &str, path: &RepoPath, text: Option<&str>) -> Result<
 }
 
 impl Hunk<'_> {
-    /// The index at which the old lines are: the expected one, or else the only one from `from` on.
+    /// The index at which the old lines are: the expected one, the first under the heading, or
+    /// else the only one from `from` on.
     fn locate(
         &self,
         lines: &[&str],
@@ -68,31 +61,42 @@ impl Hunk<'_> {
         {
             return Ok(at);
         }
-        let (mut found, mut closest) = (None, (0, 0));
+        let mut spend = |count| match budget.checked_sub(count) {
+            Some(left) => {
+                *budget = left;
+                Ok(())
+            }
+            None => fail!("takes too long to find; give its exact line number"),
+        };
+        spend(self.headings.len().saturating_mul(lines.len()))?;
+        let heading = self.heading(lines, from).filter(|_| !self.old.is_empty());
+        let (mut found, mut closest) = (Vec::new(), (0, 0));
         for at in (from..=lines.len()).filter(|at| !at_end || is_possible(at)) {
             let count = matching(at);
-            let Some(left) = budget.checked_sub(count + 1) else {
-                fail!("takes too long to find; give its exact line number");
-            };
-            *budget = left;
+            spend(count + 1)?;
             if count > closest.0 {
                 closest = (count, at);
             }
-            if count == self.old.len()
-                && let Some(first) = found.replace(at)
-            {
-                let (first, second) = (first + 1, at + 1);
-                fail!(
-                    "fits at line {first} and at line {second}; give more context, or its exact line number"
-                );
+            if count == self.old.len() {
+                if heading.is_some_and(|heading| at >= heading) {
+                    return Ok(at);
+                }
+                found.push(at);
             }
         }
-        if let Some(at) = found {
-            return Ok(at);
+        match found[..] {
+            [] => {}
+            [at] => return Ok(at),
+            [first, second, ..] => fail!(
+                "fits at line {} and at line {}; give more context, or its exact line number",
+                first + 1,
+                second + 1
+            ),
         }
         let (count, at) = closest;
         let wanted = clip(self.old.get(count).unwrap_or(&""), 200);
         match lines.get(at + count) {
+            _ if count == 0 && from == 0 => fail!("does not fit: no line is {wanted:?}"),
             _ if count == 0 => fail!("does not fit: no line after the earlier hunks is {wanted:?}"),
             Some(line) => fail!(
                 "does not fit: line {} is {:?}, not {wanted:?}",
@@ -102,73 +106,14 @@ impl Hunk<'_> {
             None => fail!("does not fit: the file ends before {wanted:?}"),
         }
     }
-}
 
-fn parse<'a>(patch: &'a str, path: &RepoPath) -> Result<Vec<Hunk<'a>>> {
-    let lines: Vec<_> = patch.trim_end_matches('\n').split('\n').collect();
-    let (mut hunks, mut files, mut previous) = (Vec::<Hunk<'_>>::new(), 0, ' ');
-    for (index, line) in lines.iter().enumerate() {
-        if line.starts_with("@@") {
-            hunks.push(Hunk { stated: stated_range(line), ..Hunk::default() });
-            continue;
-        }
-        let Some(hunk) = hunks.last_mut() else {
-            if let Some(name) = line.strip_prefix("+++ ") {
-                files += 1;
-                check_name(name, path, files)?;
-            }
-            continue;
+    /// The line of the innermost heading, if the outermost occurs just once.
+    fn heading(&self, lines: &[&str], from: usize) -> Option<usize> {
+        let find = |start: usize, heading: &str| {
+            (start..lines.len()).find(|at| lines[*at].trim_start().starts_with(heading))
         };
-        // Removing a line "-- a" and adding "++ b" looks the same, but within the stated length.
-        let follows = |step: usize, start| {
-            lines.get(index + step).is_some_and(|line| line.starts_with(start))
-        };
-        let is_header = line.starts_with("--- ") && follows(1, "+++ ") && follows(2, "@@");
-        if line.starts_with("diff ")
-            || is_header && hunk.stated.is_none_or(|(_, count)| hunk.old.len() >= count)
-        {
-            fail!("the patch has more than one file; apply each on its own");
-        }
-        // Editors strip the space from an empty line of context.
-        let mut chars = line.chars();
-        let mark = chars.next().unwrap_or(' ');
-        match mark {
-            ' ' | '-' | '+' => {
-                hunk.old.extend((mark != '+').then_some(chars.as_str()));
-                hunk.new.extend((mark != '-').then_some(chars.as_str()));
-                previous = mark;
-            }
-            '\\' => {
-                hunk.old_unended |= previous != '+';
-                hunk.new_unended |= previous != '-';
-            }
-            _ => fail!("line {} of the patch must begin with a space, `-`, `+` or `@@`", index + 1),
-        }
+        let (outermost, inner) = self.headings.split_first()?;
+        let first = find(0, outermost).filter(|at| find(at + 1, outermost).is_none())?;
+        inner.iter().try_fold(first, |at, heading| find(at + 1, heading)).filter(|at| *at >= from)
     }
-    if hunks.iter().all(|hunk| hunk.old.is_empty() && hunk.new.is_empty()) {
-        fail!("the patch has no hunk; begin each with a line such as `@@ -10,3 +10,4 @@`");
-    }
-    Ok(hunks)
-}
-
-/// Reads `@@ -START,COUNT`. A hunk without old lines names the line before it.
-fn stated_range(header: &str) -> Option<(usize, usize)> {
-    let range = header.strip_prefix("@@ -")?.split(' ').next()?;
-    let (start, count) = range.split_once(',').unwrap_or((range, "1"));
-    let (start, count): (usize, usize) = (start.parse().ok()?, count.parse().ok()?);
-    Some((if count == 0 { start } else { start.saturating_sub(1) }, count))
-}
-
-/// The header's name is never used as a path. It only shows a patch that was meant for another file.
-fn check_name(header: &str, path: &RepoPath, files: usize) -> Result<()> {
-    let name = header.split('\t').next().unwrap_or_default().trim();
-    let base = name.rsplit('/').next().unwrap_or_default();
-    if files > 1 {
-        fail!("the patch has more than one file; apply each on its own");
-    } else if name == "/dev/null" {
-        fail!("a patch cannot delete a file; use the shell");
-    } else if !name.starts_with('"') && !path.as_bytes().ends_with(base.as_bytes()) {
-        fail!("the patch is for {:?}", clip(name, 200));
-    }
-    Ok(())
 }

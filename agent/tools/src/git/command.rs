@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::AtomicBool;
 
@@ -69,6 +69,7 @@ impl<'a> GitCommand<'a> {
                 command.env_remove(name);
             }
         }
+        command.env("PATH", std::env::join_paths(search_path()).unwrap_or_default());
         command.envs(VARIABLES).arg("--no-pager");
         command.args(SETTINGS.into_iter().flat_map(|setting| ["-c", setting])).args(args);
         let name = format!("git {}", args.first().unwrap_or(&""));
@@ -149,6 +150,13 @@ impl<'a> GitCommand<'a> {
             [Capture::new(output, limit, 0), Capture::new(message, MESSAGE_BYTES, MESSAGE_BYTES)];
         Ok((wait(child, &mut captures, SEARCH_TIME, cancel)?, captures))
     }
+}
+
+/// `PATH` without its relative folders, in which a repository could keep a `git` of its own.
+pub(super) fn search_path() -> Vec<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders: Vec<_> = std::env::split_paths(&path).filter(|path| path.is_absolute()).collect();
+    if folders.is_empty() { vec!["/bin".into(), "/usr/bin".into()] } else { folders }
 }
 
 fn in_memory(bytes: &[u8]) -> io::Result<File> {

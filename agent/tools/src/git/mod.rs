@@ -42,8 +42,7 @@ impl Git {
 
     /// An attempt's image need not have git.
     pub(crate) fn is_installed(&self) -> bool {
-        let path = std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into());
-        std::env::split_paths(&path).any(|folder| folder.join("git").is_file())
+        command::search_path().iter().any(|folder| folder.join("git").is_file())
     }
 
     pub(crate) fn repository(&self) -> Result<&Repository> {

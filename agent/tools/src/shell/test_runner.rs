@@ -95,6 +95,8 @@ pub(super) fn command_line(
                 fail!("`{command}` takes no path; leave it out")
             }
             Runner::Go if kind == Kind::Folder => format!("./{path}/..."),
+            // A file alone would be built without the rest of its package.
+            Runner::Go => format!("./{}", path.rsplit_once('/').map_or("", |(folder, _)| folder)),
             _ => format!("./{path}"),
         });
     }

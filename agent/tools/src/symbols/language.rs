@@ -52,6 +52,8 @@ impl Language {
         let label = match kind {
             "assignment" if self == Self::Python => return Some(("variable", "left")),
             "field_definition" => return Some(("variable", "property")),
+            "assignment_expression" if self.is_script() => return Some(("member", "left")),
+            "pair" if self.is_script() => return Some(("member", "key")),
             "impl_item" => return Some(("impl", "type")),
             "function_definition"
             | "function_declaration"
@@ -91,6 +93,10 @@ impl Language {
             _ => return None,
         };
         Some((label, "name"))
+    }
+
+    fn is_script(self) -> bool {
+        matches!(self, Self::JavaScript | Self::TypeScript | Self::Tsx)
     }
 }
 

@@ -96,11 +96,16 @@ impl Sources<'_> {
 
     fn read(&self, given: &str) -> Result<String> {
         let (name, mut is_found) = (Name::parse(given), false);
-        let mut cut = None;
+        let (mut cut, mut other) = (None, None);
         let mut rows = self.search(
             |text| text.contains(name.last()),
             |path, source, rows| {
-                for symbol in name.select(source.symbols()) {
+                let symbols = source.symbols();
+                let namesake = symbols.iter().find(|symbol| symbol.names.ends_with(&[name.last()]));
+                if let (None, Some(Symbol { names, lines, .. })) = (&other, namesake) {
+                    other = Some(format!("{path} has {}:{}", names.join("."), lines.0));
+                }
+                for symbol in name.select(symbols) {
                     is_found = true;
                     cut = cut.take().or_else(|| show(path, source, &symbol, rows));
                 }
@@ -109,10 +114,8 @@ impl Sources<'_> {
         if let Some(note) = cut {
             rows.note(&note);
         }
-        let text = rows.finish(&format!(
-            "No definition of {:?} found; try symbols or grep.",
-            clip(given, 200)
-        ));
+        let hint = other.as_deref().unwrap_or("try symbols or grep");
+        let text = rows.finish(&format!("No definition of {:?} found; {hint}.", clip(given, 200)));
         if is_found { Ok(text) } else { fail!("{}", text.trim_end()) }
     }
 

@@ -2,7 +2,7 @@
 
 use super::source::Symbol;
 
-/// Such as `parse`, `Parser.parse`, `Parser::parse` or `parse:40`.
+/// Such as `parse`, `Parser.parse`, `Parser::parse`, `(*Parser).parse()` or `parse:40`.
 pub(super) struct Name<'a> {
     parts: Vec<&'a str>,
     line: Option<usize>,
@@ -13,7 +13,7 @@ impl<'a> Name<'a> {
         let numbered =
             text.trim().rsplit_once(':').and_then(|(name, line)| Some((name, line.parse().ok()?)));
         let name = numbered.map_or(text.trim(), |(name, _)| name);
-        let parts = name.split(['.', ':']).filter(|part| !part.is_empty()).collect();
+        let parts = name.split(['.', ':', '(', '*', ')']).filter(|part| !part.is_empty()).collect();
         Self { parts, line: numbered.map(|(_, line)| line) }
     }
 

@@ -39,6 +39,16 @@ pub(crate) fn replace(
         }
     };
     let indent = indent_before(text, symbol.bytes.start);
+    let above = text[..symbol.bytes.start - indent.len()].strip_suffix('\n').unwrap_or_default();
+    let above = above.rsplit('\n').next().unwrap_or_default().trim();
+    let marks: &[&str] = if language == Language::Python { &["#"] } else { &["//", "/*"] };
+    let is_comment = |line: &str| marks.iter().any(|mark| line.starts_with(mark));
+    if is_comment(new.trim_start()) && (is_comment(above) || above.ends_with("*/")) {
+        fail!(
+            "the comment above {name:?} stays, so `new_source` may not begin with another; \
+             edit_file changes a comment"
+        );
+    }
     let new = indented(language, new, indent, cancel)?;
     let edited = [&text[..symbol.bytes.start], &new, &text[symbol.bytes.end..]].concat();
     if !source.has_error() && parse(language, &edited, cancel)?.has_error() {

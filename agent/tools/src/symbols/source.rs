@@ -117,7 +117,7 @@ impl<'a> Source<'a> {
             let receiver =
                 node.child_by_field_name("receiver").and_then(|list| list.named_child(0));
             names.extend(receiver.map(|receiver| self.text_of(type_name(receiver))));
-            names.extend(self.text_of(name).split('.'));
+            names.extend(self.text_of(name).split(".prototype.").flat_map(|part| part.split('.')));
             let whole = with_wrappers(node, above);
             let first =
                 attribute.filter(|first| first.start_byte() < whole.start_byte()).unwrap_or(whole);
@@ -151,13 +151,19 @@ impl<'a> Source<'a> {
         let (mut label, field) =
             self.language.definition(node.kind()).filter(|_| node.is_named())?;
         let mut name = node.child_by_field_name(field)?;
-        let value = node.child_by_field_name("value").map(|value| value.kind());
+        let value = node.child_by_field_name("value").or(node.child_by_field_name("right"));
+        let is_function = value.is_some_and(|value| {
+            matches!(value.kind(), "arrow_function" | "function_expression" | "generator_function")
+        });
         match label {
+            // Such as `exports.add = function () {}`, or `add: () => {}` in an object.
+            "member" => match name.kind() {
+                "member_expression" | "property_identifier" if is_function => label = "function",
+                _ => return None,
+            },
             "impl" => name = type_name(name),
             "variable" | "constant" if !name.kind().ends_with("identifier") => return None,
-            "variable" if matches!(value, Some("arrow_function" | "function_expression")) => {
-                label = "function"
-            }
+            "variable" if is_function => label = "function",
             "variable" | "constant" if is_local => return None,
             _ => {}
         }

@@ -109,3 +109,17 @@ fn real_shells_run_one_program_for_a_granted_line() {
         project.write("../outside/log", "");
     }
 }
+
+#[test]
+fn a_builtin_that_would_substitute_in_a_variables_name_is_not_granted() {
+    let project = Project::folder(&[("a[$(echo >ran)]", "")]);
+    for line in
+        ["printf -v 'a['{'$',}'(echo >ran)]' x", "printf -v a* x", "test {-v,} a*", "unset a*"]
+    {
+        assert!(!shell_allow_grants(line.split(' ').next().unwrap(), line), "{line}");
+    }
+    project.open().shell("printf -v a* x");
+    assert!(project.has("ran"));
+    assert!(shell_allow_grants("printf", "printf '[%s]' a"));
+    assert!(shell_allow_grants("test", "test -f a"));
+}

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use crate::fixture::{Agent, Project, is_in_process_with, numbered};
 
-/// `PATH` is relative, so the `git` that is found is the workspace's own, which only leaves a mark.
+/// The `git` that is found first is one in the workspace, which only leaves a mark.
 #[test]
 fn opening_reading_and_a_first_edit_start_no_git() {
-    if is_in_process_with(&[("PATH", "bin:/usr/bin:/bin")]) {
+    if is_in_process_with(&[("PATH", "/proc/self/cwd/bin:/usr/bin:/bin")]) {
         let project = Project::repository(&[("a", &numbered(100))]);
         project.script("bin/git", "touch ran; exit 1");
         let agent = project.open_with(Options { commit_edits: false, ..project.options() });

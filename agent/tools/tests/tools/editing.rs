@@ -144,3 +144,12 @@ fn an_edit_that_changes_nothing_is_no_edit() {
         ("f already has this text.", None, None)
     );
 }
+
+#[test]
+fn a_last_line_without_its_line_end_is_matched_like_any_other() {
+    let project = Project::folder(&[("a", "1\r\n2"), ("b", "1\n1")]);
+    project.open().edit("a", "2\n", "3\n4\n");
+    assert_eq!(project.read("a"), "1\r\n3\r\n4");
+    let input = json!({"path": "b", "old_string": "1\n", "new_string": "2\n"});
+    project.open().refuses("edit_file", input, "at lines 1, 2");
+}

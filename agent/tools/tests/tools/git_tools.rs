@@ -148,3 +148,21 @@ fn a_missing_repository_is_named_until_there_is_one() {
     agent.shell("git init -q");
     assert_eq!(agent.ok("git_log", json!({})), "No commits.\n");
 }
+
+#[test]
+fn a_relative_folder_in_the_path_does_not_run_the_repositorys_own_git() {
+    if is_in_process_with(&[("PATH", ":bin:/usr/local/bin:/usr/bin:/bin")]) {
+        let project = Project::repository(&[("a", "1\n")]);
+        project.script("git", "echo >ran");
+        project.script("bin/git", "echo >ran");
+        assert_has(&project.open().ok("git_status", json!({})), "## main");
+        assert!(!project.has("ran"));
+    }
+}
+
+#[test]
+fn a_diff_in_another_encoding_stays_within_the_limit() {
+    let project = Project::repository(&[("a", "")]);
+    project.write("a", b"\xe9\xe9\xe9\xe9\xe9\xe9\xe9\xe9\n".repeat(9000));
+    assert!(project.open().ok("git_diff", json!({})).len() < 49 << 10);
+}

@@ -84,3 +84,39 @@ fn a_patch_can_create_a_file() {
         "does not exist",
     );
 }
+
+#[test]
+fn hunks_may_be_fenced_set_apart_overlapping_or_in_openais_form() {
+    for patch in [
+        "```diff\n@@\n a\n-b\n+x\n@@\n-d\n+y\n```\n",
+        "@@ -1,2 +1,2 @@\n a\n-b\n+x\n\n@@ -4 +4 @@\n-d\n+y\n",
+        "@@ -1,4 +1,4 @@\n a\n-b\n+x\n c\n d\n@@ -3,2 +3,2 @@\n c\n-d\n+y\n",
+        "*** Begin Patch\n*** Update File: f\n@@\n-b\n+x\n@@\n-d\n+y\n*** End of File\n*** End Patch",
+        "*** Begin Patch\r\n*** Update File: f\r\n-b\r\n+x\r\n c\r\n-d\r\n+y\r\n*** End Patch\r\n",
+    ] {
+        assert_eq!(patched("a\nb\nc\nd\n", patch), Ok("a\nx\nc\ny\n".into()), "{patch}");
+    }
+    let add = "*** Begin Patch\n*** Add File: f\n+x\n*** End Patch\n";
+    assert_eq!(patched("", add).unwrap(), "x\n");
+    for (patch, cause) in [
+        (add, "it exists"),
+        ("--- /dev/null\n+++ b/f\n@@ -0,0 +1 @@\n+x\n", "it exists"),
+        ("*** Update File: f\n-a\n*** Update File: f\n+b\n", "more than one file"),
+        ("*** Update File: f\n*** Move to: g\n-a\n", "cannot delete or rename"),
+        ("*** Delete File: f\n", "cannot delete or rename"),
+    ] {
+        crate::fixture::assert_has(&patched("a\n", patch).unwrap_err(), cause);
+    }
+}
+
+#[test]
+fn a_heading_that_occurs_once_chooses_among_the_places_that_fit() {
+    let class = |name, f, g| format!("class {name}:\n  def f():\n    {f}\n  def g():\n    {g}\n");
+    let text = class("A", 1, 1) + &class("B", 1, 1);
+    let change = |headers| patched(&text, &format!("{headers}\n-    1\n+    2\n"));
+    assert_eq!(change("@@ class B:"), Ok(class("A", 1, 1) + &class("B", 2, 1)));
+    assert_eq!(change("@@ class B\n@@   def g():"), Ok(class("A", 1, 1) + &class("B", 1, 2)));
+    for headers in ["@@ def g():", "@@ class C:"] {
+        crate::fixture::assert_has(&change(headers).unwrap_err(), "give more context");
+    }
+}

@@ -199,6 +199,7 @@ fn each_runner_gets_the_filter_in_its_own_way() {
     let cases = [
         ("python3 -m unittest", None, Ok("python3 -m unittest -k f")),
         ("go test", Some("pkg"), Ok("go test -run f ./pkg/...")),
+        ("go test", Some("pkg/a"), Ok("go test -run f ./pkg")),
         ("cargo test", None, Ok("cargo test f")),
         ("dotnet test", None, Ok("dotnet test --filter f")),
         ("./gradlew --no-daemon test", None, Ok("./gradlew --no-daemon test --tests f")),

@@ -21,7 +21,7 @@ def total():
 ";
 
 /// A file, and its definitions as `LINE: KIND NAME`.
-const SAMPLES: [(&str, &str, &str); 8] = [
+const SAMPLES: [(&str, &str, &str); 9] = [
     (
         "a.py",
         PYTHON,
@@ -36,6 +36,11 @@ const SAMPLES: [(&str, &str, &str); 8] = [
         "a.ts",
         "interface Cart { size(): number }\ntype Id = string;\nenum Kind { A }\nnamespace App {\n  export const max = <number>1;\n}\nabstract class Shop {\n  @log\n  total(): void {}\n}\n",
         "1: interface Cart|1: method Cart.size|2: type Id|3: enum Kind|4: namespace App|5: variable App.max|7: class Shop|8: method Shop.total",
+    ),
+    (
+        "a.cjs",
+        "exports.open = function () {};\nTill.prototype.shut = () => {};\nconst api = {\n  get: function () {},\n  size: 1,\n};\nexports.count = 1;\n",
+        "1: function exports.open|2: function Till.shut|3: variable api|4: function api.get",
     ),
     ("a.tsx", "export default function Page(): Node { return <div/>; }\n", "1: function Page"),
     (
@@ -193,4 +198,25 @@ fn deep_nesting_and_long_definitions_stay_bounded() {
         &agent.ok("read_symbol", json!({"name": "long"})),
         "the rest of long.py, with start=500]",
     );
+}
+
+#[test]
+fn a_name_may_have_brackets_and_a_wrong_qualifier_gets_the_right_one() {
+    let project = Project::folder(&SAMPLES.map(|(path, source, _)| (path, source)));
+    let agent = project.open();
+    assert_has(&agent.ok("read_symbol", json!({"name": "(*Shop).Total()"})), "a.go:6-6");
+    agent.refuses("read_symbol", json!({"name": "app.Shop.rate", "path": "a.py"}), "Shop.rate:4");
+}
+
+#[test]
+fn edit_symbol_does_not_double_the_comment_above_a_definition() {
+    let project =
+        Project::folder(&[("a.js", "/**\n * A.\n */\nfunction a() {}\nfunction b() {}\n")]);
+    let input = |name| {
+        let source = format!("/** New. */\nfunction {name}() {{}}");
+        json!({"path": "a.js", "name": name, "new_source": source})
+    };
+    project.open().refuses("edit_symbol", input("a"), "the comment above \"a\" stays");
+    project.open().ok("edit_symbol", input("b"));
+    assert_has(&project.read("a.js"), "a() {}\n/** New. */\nfunction b");
 }
