@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// A program chooses its messages, and the host prints and stores them.
+const MESSAGE_BYTES: usize = 64 << 10;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Source can catch only [`ErrorKind::Program`].
@@ -50,7 +53,10 @@ impl Error {
     }
 
     pub(crate) fn of(kind: ErrorKind, message: impl Into<String>) -> Self {
-        let message = message.into();
+        let mut message = message.into();
+        if message.len() > MESSAGE_BYTES {
+            message = format!("{}…", &message[..message.floor_char_boundary(MESSAGE_BYTES)]);
+        }
         Self(Box::new(Details { kind, message, location: None, caller: None, cause: None }))
     }
 

@@ -164,3 +164,9 @@ fn a_vector_is_spread_only_if_its_list_fits_in_memory() {
     let error = limited(SMALL, &environment(), "(apply 1 (make-vector 100000))").unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Memory, "{error}");
 }
+
+#[test]
+fn a_long_error_message_is_cut_short() {
+    let error = crate::failure("(error (string-join (make-vector 99999 \"é\")))").to_string();
+    assert!(error.ends_with('…') && error.len() < 70_000, "{}", error.len());
+}
