@@ -35,4 +35,4 @@ pub use network::{Network, on_own_thread};
 pub use plan::{Command, Exit, Layer, Mount, Overlay, Sources};
 pub use process::{Confinement, Process, Waiting};
 pub use role::Role;
-pub use sys::{ignore_requests_to_stop, random};
+pub use sys::{ignore_requests_to_stop, random, trim_heap};

@@ -212,3 +212,12 @@ unsafe fn bpf<T>(command: i32, attributes: &T) -> io::Result<i32> {
     let result = unsafe { libc::syscall(libc::SYS_bpf, command, address, size) };
     Ok(Errno::result(result)? as i32)
 }
+
+/// Returns the free pages of the heap to the kernel.
+pub fn trim_heap() {
+    // SAFETY: it takes no pointer, and touches no memory that is in use.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

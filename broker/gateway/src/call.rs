@@ -24,7 +24,7 @@ use crate::refusal::Refusal;
 use crate::route::Route;
 use crate::screen::Screened;
 use crate::sse::append;
-use crate::upstream::{Network, Upstream};
+use crate::upstream::{self, Network, Upstream};
 use crate::usage::Charge;
 
 const ERROR_BYTES_READ: usize = 16 << 10;
@@ -64,7 +64,7 @@ impl Call<'_> {
     ) {
         let guess = Charge::unanswered(request.body.len());
         match self.ask(network, headers, request.body, guess).await {
-            Ok((reply, decoder)) => {
+            Ok((reply, decoder, connection)) => {
                 let (head, body) = reply.into_parts();
                 let stream = is_stream(&head.headers, request.stream);
                 let meter = Meter::new(self.route.vendor, stream, guess);
@@ -76,6 +76,9 @@ impl Call<'_> {
                 let _ = answer.send(Ok(response));
                 let meter = head.status.is_success().then_some(meter);
                 let relayed = self.relay(body, decoder, meter, &mut agent).await;
+                if relayed.is_ok() {
+                    self.upstream.keep(connection);
+                }
                 self.close(relayed.as_ref().err()).await;
                 // The agent must see a broken reply as broken, not as short.
                 if let Err(cause) = relayed {
@@ -97,7 +100,7 @@ impl Call<'_> {
         headers: HeaderMap,
         body: Vec<u8>,
         guess: Charge,
-    ) -> io::Result<(Response<Incoming>, Decoder)> {
+    ) -> io::Result<(Response<Incoming>, Decoder, upstream::Sender)> {
         let request =
             self.upstream.request(&self.route, headers, body).map_err(io::Error::other)?;
         let mut sender = self.upstream.connect(network).await?;
@@ -108,7 +111,7 @@ impl Call<'_> {
         self.record.error = (!reply.status().is_success()).then(|| reply.status().to_string());
         self.charge(if reply.status().is_success() { guess } else { Charge::default() });
         let decoder = Decoder::for_reply(reply.headers())?;
-        Ok((reply, decoder))
+        Ok((reply, decoder, sender))
     }
 
     /// Passes the reply on as it comes. There is no meter for a provider's error.

@@ -1,9 +1,9 @@
-//! Reaching a provider: one connection for each call.
+//! Reaching a provider.
 
 use std::io;
 use std::pin::Pin;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_TYPE, HOST};
@@ -23,9 +23,12 @@ use crate::settings::{Provider, SettingsError};
 
 /// For the dial and the handshake. A model may then think for as long as it likes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+/// Many servers close an idle connection after 5 s. A call that met such a close could not be sent
+/// again, since the provider might charge for it twice.
+const REUSE_WITHIN: Duration = Duration::from_secs(4);
 
 type Dialling = Pin<Box<dyn Future<Output = io::Result<TcpStream>> + Send>>;
-type Sender = SendRequest<Full<Bytes>>;
+pub(crate) type Sender = SendRequest<Full<Bytes>>;
 
 /// The gateway's way out.
 pub struct Network {
@@ -61,12 +64,14 @@ impl Network {
 pub(crate) struct Upstream {
     pub(crate) provider: Provider,
     url: Url,
+    /// The connection of the last call, and when that ended.
+    idle: Mutex<Option<(Sender, Instant)>>,
 }
 
 impl Upstream {
     pub(crate) fn new(provider: Provider) -> Result<Self, SettingsError> {
         provider.check()?;
-        Ok(Self { url: provider.url()?, provider })
+        Ok(Self { url: provider.url()?, provider, idle: Mutex::default() })
     }
 
     pub(crate) fn authority(&self) -> &str {
@@ -76,7 +81,14 @@ impl Upstream {
     pub(crate) async fn connect(&self, network: &Network) -> io::Result<Sender> {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = self.url.port_or_known_default().unwrap_or_default();
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).take();
         let connect = async {
+            if let Some((mut sender, since)) = idle
+                && since.elapsed() < REUSE_WITHIN
+                && sender.ready().await.is_ok()
+            {
+                return Ok(sender);
+            }
             let stream = (network.dial)(host.to_owned(), port).await?;
             stream.set_nodelay(true)?;
             if self.url.scheme() == "http" {
@@ -86,6 +98,11 @@ impl Upstream {
             handshake(network.tls()?.connect(name, stream).await?).await
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
+    }
+
+    /// Takes a connection whose reply has been read to its end.
+    pub(crate) fn keep(&self, sender: Sender) {
+        *self.idle.lock().unwrap_or_else(PoisonError::into_inner) = Some((sender, Instant::now()));
     }
 
     /// The request as the provider gets it, given headers that are filtered already.

@@ -1,6 +1,7 @@
 //! Giving up root, and telling the monitor what the configuration names.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use git::repo_list;
 use monitor_client::Bounds;
@@ -55,6 +56,11 @@ impl Config {
         if let Some(why) = monitor_client::start(bounds, confines)? {
             tracing::warn!("this command stays root: {why}");
         }
+        // Starting up takes more memory than waiting for an agent does.
+        let _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(Duration::from_secs(1));
+            monitor_client::trim_heap();
+        });
         Ok(())
     }
 

@@ -18,4 +18,6 @@ pub use monitor::{
     Bounds, Endpoint, NamedCommand, Repository, User, git, play_role, without_links,
 };
 pub use programs::{Child, RepoName, Staging, listen_on_port, listen_on_socket};
-pub use sandbox::{AGENT_ID, Command, Error, Exit, HOSTNAME, Layer, Limits, Mount, Overlay, Role};
+pub use sandbox::{
+    AGENT_ID, Command, Error, Exit, HOSTNAME, Layer, Limits, Mount, Overlay, Role, trim_heap,
+};

@@ -216,3 +216,19 @@ fn unusable_settings_are_named_and_no_secret_is_shown() {
         assert!(message.contains(cause) && !message.contains("hunter2"), "{message}");
     }
 }
+
+#[tokio::test]
+async fn the_next_call_takes_the_same_connection_unless_the_provider_has_closed_it() {
+    let rig = Rig::new().await;
+    let reply = rig.post(MESSAGES, simple());
+    let mut first = rig.asked().await;
+    first.start(200, JSON).await;
+    first.write(usage(1, 1)).await;
+    first.write("").await;
+    text(reply.await.unwrap()).await;
+
+    let reply = rig.post(MESSAGES, simple());
+    first.next().await.reply(200, JSON, usage(2, 2)).await;
+    assert_eq!(text(reply.await.unwrap()).await, usage(2, 2));
+    assert_eq!(rig.forwarded(MESSAGES, simple()).await, simple().to_string());
+}

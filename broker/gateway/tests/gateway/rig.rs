@@ -172,6 +172,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Asked<S> {
         Self { head, body: String::from_utf8(body).unwrap(), stream }
     }
 
+    /// The next request on the same connection.
+    pub(crate) async fn next(self) -> Self {
+        soon(Self::read(self.stream.into_inner())).await
+    }
+
     pub(crate) async fn start(&mut self, status: u16, headers: &str) {
         let head =
             format!("HTTP/1.1 {status} X\r\n{headers}\r\ntransfer-encoding: chunked\r\n\r\n");

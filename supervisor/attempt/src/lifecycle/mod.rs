@@ -38,7 +38,7 @@ use self::live::Live;
 use crate::error::{Error, Result, failed};
 use crate::journal::Journal;
 use crate::resources::Resources;
-use crate::threads::in_parallel;
+use crate::threads::{self, in_parallel};
 use crate::{Control, Job, Runner};
 
 struct Attempt<'a> {
@@ -54,20 +54,17 @@ struct Attempt<'a> {
 }
 
 impl Attempt<'_> {
-    fn pass<'s>(&self, origin: Result<Origin>, scope: &'s Scope<'s, '_>) -> Result<Outcome> {
+    fn pass<'s>(
+        &self,
+        origin: Result<Origin>,
+        allocated: impl FnOnce() -> Result<(Broker, Resources)>,
+        scope: &'s Scope<'s, '_>,
+    ) -> Result<Outcome> {
         self.control.cancel.check()?;
         self.job.request.check()?;
         crate::check_can_confine()?;
-        let (allocated, plan) = in_parallel(
-            || {
-                Resources::new(self.runner, &[Role::Broker, Role::Init], |group, network| {
-                    Broker::start(self.runner, group, network, true)
-                })
-            },
-            || self.plan(self.pin(&origin?)?),
-        );
-        let (plan, mut services) = plan?;
-        let (broker, mut resources) = allocated?;
+        let (plan, mut services) = self.plan(self.pin(&origin?)?)?;
+        let (broker, mut resources) = allocated()?;
         let start = self.starting_change(&plan)?;
 
         let first = plan.pinned.environment.setup.as_ref().map_or(Phase::Agent, |_| Phase::Setup);
@@ -78,7 +75,6 @@ impl Attempt<'_> {
 
         let ending = self.record_ending(&result, stopped, &resources);
         self.keep_agent_results(&plan, &result)?;
-        self.mention_work_tree()?;
         let test = |change: &_| match ending {
             Ok(()) => self.run_tests(&plan, (&mut resources, &mut services), &layers, change),
             Err(_) => Ok(None),
@@ -104,8 +100,8 @@ impl Attempt<'_> {
     }
 
     fn finish(self, result: Result<Outcome>) -> Receipt {
-        // What was not committed is a usual cause of a failure.
-        let _ = result.as_ref().map_err(|_| self.mention_work_tree());
+        // If the log cannot take a notice, finishing says so.
+        let _ = self.mention_work_tree();
         let mut recorder = self.journal.recorder();
         let ran = self.ran.load(Ordering::Relaxed);
         let (outcome, error) = match result {
@@ -136,36 +132,41 @@ impl Runner {
         job.request.agent = job.request.agent().map(Into::into);
         job.request.task =
             job.request.task.take().or_else(|| earlier.as_ref()?.receipt.task.clone());
-        let rev = job.request.rev.as_deref().or_else(|| earlier.as_ref()?.rev.as_deref());
-        match self.begin(job, origin.as_ref().ok(), rev) {
-            Ok(recorder) => {
-                let journal = Arc::new(Journal::new(recorder));
-                let work_tree = origin
-                    .as_ref()
-                    .ok()
-                    .and_then(|origin| work_tree::Listing::start(&job.request, origin));
-                let attempt = Attempt {
-                    runner: self,
-                    job,
-                    control,
-                    journal,
-                    earlier,
-                    work_tree,
-                    ran: false.into(),
-                };
-                std::thread::scope(|scope| {
-                    let result = attempt.pass(origin, scope);
-                    attempt.finish(result)
+        let rev = job.request.rev.clone().or_else(|| earlier.as_ref()?.rev.clone());
+        std::thread::scope(|scope| {
+            // It takes longest, so it starts first.
+            let allocated = threads::start(scope, || {
+                crate::check_can_confine()?;
+                Resources::new(self, &[Role::Broker, Role::Init], |group, network| {
+                    Broker::start(self, group, network, true)
                 })
-            }
-            Err(error) => error.to_receipt(&job.id),
-        }
+            });
+            let journal = match self.begin(job, origin.as_ref().ok(), rev) {
+                Ok(recorder) => Arc::new(Journal::new(recorder)),
+                Err(error) => return error.to_receipt(&job.id),
+            };
+            let work_tree = origin
+                .as_ref()
+                .ok()
+                .and_then(|origin| work_tree::Listing::start(&job.request, origin));
+            let attempt = Attempt {
+                runner: self,
+                job,
+                control,
+                journal,
+                earlier,
+                work_tree,
+                ran: false.into(),
+            };
+            let result = attempt.pass(origin, allocated, scope);
+            attempt.finish(result)
+        })
     }
 
     /// Signs a record of an attempt that must not run, with `error` as its cause.
     pub fn refuse_to_run(&self, job: &Job, error: Error) -> Receipt {
         let origin = Origin::parse(&job.request.repo).ok();
-        match self.begin(job, origin.as_ref(), job.request.rev.as_deref()) {
+        match self.begin(job, origin.as_ref(), job.request.rev.clone()) {
             Ok(mut recorder) => {
                 self.finish(&mut recorder, error.outcome(), Some(error.to_string()))
             }
@@ -173,7 +174,7 @@ impl Runner {
         }
     }
 
-    fn begin(&self, job: &Job, origin: Option<&Origin>, rev: Option<&str>) -> Result<Recorder> {
+    fn begin(&self, job: &Job, origin: Option<&Origin>, rev: Option<String>) -> Result<Recorder> {
         let request = &job.request;
         let mut credentials = Credentials::default();
         for (name, value) in request.secrets.iter().take(crate::request::MAX_LIST) {
@@ -189,7 +190,7 @@ impl Runner {
             // Text that is no origin may be a URL with a password in it.
             repo: origin.map(Origin::location).unwrap_or_default(),
             repo_id: origin.map(Origin::id).unwrap_or_default(),
-            rev: rev.map(Into::into),
+            rev,
             task: request.task.clone(),
             command: match (&request.shell, &request.command[..]) {
                 (Some(_), []) => vec!["$SHELL".into()],

@@ -1,8 +1,8 @@
 //! The notice that the caller's work tree has changes which the attempt does not.
 
-use std::sync::mpsc::{self, Receiver};
+use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use git::{Origin, Watch};
 
@@ -11,15 +11,16 @@ use crate::error::Result;
 use crate::journal::Journal;
 use crate::{Request, WorkTree};
 
-/// A small work tree is listed in a few milliseconds, and gets at most this long. A large one would
-/// slow a short attempt down, so it is listed only once the attempt has lasted this long, and never
-/// waited for.
+/// Listing beside the start of an attempt would slow that down, so it begins only after this long.
+/// An attempt that ends sooner has a small work tree listed while its disk is unmounted, and waits
+/// as long again at most. A large one is never waited for.
 const MOMENT: Duration = Duration::from_secs(1);
 
 /// Runs beside the attempt.
 pub(super) struct Listing {
     paths: Mutex<Receiver<Vec<String>>>,
-    wait_until: Instant,
+    /// Starts the listing early. Only a small work tree has one.
+    start: Option<Sender<()>>,
 }
 
 impl Listing {
@@ -28,20 +29,25 @@ impl Listing {
             request.rev.as_deref().is_none_or(|rev| rev == "HEAD") && request.from.is_none();
         origin.work_tree().filter(|_| request.work_tree == WorkTree::Mention && is_of_head)?;
         let (origin, (sender, paths)) = (origin.clone(), mpsc::channel());
-        let is_small = origin.has_small_work_tree();
+        let (start, started) = mpsc::channel();
+        let early = origin.has_small_work_tree().then(|| start.clone());
         let list = move || {
-            std::thread::sleep(if is_small { Duration::ZERO } else { MOMENT });
+            // It holds a sender itself, so only a message or the time ends the wait.
+            let _ = (started.recv_timeout(MOMENT), start);
             let paths = origin.uncommitted_paths(&Watch::default()).ok()?;
             sender.send(paths.iter().map(ToString::to_string).collect()).ok()
         };
         std::thread::Builder::new().spawn(list).ok()?;
-        let wait_until = Instant::now() + if is_small { MOMENT } else { Duration::ZERO };
-        Some(Self { paths: paths.into(), wait_until })
+        Some(Self { paths: paths.into(), start: early })
     }
 
     /// Logs what it has found, the first time that it is asked after that.
     pub(super) fn report(&self, journal: &Journal) -> Result<()> {
-        let patience = self.wait_until.saturating_duration_since(Instant::now());
+        let patience = self.start.as_ref().map_or(Duration::ZERO, |start| {
+            // It fails only if the listing is done.
+            let _ = start.send(());
+            MOMENT
+        });
         match self.paths.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(patience) {
             Ok(paths) if !paths.is_empty() => journal.notice(format!(
                 "The work tree has uncommitted changes, which this attempt did not get: {}. Commit them, \
