@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use gateway::{Gateway, Network};
+use gateway::{Gateway, Network, Recorder};
 use proxy::Dialler;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
@@ -27,6 +27,7 @@ impl Models {
     pub(crate) fn new(
         settings: gateway::Settings,
         listener: std::net::TcpListener,
+        recorder: Option<Recorder>,
         dialler: Arc<Dialler>,
         roots: Arc<Roots>,
         link: Arc<Link>,
@@ -36,7 +37,8 @@ impl Models {
             async move { dialler.reach_trusted(&host, port).await }
         };
         let (reports, queue) = mpsc::channel(QUEUED_REPORTS);
-        let gateway = Gateway::new(settings, Network::new(dial, move || roots.client()), reports)?;
+        let network = Network::new(dial, move || roots.client());
+        let gateway = Gateway::new(settings, network, recorder, reports)?;
         let ((open, opened), (settled, all_queued)) = (oneshot::channel(), oneshot::channel());
         let listener = relay::adopt(listener).map_err(Error::Start)?;
         tokio::spawn(serve_once_opened(gateway.clone(), listener, opened));

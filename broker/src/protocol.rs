@@ -65,6 +65,8 @@ pub struct Config {
     /// The granted tools, by their short names. `check_change` is listed whether or not it is here.
     pub tools: Vec<String>,
     pub gateway: Option<gateway::Settings>,
+    /// The gateway answers from a recording, and calls no provider.
+    pub is_replay: bool,
     /// The broker exits, and so cuts every tunnel, when a report stays unrecorded for this long.
     pub record_timeout: Duration,
 }

@@ -1,11 +1,12 @@
 //! The broker's life, from the supervisor's first message to its last.
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::Duration;
 
 use evidence::Phase;
+use gateway::Recorder;
 use proxy::{Journal, Proxy, Record};
 use tokio::sync::mpsc;
 
@@ -108,7 +109,16 @@ impl Components {
 
         let mut models = match (config.gateway, sockets.gateway) {
             (Some(settings), Some(listener)) => {
-                Some(Models::new(settings, listener, proxy.dialler(), roots, link.clone())?)
+                let recorder =
+                    recorder(sockets.recording, config.is_replay).map_err(Error::Start)?;
+                Some(Models::new(
+                    settings,
+                    listener,
+                    recorder,
+                    proxy.dialler(),
+                    roots,
+                    link.clone(),
+                )?)
             }
             (Some(_), None) => {
                 return Err(Error::Start(io::Error::other("the gateway has no listener")));
@@ -142,6 +152,16 @@ impl Components {
         link.until_all_recorded().await;
         link.send(&FromBroker::Stopped);
         link.until_all_written().await;
+    }
+}
+
+fn recorder(socket: Option<UnixStream>, is_replay: bool) -> io::Result<Option<Recorder>> {
+    match (socket, is_replay) {
+        (Some(socket), true) => {
+            Recorder::replaying(BufReader::new(socket.try_clone()?), socket).map(Some)
+        }
+        (None, true) => Err(io::Error::other("the replay has no recording")),
+        (socket, false) => Ok(socket.map(Recorder::new)),
     }
 }
 

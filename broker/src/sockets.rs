@@ -7,7 +7,7 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::OwnedFd;
 use std::os::linux::net::SocketAddrExt;
-use std::os::unix::net::{SocketAddr, UnixListener};
+use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use monitor_client::Endpoint;
 use proxy::Listeners;
@@ -32,6 +32,8 @@ pub struct Sockets {
     pub mcp_http: TcpListener,
     pub mcp_lines: UnixListener,
     pub gateway: Option<TcpListener>,
+    /// To the supervisor, for the lines of a recording. In a replay, the earlier ones come by it first.
+    pub recording: Option<UnixStream>,
 }
 
 impl Sockets {
@@ -55,7 +57,7 @@ impl Sockets {
         Endpoint::Tcp((Ipv4Addr::UNSPECIFIED, proxy::HTTPS_PORT).into())
     }
 
-    /// From the sockets of [`Sockets::endpoints`]. `None` means too few.
+    /// From the sockets of [`Sockets::endpoints`], and then the recording's. `None` means too few.
     pub fn from_fds(fds: impl IntoIterator<Item = OwnedFd>) -> Option<Self> {
         let mut fds = fds.into_iter();
         Some(Self {
@@ -68,6 +70,7 @@ impl Sockets {
             mcp_http: fds.next()?.into(),
             mcp_lines: fds.next()?.into(),
             gateway: fds.next().map(Into::into),
+            recording: fds.next().map(Into::into),
         })
     }
 }

@@ -67,6 +67,14 @@ pub fn markdown_code(text: &str) -> String {
     code_span(&defuse(&terminal_line(text)))
 }
 
+/// A fenced Markdown block, which is as inert as [`markdown_code`].
+pub fn markdown_block(text: &str) -> String {
+    let line = |line: &str| line.split('\t').map(terminal_line).collect::<Vec<_>>().join("\t");
+    let body = defuse(&text.trim_end().lines().map(line).collect::<Vec<_>>().join("\n"));
+    let fence = "`".repeat(longest_backtick_run(&body).max(2) + 1);
+    format!("{fence}text\n{body}\n{fence}\n")
+}
+
 pub(crate) fn code_span(line: &str) -> String {
     let ticks = "`".repeat(longest_backtick_run(line) + 1);
     let pad = if line.is_empty() || line.contains('`') { " " } else { "" };

@@ -21,14 +21,16 @@ mod secrets;
 mod string_enum;
 
 pub use attempt::{
-    ARTIFACTS, AttemptDir, AttemptState, Files, GateVerdict, Predicate, Recorder, Statement,
-    Subject, SubjectDigest, Verified, VerifyError, is_artifact_path, verify,
+    ARTIFACTS, AttemptDir, AttemptState, Files, GateVerdict, Predicate, RECORDING, Recorder,
+    Statement, Subject, SubjectDigest, TRANSCRIPT, Verified, VerifyError, is_artifact_path, verify,
 };
 pub use audit::{Action, AuditEvent, AuditLog, ClaimChange};
 pub use error::{ChainError, Error, Result};
 pub use event::*;
 pub use flood::FloodFolder;
-pub use inert::{csv_cell, download_name, markdown_code, terminal_json, terminal_line};
+pub use inert::{
+    csv_cell, download_name, markdown_block, markdown_code, terminal_json, terminal_line,
+};
 pub use log::{Entry, Log, Position, Reader, Record};
 pub use receipt::{
     AllowedHost, Change, DeniedHost, ForgeReads, MemoryUse, ModelUse, Network, OTHERS,

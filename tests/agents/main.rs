@@ -7,6 +7,8 @@ mod memory;
 mod model;
 mod real;
 mod recipes;
+mod recording;
+mod replay;
 mod work_tree;
 
 use harness::{Host, Ran, Repo};

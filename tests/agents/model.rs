@@ -1,4 +1,4 @@
-//! A scripted model that speaks Messages, Responses and Chat Completions, and counts what it bills.
+//! A scripted model that speaks each API of the gateway, and counts what it bills.
 
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -96,6 +96,7 @@ fn answer(request: &Request, script: &[Step], billed: &mut Vec<Usage>) -> Respon
     };
     let header = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
     if header("x-api-key")
+        .or(header("x-goog-api-key"))
         .or(header("authorization").and_then(|value| value.strip_prefix("Bearer ")))
         != Some(KEY)
     {
@@ -105,6 +106,7 @@ fn answer(request: &Request, script: &[Step], billed: &mut Vec<Usage>) -> Respon
         "/v1/messages" => messages,
         "/v1/responses" => responses,
         "/v1/chat/completions" => chat,
+        path if path.ends_with("enerateContent") => gemini,
         _ => return error(404, "no such route"),
     };
     let turn = billed.len();
@@ -117,7 +119,7 @@ fn answer(request: &Request, script: &[Step], billed: &mut Vec<Usage>) -> Respon
     billed.push(usage);
     let body: Value = serde_json::from_slice(request.body()).unwrap();
     let Reply { whole, events } = api(&body, step, &format!("turn_{turn}"), usage);
-    match body["stream"] == true {
+    match body["stream"] == true || request.uri().query() == Some("alt=sse") {
         true => respond(200, "text/event-stream", events),
         false => respond(200, "application/json", whole.to_string()),
     }
@@ -196,7 +198,8 @@ fn responses(request: &Value, step: &Step, id: &str, usage: Usage) -> Reply {
             json!({ "type": "custom_tool_call", "call_id": id, "name": "exec", "input": program })
         }
         Step::Call(_, name, arguments) => json!({
-            "type": "function_call", "call_id": id, "name": name, "arguments": arguments.to_string(),
+            "type": "function_call", "id": format!("fc_{id}"), "status": "completed", "call_id": id,
+            "name": name, "arguments": arguments.to_string(),
         }),
         _ => json!({
             "type": "message", "id": format!("msg_{id}"), "role": "assistant",
@@ -210,11 +213,20 @@ fn responses(request: &Value, step: &Step, id: &str, usage: Usage) -> Reply {
             "output_tokens": usage.output, "total_tokens": usage.input + usage.output,
         },
     });
-    let events = named_events([
-        json!({ "type": "response.created", "response": { "id": whole["id"] } }),
+    let created = json!({ "id": whole["id"], "created_at": 1, "model": request["model"] });
+    let mut events = vec![
+        json!({ "type": "response.created", "response": created }),
+        json!({ "type": "response.output_item.added", "output_index": 0, "item": item }),
         json!({ "type": "response.output_item.done", "output_index": 0, "item": item }),
         json!({ "type": "response.completed", "response": whole }),
-    ]);
+    ];
+    if let Step::Say(text) = step {
+        events[1]["item"]["content"] = json!([]);
+        let delta =
+            json!({ "type": "response.output_text.delta", "item_id": item["id"], "delta": text });
+        events.insert(2, delta);
+    }
+    let events = named_events(events);
     Reply { whole, events }
 }
 
@@ -245,4 +257,23 @@ fn chat(request: &Value, step: &Step, id: &str, usage: Usage) -> Reply {
     }
     let choices = json!([{ "index": 0, "message": message, "finish_reason": stop }]);
     Reply { whole: reply("chat.completion", choices, &usage), events: events + "data: [DONE]\n\n" }
+}
+
+fn gemini(_: &Value, step: &Step, id: &str, usage: Usage) -> Reply {
+    let text = step.text().map(|text| json!({ "text": text }));
+    let call = step
+        .call()
+        .map(|(name, args)| json!({ "functionCall": { "id": id, "name": name, "args": args } }));
+    let content =
+        json!({ "role": "model", "parts": text.into_iter().chain(call).collect::<Value>() });
+    let whole = json!({
+        "responseId": id,
+        "candidates": [{ "index": 0, "content": content, "finishReason": "STOP" }],
+        "usageMetadata": {
+            "promptTokenCount": usage.input, "cachedContentTokenCount": usage.cached,
+            "candidatesTokenCount": usage.output - 10, "thoughtsTokenCount": 10,
+            "totalTokenCount": usage.input + usage.output,
+        },
+    });
+    Reply { events: format!("data: {whole}\r\n\r\n"), whole }
 }

@@ -23,15 +23,15 @@ u = p.urlparse(os.environ[\"REDIS_URL\"]); s = socket.create_connection((u.hostn
 s.sendall((f\"AUTH {u.password}\\r\\n\" * bool(u.password) + \"PING\\r\\nQUIT\\r\\n\").encode())
 print(s.makefile().read())'";
 
-struct Fixture {
+pub(crate) struct Fixture {
     agent: &'static str,
-    host: Host,
-    repo: Repo,
-    model: Model,
+    pub(crate) host: Host,
+    pub(crate) repo: Repo,
+    pub(crate) model: Model,
 }
 
 impl Fixture {
-    fn new(agent: &'static str, provider: &str, script: &[Step]) -> Self {
+    pub(crate) fn new(agent: &'static str, provider: &str, script: &[Step]) -> Self {
         let (host, folder) = (Host::new(), tool(agent));
         host.configure(&format!(
             "sandbox = {{ read_only = [{folder:?}], env.PATH = '{}/bin:/usr/local/bin:/usr/bin:/bin' }}
@@ -81,7 +81,7 @@ impl Fixture {
     }
 }
 
-fn claude_shell(command: &str) -> Step {
+pub(crate) fn claude_shell(command: &str) -> Step {
     Call("", "Bash", json!({ "command": command }))
 }
 
@@ -115,7 +115,7 @@ fn claude_codes_partial_work_is_published_at_the_cap() {
         .is_capped(&[]);
 }
 
-fn codex_shell(command: &str) -> Step {
+pub(crate) fn codex_shell(command: &str) -> Step {
     Exec(format!("text(await tools.exec_command({}))", json!({ "cmd": command })))
 }
 
@@ -143,7 +143,7 @@ fn codexs_partial_work_with_a_local_model_is_published_at_the_cap() {
     assert_eq!(fixture.model.requests()[0]["model"], "local-1");
 }
 
-fn mini_shell(text: &'static str, command: &str) -> Step {
+pub(crate) fn mini_shell(text: &'static str, command: &str) -> Step {
     Call(text, "bash", json!({ "command": command }))
 }
 
@@ -165,6 +165,46 @@ fn mini_swe_agent_starts_redis_from_its_shell_and_fixes_a_file() {
 fn mini_swe_agent_on_anthropic_is_ended_at_the_cap_though_it_would_retry() {
     let script = [mini_shell("Fixing.", FIX), mini_shell("More.", "date > src/more")];
     Fixture::new("mini-swe-agent", "anthropic", &script).is_capped(&[]);
+}
+
+fn opencode_fixes_a_file(provider: &str) {
+    let shell =
+        |command: &str| Call("", "bash", json!({ "command": command, "description": "Run" }));
+    let start = Call("", "jern_start_service", json!({ "service": "redis:7" }));
+    let fixture = Fixture::new(
+        "opencode",
+        provider,
+        &[start, shell(PING), shell(FIX), shell(CHECK), Say(DONE)],
+    );
+    let receipt = fixture.finishes(AWKWARD_TASK);
+    fixture.assert_commands_worked(&receipt);
+    assert_eq!(receipt["final_message"], DONE);
+}
+
+#[test]
+fn opencode_starts_redis_over_mcp_and_fixes_a_file_on_anthropic() {
+    opencode_fixes_a_file("anthropic");
+}
+
+#[test]
+fn opencode_starts_redis_over_mcp_and_fixes_a_file_on_openai() {
+    opencode_fixes_a_file("openai");
+}
+
+#[test]
+fn gemini_cli_starts_redis_over_mcp_fixes_a_file_and_is_replayed() {
+    let shell = |command: &str| Call("", "run_shell_command", json!({ "command": command }));
+    let start = Call("", "mcp_jern_start_service", json!({ "service": "redis:7" }));
+    let fixture = Fixture::new(
+        "gemini-cli",
+        "gemini",
+        &[start, shell(PING), shell(FIX), shell(CHECK), Say(DONE)],
+    );
+    fixture.host.configure("gateway.record = true");
+    let receipt = fixture.finishes(AWKWARD_TASK);
+    fixture.assert_commands_worked(&receipt);
+    assert_eq!(receipt["final_message"], DONE);
+    fixture.host.runnerd(&["replay", "last"]).exits(0).says("5 steps as recorded");
 }
 
 const AIDER_EDIT: &str = "I made it add.\n\nsrc/add.py\n```python\n<<<<<<< SEARCH\n    return a - b\n\

@@ -122,7 +122,7 @@ fn a_mistake_in_a_recipe_is_named_when_the_configuration_is_read() {
         ("command = ['x']\nscratch = []", "unknown field `scratch`"),
         ("command = ['x']\nfiles.'../out' = ''", "../out"),
         ("command = ['x']\nfiles.'~/.x' = ''", "~/.x"),
-        ("command = ['x']\nproviders = ['gemini']", "gemini"),
+        ("command = ['x']\nproviders = ['nowhere']", "nowhere"),
         ("command = ['x']\nfinal_message.file = '/home/agent/last'", "/home/agent/last"),
         ("command = ['x']\nfinal_message.pointer = 'text'", "leading /"),
         ("command = ['x']\nenv.'A=B' = ''", "A=B"),

@@ -8,6 +8,7 @@ mod memory;
 mod model;
 mod peers;
 mod project;
+mod recording;
 mod repository;
 mod scale;
 mod services;
@@ -19,7 +20,7 @@ use harness::Host;
 
 type Measure = fn(&Host);
 
-const BENCHMARKS: [(&str, Measure); 9] = [
+const BENCHMARKS: [(&str, Measure); 10] = [
     ("start", start::measure),
     ("repository", repository::measure),
     ("tunnels", tunnels::measure),
@@ -29,6 +30,7 @@ const BENCHMARKS: [(&str, Measure); 9] = [
     ("project", project::measure),
     ("scale", scale::measure),
     ("agents", agents::measure),
+    ("recording", recording::measure),
 ];
 
 fn main() {

@@ -43,6 +43,7 @@ impl Broker {
             ca_files: vec![],
             tools: vec![],
             gateway: None,
+            is_replay: false,
             record_timeout: PATIENCE,
         };
         let ((mut reader, writer), (sender, decisions)) =

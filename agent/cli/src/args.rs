@@ -51,6 +51,31 @@ pub(crate) enum Command {
     Run(Run),
     /// Show what a run did, from its trace
     Receipt(Receipt),
+    /// Run a trace again offline, and show where the agent now does something else
+    Replay {
+        trace: PathBuf,
+        /// Kernel source in place of .jern/policy.ikr, or JSON in place of the baseline
+        #[arg(long, value_name = "FILE")]
+        policy: Option<PathBuf>,
+    },
+    /// Keep recorded sessions in the repository, and check the agent against them
+    #[command(subcommand)]
+    Golden(Golden),
+    /// Run a package's tests, with the model answered from fixtures
+    Test {
+        /// The package [default: that of --agent]
+        #[arg(value_name = "DIR")]
+        package: Option<PathBuf>,
+        /// Call the model, and write the fixtures anew
+        #[arg(long)]
+        record: bool,
+    },
+    /// Serve the chat as a page on 127.0.0.1
+    Ui {
+        /// [default: a free one]
+        #[arg(long)]
+        port: Option<u16>,
+    },
     /// Show every rule in force, and where it comes from
     Policy {
         /// Print the rules as Kernel source
@@ -63,12 +88,37 @@ pub(crate) enum Command {
     Mcp,
     /// Take back the agent's latest edit
     Undo,
-    /// Copy the default agent's source into agents/default
+    /// Copy the default agent's source and tests into agents/default
     Eject,
     /// Evaluate Kernel at a prompt, in the agent's environment and under its policy
     Repl,
     /// Evaluate a Kernel file, in the agent's environment and under its policy
     Script { file: PathBuf },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Golden {
+    /// Carry out a task, and keep its trace in .jern/golden
+    Record {
+        task: String,
+        /// The session's name [default: the task's first words]
+        #[arg(long, value_name = "NAME")]
+        slug: Option<String>,
+        /// The same as --auto
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Replay each session under today's source and policy, and check its assertions
+    Check {
+        /// Only the sessions whose name has this text
+        #[arg(long, value_name = "SLUG")]
+        filter: Option<String>,
+        /// Print Markdown, for a pull request
+        #[arg(long)]
+        md: bool,
+    },
+    /// List the sessions
+    List,
 }
 
 #[derive(Subcommand)]

@@ -64,6 +64,8 @@ impl User for Console {
                 write(&(reply.filter.finish() + if reply.text.ends_with('\n') { "" } else { "\n" }))
             }
             Output::Line(line) => write(&(inert(line) + "\n")),
+            // The agent's source says what it calls.
+            Output::Call { .. } | Output::Result { .. } => Ok(()),
             Output::Notice(text) => writeln!(io::stderr(), "runnerd: {}", inert(text)),
         };
     }

@@ -1,13 +1,14 @@
 //! From the command line and the current folder to a session.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 
 use agent_runtime::live::{MemoryFile, Provider, Workspace};
 use agent_runtime::{
-    AttemptFolder, Configuration, Error, Package, Places, Receipt, Records, Result, Session, Start,
-    Trace, User, World,
+    AttemptFolder, Configuration, Error, Output, Package, Places, Receipt, Records, Result,
+    Session, Start, Trace, User, World,
 };
 
 use crate::args::Flags;
@@ -15,8 +16,10 @@ use crate::console::{Console, notice};
 use crate::signals::Signals;
 
 pub(crate) struct Context {
-    flags: Flags,
+    pub(crate) flags: Flags,
     pub(crate) places: Places,
+    /// Keys that were given for this process alone, by the name of their variable.
+    pub(crate) keys: BTreeMap<String, String>,
     pub(crate) signals: Signals,
 }
 
@@ -34,7 +37,8 @@ pub(crate) struct Purpose<'a> {
 pub(crate) struct Record {
     pub(crate) run_id: String,
     pub(crate) model: Option<String>,
-    trace: String,
+    /// From the workspace's root.
+    pub(crate) trace: String,
     root: PathBuf,
 }
 
@@ -58,11 +62,12 @@ impl Context {
             baseline: flags.policy_baseline.clone(),
             pins: flags.policy_trust.clone(),
             attempt,
+            ..Places::default()
         };
         if root != here {
             notice(&format!("the workspace is {}", root.display()));
         }
-        Ok(Self { flags, places, signals: Signals::default() })
+        Ok(Self { flags, places, keys: BTreeMap::new(), signals: Signals::default() })
     }
 
     /// From here on, a signal only sets a flag.
@@ -82,6 +87,7 @@ impl Context {
     /// The flags win over every file.
     pub(crate) fn configure(&self, user: &mut dyn User) -> Result<Configuration> {
         let mut configuration = Configuration::load(self.places.clone(), user)?;
+        configuration.credentials.extend(self.keys.clone());
         let (settings, flags) = (&mut configuration.settings, &self.flags);
         settings.default_model = flags.model.clone().or(settings.default_model.take());
         settings.thinking_tokens = flags.think.or(settings.thinking_tokens);
@@ -90,13 +96,25 @@ impl Context {
         if self.signals.is_interrupted() { Err(Error::Interrupted) } else { Ok(configuration) }
     }
 
+    /// That of `--agent`. Inside the workspace it is named from the root, where a replay looks.
+    pub(crate) fn package(&self) -> Result<Option<Package>> {
+        let Some(folder) = &self.flags.agent else { return Ok(None) };
+        let mut package = Package::at(folder)?;
+        let real = folder.canonicalize().unwrap_or_else(|_| folder.clone());
+        package.name = match real.strip_prefix(&self.places.root).unwrap_or(&real).to_string_lossy()
+        {
+            name if matches!(&*name, "" | "default") => format!("./{name}"),
+            name => name.into(),
+        };
+        Ok(Some(package))
+    }
+
     pub(crate) fn start(
         &self,
-        console: &mut Console,
+        console: &mut (impl User + Clone + 'static),
         purpose: Purpose<'_>,
     ) -> Result<(Session, Record)> {
-        let package =
-            self.flags.agent.as_deref().map_or_else(|| Ok(Package::default()), Package::at)?;
+        let package = self.package()?.unwrap_or_default();
         let configuration = self.configure(console)?;
         let interrupt = &self.signals.interrupt;
         let model = Provider::new(&configuration, interrupt.clone());
@@ -104,7 +122,7 @@ impl Context {
             model.check()?;
         }
         let mut tools = Workspace::open(&configuration, &model, interrupt.clone(), console)?;
-        tools.connect(&configuration)?.iter().for_each(|problem| notice(problem));
+        tools.connect(&configuration)?.iter().for_each(|it| console.show(Output::Notice(it)));
         let attempt = self.places.attempt.as_deref().map(AttemptFolder::open).transpose()?;
         let (run_id, trace, file) = match &attempt {
             Some(folder) => {

@@ -7,10 +7,14 @@ mod args;
 mod chat;
 mod console;
 mod context;
+mod golden;
 mod input;
 mod inspect;
+mod replay;
 mod run;
 mod signals;
+mod test;
+mod ui;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -54,13 +58,19 @@ fn dispatch(Args { flags, resume, command }: Args) -> Result<()> {
         _ => None,
     };
     let context = Context::new(flags, attempt)?;
-    let root = &context.places.root;
+    let root = &context.places.root.clone();
     match command {
         None => chat::chat(&context, resume),
         Some(Command::Run(args)) => run::run(&context, args),
         Some(Command::Script { file }) => run::script(&context, &file),
         Some(Command::Repl) => chat::repl(&context),
         Some(Command::Receipt(args)) => inspect::receipt(&context, &args),
+        Some(Command::Replay { trace, policy }) => {
+            replay::replay(context, &trace, policy.as_deref())
+        }
+        Some(Command::Golden(command)) => golden::golden(context, command),
+        Some(Command::Test { package, record }) => test::test(&context, package.as_deref(), record),
+        Some(Command::Ui { port }) => ui::ui(context, port),
         Some(Command::Mcp) => inspect::mcp(&context),
         Some(Command::Policy { command: None, show_compiled }) => {
             inspect::policy(&context, show_compiled)

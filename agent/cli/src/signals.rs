@@ -26,6 +26,13 @@ impl Signals {
         Ok(())
     }
 
+    /// Ctrl-C ends the command too.
+    pub(crate) fn catch_all_as_ending(&self) -> Result<()> {
+        let caught = signal_hook::flag::register(SIGINT, self.end.clone());
+        caught.map_err(|cause| Error::Failed(format!("cannot catch signal {SIGINT}: {cause}")))?;
+        self.catch()
+    }
+
     pub(crate) fn is_interrupted(&self) -> bool {
         self.interrupt.load(Ordering::SeqCst)
     }

@@ -1,6 +1,7 @@
 //! Files in a folder that a repository filled. No link is followed, so none can redirect a read or
 //! a write.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::OwnedFd;
@@ -131,14 +132,33 @@ impl Folder {
 
     /// The name that was written last, of those that `is_wanted`.
     pub(crate) fn newest(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Option<String>> {
-        let entries = Dir::read_from(&self.descriptor);
-        let entries = entries.map_err(|cause| self.cannot("list", ".", cause.into()))?;
-        let dated = entries.flatten().filter_map(|entry| {
-            let name = entry.file_name().to_str().ok().filter(|name| is_wanted(name))?;
-            let status = fs::statat(&self.descriptor, name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
-            Some((status.st_mtime, status.st_mtime_nsec, name.to_owned()))
+        let dated = self.names()?.into_iter().filter(|name| is_wanted(name)).filter_map(|name| {
+            let status = fs::statat(&self.descriptor, &name, AtFlags::SYMLINK_NOFOLLOW).ok()?;
+            Some((status.st_mtime, status.st_mtime_nsec, name))
         });
         Ok(dated.max().map(|(_, _, name)| name))
+    }
+
+    pub(crate) fn names(&self) -> Result<BTreeSet<String>> {
+        let entries = Dir::read_from(&self.descriptor);
+        let entries = entries.map_err(|cause| self.cannot("list", ".", cause.into()))?;
+        Ok(entries.flatten().map(|entry| entry.file_name().to_string_lossy().into()).collect())
+    }
+
+    /// The file at a relative path of plain names.
+    pub(crate) fn read_below(self, path: &str, limit: usize) -> Result<Option<Vec<u8>>> {
+        let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+        self.descend(folders)?.map_or(Ok(None), |folder| folder.read(name, limit))
+    }
+
+    /// Makes the folders on a relative path of plain names. It gives the last, and the file's name.
+    pub(crate) fn make_way(self, path: &str) -> Result<(Self, &str)> {
+        if path.starts_with('/') || path.split('/').any(|name| name == "..") {
+            return Err(Error::Invalid(format!("{path} must be a relative path without \"..\"")));
+        }
+        let (folders, name) = path.rsplit_once('/').unwrap_or(("", path));
+        let mut names = folders.split('/').filter(|name| !name.is_empty());
+        Ok((names.try_fold(self, |folder, name| folder.make_child(name))?, name))
     }
 
     /// Keeps out other sessions until this is dropped.

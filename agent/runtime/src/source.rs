@@ -5,9 +5,16 @@ use std::path::Path;
 use crate::error::{Error, Result};
 use crate::folder::{Folder, SHARED, read_path};
 
-const MAX_SOURCE_BYTES: usize = 1 << 20;
+pub(crate) const MAX_SOURCE_BYTES: usize = 1 << 20;
 const DEFAULT_AGENT: &str = include_str!("../default/src/main.ikr");
 const MAIN: &str = "main.ikr";
+/// Where `eject` puts the default agent.
+pub(crate) const EJECTED: &str = "agents/default";
+pub(crate) const DEFAULT_FILES: [(&str, &str); 3] = [
+    ("src/main.ikr", DEFAULT_AGENT),
+    ("test/agent_test.ikr", include_str!("../default/test/agent_test.ikr")),
+    ("test/fixtures/fix-typo.json", include_str!("../default/test/fixtures/fix-typo.json")),
+];
 
 /// The text of a `.ikr` file, and the name that its errors carry.
 #[derive(Clone, Debug)]
@@ -33,7 +40,7 @@ impl Source {
         bytes.map(|bytes| Self::decode(folder.name_of(name), bytes)).transpose()
     }
 
-    fn decode(name: String, bytes: Vec<u8>) -> Result<Self> {
+    pub(crate) fn decode(name: String, bytes: Vec<u8>) -> Result<Self> {
         match String::from_utf8(bytes) {
             Ok(text) => Ok(Self { name, text }),
             Err(cause) => {
@@ -80,10 +87,17 @@ impl Package {
         })
     }
 
-    /// Copies the default agent into the workspace, and returns the file's name.
+    /// Copies the default agent and its tests into the workspace, and returns the source's name.
     pub fn eject(root: &Path) -> Result<String> {
-        let folder = Folder::root(root)?.make_child("agents")?.make_child("default")?;
-        write_new(&folder.make_child("src")?, MAIN, DEFAULT_AGENT)
+        for (path, text) in DEFAULT_FILES {
+            let path = format!("{EJECTED}/{path}");
+            let (folder, name) = Folder::root(root)?.make_way(&path)?;
+            match name {
+                MAIN => _ = write_new(&folder, name, text)?,
+                _ => _ = folder.write_new(name, text.as_bytes(), SHARED)?,
+            }
+        }
+        Ok(format!("{EJECTED}/src/{MAIN}"))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use agent_tools::{ChangedSet, Effect, Outcome, TOOLS, Totals, Undone};
 use policy::RepoPath;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::attempt::AttemptFolder;
 use crate::error::Result;
@@ -28,8 +28,14 @@ pub trait Model {
 
 /// The tools that work on the workspace or on a server. An error is the tool's answer to the model.
 pub trait Tools {
-    /// Each has `name`, `description` and `input_schema`.
-    fn definitions(&self) -> Vec<Value>;
+    /// All that the model is offered, given the runtime's `own` tools. Each has `name`,
+    /// `description` and `input_schema`.
+    fn definitions(&self, own: Vec<Value>) -> Vec<Value>;
+
+    /// Whether a trace answers. It then also answers the runtime's reports on the workspace.
+    fn is_recorded(&self) -> bool {
+        false
+    }
 
     /// What confines the programs that the tools start.
     fn sandbox(&self) -> &str;
@@ -90,6 +96,16 @@ pub enum Output<'a> {
     EndOfReply,
     /// From `Console.write-line`.
     Line(&'a str),
+    /// A call that is being carried out. A program's calls come before its own result.
+    Call {
+        subject: &'a str,
+        input: &'a Value,
+        diff: Option<&'a str>,
+    },
+    Result {
+        content: &'a str,
+        is_error: bool,
+    },
     /// From the runtime itself.
     Notice(&'a str),
 }
@@ -111,7 +127,20 @@ pub enum Answer {
     Yes,
     No,
     Always,
+    /// Yes, without a person having looked.
+    Automatic,
     NobodyToAsk,
+}
+
+/// A user who sees nothing and is not there to ask.
+pub struct Nobody;
+
+impl User for Nobody {
+    fn show(&mut self, _: Output<'_>) {}
+
+    fn ask(&mut self, _: &Question<'_>) -> Answer {
+        Answer::NobodyToAsk
+    }
 }
 
 /// A reply's input and output tokens, counted as the gateway does: cached input is input.
@@ -124,4 +153,13 @@ pub(crate) fn tokens_of(response: &Value) -> (u64, u64) {
 /// The tools that write the file at their `path`.
 pub(crate) fn edit_tools() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().filter(|tool| tool.effect == Effect::Write).map(|tool| tool.name)
+}
+
+/// The definitions of the tools that work on the workspace.
+pub(crate) fn workspace_tools() -> impl Iterator<Item = Value> {
+    TOOLS.iter().map(|it| define_tool(it.name, it.description, &it.input_schema()))
+}
+
+pub(crate) fn define_tool(name: &str, description: &str, schema: &Value) -> Value {
+    json!({"name": name, "description": description, "input_schema": schema})
 }

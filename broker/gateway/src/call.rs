@@ -10,8 +10,8 @@ use bytes::Bytes;
 use evidence::ModelCall;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, Response, StatusCode};
-use http_body_util::BodyExt;
 use http_body_util::channel::{Channel, Sender};
+use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
 
@@ -20,6 +20,7 @@ use crate::headers;
 use crate::ledger::{Ledger, Ticket};
 use crate::mask::Mask;
 use crate::meter::Meter;
+use crate::record::Tap;
 use crate::refusal::Refusal;
 use crate::route::Route;
 use crate::screen::Screened;
@@ -33,6 +34,9 @@ const ERROR_CHARS_KEPT: usize = 300;
 pub(crate) type Streamed = Channel<Bytes, io::Error>;
 pub(crate) type Answer = Result<Response<Streamed>, Refusal>;
 
+/// From a provider, or from a recording.
+type Replied = Either<Incoming, Full<Bytes>>;
+
 pub(crate) struct Call<'a> {
     pub(crate) upstream: &'a Upstream,
     pub(crate) ledger: &'a Ledger,
@@ -40,6 +44,9 @@ pub(crate) struct Call<'a> {
     /// Absent on a route that costs nothing.
     pub(crate) ticket: Option<Ticket>,
     pub(crate) record: ModelCall,
+    pub(crate) tap: Option<Tap>,
+    /// In a replay, what stands in for the provider's reply.
+    pub(crate) recorded: Option<recording::Reply>,
 }
 
 /// How a call is reported if the attempt ends before the provider answers.
@@ -68,6 +75,8 @@ impl Call<'_> {
                 let (head, body) = reply.into_parts();
                 let stream = is_stream(&head.headers, request.stream);
                 let meter = Meter::new(self.route.vendor, stream, guess);
+                let is_stream = stream && head.status.is_success();
+                self.tap.iter_mut().for_each(|tap| tap.answered(head.status.as_u16(), is_stream));
                 let (mut agent, streamed) = Channel::new(1);
                 let mut response = Response::new(streamed);
                 *response.status_mut() = head.status;
@@ -76,8 +85,11 @@ impl Call<'_> {
                 let _ = answer.send(Ok(response));
                 let meter = head.status.is_success().then_some(meter);
                 let relayed = self.relay(body, decoder, meter, &mut agent).await;
-                if relayed.is_ok() {
+                if let Some(connection) = connection.filter(|_| relayed.is_ok()) {
                     self.upstream.keep(connection);
+                }
+                if let Some(mut tap) = self.tap.take() {
+                    tap.is_whole = relayed.is_ok();
                 }
                 self.close(relayed.as_ref().err()).await;
                 // The agent must see a broken reply as broken, not as short.
@@ -89,7 +101,13 @@ impl Call<'_> {
                 self.record.status = StatusCode::BAD_GATEWAY.as_u16();
                 self.close(Some(&cause)).await;
                 let message = self.record.error.unwrap_or_default();
-                let _ = answer.send(Err(Refusal::new(StatusCode::BAD_GATEWAY, message)));
+                let refusal = Refusal::new(StatusCode::BAD_GATEWAY, message);
+                if let Some(mut tap) = self.tap {
+                    tap.answered(refusal.status.as_u16(), false);
+                    tap.feed(refusal.body().as_bytes());
+                    tap.is_whole = true;
+                }
+                let _ = answer.send(Err(refusal));
             }
         }
     }
@@ -100,13 +118,17 @@ impl Call<'_> {
         headers: HeaderMap,
         body: Vec<u8>,
         guess: Charge,
-    ) -> io::Result<(Response<Incoming>, Decoder, upstream::Sender)> {
-        let request =
-            self.upstream.request(&self.route, headers, body).map_err(io::Error::other)?;
-        let mut sender = self.upstream.connect(network).await?;
-        // From here the provider may be at work, whatever becomes of the connection.
-        self.charge(guess);
-        let reply = sender.send_request(request).await.map_err(io::Error::other)?;
+    ) -> io::Result<(Response<Replied>, Decoder, Option<upstream::Sender>)> {
+        let (reply, sender) = if let Some(recorded) = self.recorded.take() {
+            let (kind, body) = recorded.body.to_wire();
+            let reply = Response::builder().status(recorded.status).header(CONTENT_TYPE, kind);
+            (reply.body(Either::Right(body.into())).map_err(io::Error::other)?, None)
+        } else {
+            let request =
+                self.upstream.request(&self.route, headers, body).map_err(io::Error::other)?;
+            let (reply, sender) = self.send(network, request, guess).await?;
+            (reply.map(Either::Left), Some(sender))
+        };
         self.record.status = reply.status().as_u16();
         self.record.error = (!reply.status().is_success()).then(|| reply.status().to_string());
         self.charge(if reply.status().is_success() { guess } else { Charge::default() });
@@ -114,10 +136,32 @@ impl Call<'_> {
         Ok((reply, decoder, sender))
     }
 
+    /// Once a request is sent the provider may be at work, whatever becomes of the connection.
+    async fn send(
+        &mut self,
+        network: &Network,
+        request: http::Request<Full<Bytes>>,
+        guess: Charge,
+    ) -> io::Result<(Response<Incoming>, upstream::Sender)> {
+        if let Some(mut sender) = self.upstream.kept().await {
+            let sent = std::time::Instant::now();
+            self.charge(guess);
+            match sender.send_request(request.clone()).await {
+                Err(_) if sent.elapsed() < upstream::CLOSE_IN_FLIGHT => {
+                    self.charge(Charge::default())
+                }
+                reply => return Ok((reply.map_err(io::Error::other)?, sender)),
+            }
+        }
+        let mut sender = self.upstream.connect(network).await?;
+        self.charge(guess);
+        Ok((sender.send_request(request).await.map_err(io::Error::other)?, sender))
+    }
+
     /// Passes the reply on as it comes. There is no meter for a provider's error.
     async fn relay(
         &mut self,
-        mut body: Incoming,
+        mut body: Replied,
         mut decoder: Decoder,
         mut meter: Option<Meter>,
         agent: &mut Sender<Bytes, io::Error>,
@@ -136,6 +180,7 @@ impl Call<'_> {
                     }
                     None => append(&mut complaint, &clean, ERROR_BYTES_READ),
                 }
+                self.tap.iter_mut().for_each(|tap| tap.feed(&clean));
                 // Charged first, so that the agent's next call meets the new total.
                 let _ = agent.send_data(clean.into()).await;
             }
@@ -148,7 +193,9 @@ impl Call<'_> {
             None if complaint.is_empty() => {}
             None => self.set_error(&message_of(&complaint)),
         }
-        let _ = agent.send_data(mask.finish().into()).await;
+        let rest = mask.finish();
+        self.tap.iter_mut().for_each(|tap| tap.feed(&rest));
+        let _ = agent.send_data(rest.into()).await;
         Ok(())
     }
 

@@ -18,6 +18,7 @@ const TO_PROVIDER: &[&str] = &[
     "session_id",
     "x-app",
     "x-client-request-id",
+    "x-goog-api-client",
     // Not the family: `x-codex-exclude` names fields, usage among them, to leave out of the reply.
     "x-codex-beta-features",
     "x-codex-turn-",
@@ -50,14 +51,14 @@ pub(crate) fn for_agent(headers: &HeaderMap, key: Option<&Secret>) -> HeaderMap 
     keep(headers, TO_AGENT, key)
 }
 
-/// Whether the request carries `token` in either provider's way.
+/// Whether the request carries `token` in any provider's way.
 pub(crate) fn present(headers: &HeaderMap, token: &Secret) -> bool {
     let text = |name: &str| headers.get(name)?.to_str().ok();
     let bearer = text(AUTHORIZATION.as_str())
         .and_then(|value| value.split_once(' '))
         .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then_some(token));
     let matches = |given: &str| bool::from(given.as_bytes().ct_eq(token.0.as_bytes()));
-    [text("x-api-key"), bearer].into_iter().flatten().any(matches)
+    [text("x-api-key"), text("x-goog-api-key"), bearer].into_iter().flatten().any(matches)
 }
 
 fn keep(headers: &HeaderMap, allowed: &[&str], key: Option<&Secret>) -> HeaderMap {

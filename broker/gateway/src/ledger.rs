@@ -33,6 +33,8 @@ pub enum Cap {
     TokenCap,
     BudgetTokens,
     BudgetCalls,
+    /// A replay has had every recorded reply.
+    Recording,
 }
 
 pub(crate) struct Ledger {
@@ -81,6 +83,17 @@ impl Ledger {
             state.open.insert(state.next, call.clone());
             Ok(state.next)
         })
+    }
+
+    /// For a call that was admitted and then not made.
+    pub(crate) fn withdraw(&self, ticket: Option<Ticket>) {
+        self.change(|state| state.open.remove(&ticket?));
+    }
+
+    pub(crate) async fn stop_at(&self, cap: Cap) {
+        if !self.change(|state| std::mem::replace(&mut state.capped, true)) {
+            let _ = self.reports.send(Report::CapReached(cap)).await;
+        }
     }
 
     pub(crate) fn update(&self, ticket: Ticket, call: &ModelCall) {
@@ -156,6 +169,7 @@ impl fmt::Display for Cap {
             Self::TokenCap => "the token cap",
             Self::BudgetTokens => "budget.tokens of jern.json",
             Self::BudgetCalls => "budget.llm_calls of jern.json",
+            Self::Recording => "the end of the recording",
         })
     }
 }

@@ -1,7 +1,8 @@
 //! The model gateway: the agent's only way to a model provider.
 //!
 //! Each call goes: authenticate, route, read, screen, admit under the caps, forward with the
-//! provider's key, then meter and mask the reply as it streams back.
+//! provider's key, then meter and mask the reply as it streams back. With a [`Recorder`] both are kept, and
+//! in a replay that gives the reply in the provider's place.
 //!
 //! It trusts its [`Settings`] and the usage that a provider reports. It trusts nothing that the
 //! agent sends. It needs no file system and no second thread: names are resolved, and roots of trust
@@ -14,6 +15,7 @@ mod json;
 mod ledger;
 mod mask;
 mod meter;
+mod record;
 mod refusal;
 mod route;
 mod screen;
@@ -25,6 +27,8 @@ mod usage;
 
 pub use ledger::{Cap, Report};
 pub use meter::meter_for_fuzzing;
+pub use record::Recorder;
+pub use route::GEMINI;
 pub use server::Gateway;
 pub use settings::{Caps, Feature, Provider, Secret, Settings, SettingsError};
 pub use upstream::Network;

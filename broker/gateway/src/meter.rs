@@ -89,7 +89,9 @@ impl Meter {
         }
         let Ok(event) = serde_json::from_slice::<Event>(data) else { return };
         let choices = event.choices.unwrap_or_default();
+        let candidates = event.candidates.unwrap_or_default();
         let deltas = choices.iter().map(|choice| &choice.delta).chain([&event.delta]);
+        let deltas = deltas.chain(candidates.iter().map(|candidate| &candidate.content["parts"]));
         self.written_bytes += deltas.map(text_bytes).sum::<u64>();
         let nested = event.message.or(event.response).unwrap_or_default();
         if let Some(text) = event.error["message"].as_str().or(nested.error["message"].as_str()) {
@@ -101,6 +103,11 @@ impl Meter {
             Some("message_delta") => true,
             Some("response.completed" | "response.incomplete" | "response.failed") => true,
             Some(_) => false,
+            // Every chunk has running totals. A prompt that is blocked gets no candidate.
+            None if self.vendor == Vendor::Google => {
+                !event.feedback["blockReason"].is_null()
+                    || (!candidates.is_empty() && candidates.iter().all(|it| it.finish.is_some()))
+            }
             // A chat chunk. Some upstreams send running totals beside the text.
             None => choices.is_empty(),
         };
@@ -118,7 +125,7 @@ pub fn meter_for_fuzzing(reply: &[u8], step: usize) -> Vec<(u64, u64, bool)> {
         let charge = meter.charge();
         (charge.input, charge.output, charge.estimated)
     };
-    let vendors = [Vendor::Anthropic, Vendor::OpenAi].into_iter();
+    let vendors = [Vendor::Anthropic, Vendor::OpenAi, Vendor::Google].into_iter();
     vendors.flat_map(|vendor| [(vendor, true), (vendor, false)]).map(read).collect()
 }
 
@@ -133,15 +140,19 @@ fn text_bytes(delta: &Value) -> u64 {
     }
 }
 
-/// An event of any of the three APIs. Only these places count, never text that a model wrote.
+/// An event of any API. Only these places count, never text that a model wrote.
 #[derive(Deserialize)]
 struct Event {
     #[serde(rename = "type")]
     kind: Option<String>,
+    #[serde(alias = "usageMetadata")]
     usage: Option<Usage>,
     message: Option<Holder>,
     response: Option<Holder>,
     choices: Option<Vec<Choice>>,
+    candidates: Option<Vec<Candidate>>,
+    #[serde(default, rename = "promptFeedback")]
+    feedback: Value,
     #[serde(default)]
     error: Value,
     #[serde(default)]
@@ -152,6 +163,7 @@ struct Event {
 struct Holder {
     #[serde(default)]
     error: Value,
+    #[serde(alias = "usageMetadata")]
     usage: Option<Usage>,
 }
 
@@ -159,4 +171,12 @@ struct Holder {
 struct Choice {
     #[serde(default)]
     delta: Value,
+}
+
+#[derive(Deserialize)]
+struct Candidate {
+    #[serde(default)]
+    content: Value,
+    #[serde(rename = "finishReason")]
+    finish: Option<String>,
 }

@@ -1,10 +1,14 @@
 //! The closed list of routes.
 
 use http::request::Parts;
+pub(crate) use recording::Api;
 use url::form_urlencoded;
 
 use crate::refusal::{Refusal, quote};
 
+/// The named provider that also has Google's own routes.
+pub const GEMINI: &str = "gemini";
+const GEMINI_MODELS: &str = "/v1beta/models/";
 /// Claude Code sends `beta`; the others page the list of models.
 const QUERY_KEYS: &[&str] = &["beta", "limit", "after_id", "before_id", "client_version"];
 
@@ -12,14 +16,7 @@ const QUERY_KEYS: &[&str] = &["beta", "limit", "after_id", "before_id", "client_
 pub(crate) enum Vendor {
     Anthropic,
     OpenAi,
-}
-
-/// The format of a request's body.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Api {
-    Messages,
-    Responses,
-    Chat,
+    Google,
 }
 
 pub(crate) struct Route {
@@ -32,6 +29,8 @@ pub(crate) struct Route {
     pub(crate) metered: bool,
     /// The path and query to append to the provider's base URL.
     pub(crate) target: String,
+    /// The model and whether the reply streams, where the path says so and not the body.
+    pub(crate) in_path: Option<(String, bool)>,
 }
 
 impl Vendor {
@@ -39,16 +38,7 @@ impl Vendor {
         match self {
             Self::Anthropic => "anthropic",
             Self::OpenAi => "openai",
-        }
-    }
-}
-
-impl Api {
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Messages => "messages",
-            Self::Responses => "responses",
-            Self::Chat => "chat_completions",
+            Self::Google => GEMINI,
         }
     }
 }
@@ -56,6 +46,9 @@ impl Api {
 impl Route {
     pub(crate) fn of(request: &Parts) -> Result<Self, Refusal> {
         let (method, path) = (request.method.as_str(), request.uri.path());
+        if let Some(route) = Self::of_gemini(request) {
+            return route;
+        }
         let (named, rest) = match path.strip_prefix("/providers/") {
             Some(rest) => {
                 let (name, rest) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
@@ -85,7 +78,33 @@ impl Route {
             None if anthropic => (Vendor::Anthropic, path),
             _ => (Vendor::OpenAi, rest),
         };
-        Ok(Self { vendor, named, api, metered, target: with_query(path, request.uri.query()) })
+        // Google serves OpenAI's routes in a folder of its own.
+        let folder = if named.as_deref() == Some(GEMINI) { "/v1beta/openai" } else { "" };
+        let target = with_query(&format!("{folder}{path}"), request.uri.query());
+        Ok(Self { vendor, named, api, metered, target, in_path: None })
+    }
+
+    fn of_gemini(request: &Parts) -> Option<Result<Self, Refusal>> {
+        let path = request.uri.path();
+        let (model, action) = path.strip_prefix(GEMINI_MODELS)?.split_once(':')?;
+        let (metered, stream) = match action {
+            _ if request.method != "POST" || !is_plain(model) => return None,
+            "generateContent" => (true, false),
+            "streamGenerateContent" => (true, true),
+            "countTokens" => (false, false),
+            _ => return None,
+        };
+        if stream && !request.uri.query().unwrap_or_default().split('&').any(|it| it == "alt=sse") {
+            return Some(Err(Refusal::malformed("a stream is metered as events; add ?alt=sse")));
+        }
+        Some(Ok(Self {
+            vendor: Vendor::Google,
+            named: Some(GEMINI.into()),
+            api: Some(Api::Gemini),
+            metered,
+            target: format!("{path}{}", if stream { "?alt=sse" } else { "" }),
+            in_path: Some((model.into(), stream)),
+        }))
     }
 
     pub(crate) fn provider(&self) -> &str {
@@ -93,13 +112,15 @@ impl Route {
     }
 }
 
-/// The list, or one model by a name that no server could take for a step up the path.
+/// The list, or one model.
 fn names_models(path: &str) -> bool {
-    let plain = |name: &str| {
-        name.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
-    };
-    path == "/models" || path.strip_prefix("/models/").is_some_and(plain)
+    path == "/models" || path.strip_prefix("/models/").is_some_and(is_plain)
+}
+
+/// Whether no server could take a model's name for a step up the path.
+fn is_plain(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c))
 }
 
 fn with_query(path: &str, query: Option<&str>) -> String {

@@ -21,9 +21,10 @@ use tokio::time::timeout;
 
 use crate::call::{self, Answer, Call, Streamed};
 use crate::headers;
-use crate::ledger::{Ledger, Report};
+use crate::ledger::{Cap, Ledger, Report};
+use crate::record::{Recorder, Tap};
 use crate::refusal::{Refusal, quote};
-use crate::route::{Route, Vendor};
+use crate::route::{GEMINI, Route, Vendor};
 use crate::screen::{Screened, screen};
 use crate::settings::{Secret, Settings, SettingsError};
 use crate::upstream::{Network, Upstream};
@@ -51,6 +52,7 @@ struct Shared {
     named: BTreeMap<String, Arc<Upstream>>,
     network: Network,
     ledger: Ledger,
+    recorder: Option<Recorder>,
     in_flight: Arc<Semaphore>,
 }
 
@@ -59,6 +61,7 @@ impl Gateway {
     pub fn new(
         settings: Settings,
         network: Network,
+        recorder: Option<Recorder>,
         reports: mpsc::Sender<Report>,
     ) -> Result<Self, SettingsError> {
         settings.token.check()?;
@@ -73,6 +76,7 @@ impl Gateway {
             named,
             network,
             ledger: Ledger::new(settings.caps, reports),
+            recorder,
             in_flight: Arc::new(Semaphore::new(MAX_IN_FLIGHT)),
         })))
     }
@@ -125,7 +129,8 @@ impl Gateway {
         let (head, body) = request.into_parts();
         let route = Route::of(&head)?;
         if !headers::present(&head.headers, &self.0.token) {
-            let message = "send this attempt's token, from ANTHROPIC_API_KEY or OPENAI_API_KEY";
+            let message =
+                "send this attempt's token, from ANTHROPIC_API_KEY, OPENAI_API_KEY or the like";
             return Err(Refusal::new(StatusCode::UNAUTHORIZED, message));
         }
         // The turn comes first, so that it bounds the bodies held in memory too.
@@ -139,12 +144,24 @@ impl Gateway {
         };
         let record = call::first_record(&route, &request);
         let ticket = if route.metered { Some(self.0.ledger.admit(&record).await?) } else { None };
+        let (tap, recorded) = match self.record(&route, &request) {
+            Ok(recorded) => recorded,
+            Err(refusal) => {
+                self.0.ledger.withdraw(ticket);
+                let is_used_up = |it: &Recorder| it.is_replay && !it.has_steps_left();
+                if route.metered && self.0.recorder.as_ref().is_some_and(is_used_up) {
+                    self.0.ledger.stop_at(Cap::Recording).await;
+                }
+                return Err(refusal);
+            }
+        };
 
         // No await between admission and the spawn: hyper drops this future when the agent hangs up.
         let (shared, headers) = (self.0.clone(), headers::for_provider(&head.headers));
         let (answer, answered) = oneshot::channel();
         tokio::spawn(async move {
-            let call = Call { upstream: &upstream, ledger: &shared.ledger, route, ticket, record };
+            let (upstream, ledger) = (&upstream, &shared.ledger);
+            let call = Call { upstream, ledger, route, ticket, record, tap, recorded };
             tokio::select! {
                 () = call.run(&shared.network, headers, request, answer) => {}
                 () = shared.ledger.settled() => {}
@@ -152,6 +169,22 @@ impl Gateway {
             drop(turn);
         });
         answered.await.unwrap_or_else(|_| Err(Refusal::ended()))
+    }
+
+    /// Nothing is sent that could not be recorded, and in a replay nothing at all.
+    fn record(
+        &self,
+        route: &Route,
+        request: &Screened,
+    ) -> Result<(Option<Tap>, Option<recording::Reply>), Refusal> {
+        let Some(recorder) = &self.0.recorder else { return Ok((None, None)) };
+        let mut tap = recorder.begin(route, request).map_err(|_| Refusal::ended())?;
+        match tap.recorded() {
+            None if recorder.is_replay => {
+                Err(Refusal::malformed("the recording has no reply to this call; stop now"))
+            }
+            recorded => Ok((Some(tap), recorded)),
+        }
     }
 
     async fn prepare(
@@ -163,15 +196,16 @@ impl Gateway {
         let upstream = match (&route.named, route.vendor) {
             (Some(name), _) => self.0.named.get(name),
             (None, Vendor::Anthropic) => self.0.anthropic.as_ref(),
-            (None, Vendor::OpenAi) => self.0.openai.as_ref(),
+            (None, _) => self.0.openai.as_ref(),
         };
         let upstream = upstream.cloned().ok_or_else(|| {
-            let named = route.named.as_deref().map(|name| format!("providers.{}", quote(name)));
-            let name = named.as_deref().unwrap_or(route.vendor.name());
+            let further = route.named.as_deref().filter(|name| *name != GEMINI);
+            let further = further.map(|name| format!("providers.{}", quote(name)));
+            let name = further.as_deref().unwrap_or(route.provider());
             Refusal::forbidden(format!("the operator's configuration has no [gateway.{name}]"))
         })?;
         let Some(api) = route.api else { return Ok((upstream, Screened::default())) };
-        let request = screen(api, &upstream.provider, &read_body(headers, body).await?)?;
+        let request = screen(api, route, &upstream.provider, &read_body(headers, body).await?)?;
         for notice in &request.notices {
             self.0.ledger.notice(notice).await;
         }

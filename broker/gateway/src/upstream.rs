@@ -23,9 +23,11 @@ use crate::settings::{Provider, SettingsError};
 
 /// For the dial and the handshake. A model may then think for as long as it likes.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// Many servers close an idle connection after 5 s. A call that met such a close could not be sent
-/// again, since the provider might charge for it twice.
+/// Many servers close an idle connection after 5 s.
 const REUSE_WITHIN: Duration = Duration::from_secs(4);
+/// A kept connection that fails this soon was being closed already, as llama.cpp's is after a stream.
+/// After that the provider may have done work that it charges for, so the call is not sent again.
+pub(crate) const CLOSE_IN_FLIGHT: Duration = Duration::from_secs(1);
 
 type Dialling = Pin<Box<dyn Future<Output = io::Result<TcpStream>> + Send>>;
 pub(crate) type Sender = SendRequest<Full<Bytes>>;
@@ -81,14 +83,7 @@ impl Upstream {
     pub(crate) async fn connect(&self, network: &Network) -> io::Result<Sender> {
         let host = self.url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let port = self.url.port_or_known_default().unwrap_or_default();
-        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).take();
         let connect = async {
-            if let Some((mut sender, since)) = idle
-                && since.elapsed() < REUSE_WITHIN
-                && sender.ready().await.is_ok()
-            {
-                return Ok(sender);
-            }
             let stream = (network.dial)(host.to_owned(), port).await?;
             stream.set_nodelay(true)?;
             if self.url.scheme() == "http" {
@@ -98,6 +93,13 @@ impl Upstream {
             handshake(network.tls()?.connect(name, stream).await?).await
         };
         tokio::time::timeout(CONNECT_TIMEOUT, connect).await?
+    }
+
+    /// The connection of the last call, if it still seems open.
+    pub(crate) async fn kept(&self) -> Option<Sender> {
+        let (mut sender, since) =
+            self.idle.lock().unwrap_or_else(PoisonError::into_inner).take()?;
+        (since.elapsed() < REUSE_WITHIN && sender.ready().await.is_ok()).then_some(sender)
     }
 
     /// Takes a connection whose reply has been read to its end.
@@ -122,6 +124,7 @@ impl Upstream {
         if let Some(key) = &self.provider.key {
             request = match route.vendor {
                 Vendor::Anthropic => request.header("x-api-key", &key.0),
+                Vendor::Google => request.header("x-goog-api-key", &key.0),
                 Vendor::OpenAi => request.header(AUTHORIZATION, format!("Bearer {}", key.0)),
             };
         }

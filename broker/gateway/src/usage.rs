@@ -36,19 +36,27 @@ pub(crate) fn tokens_in(bytes: u64) -> u64 {
     bytes.div_ceil(4)
 }
 
-/// The `usage` object of any of the three APIs.
+/// The `usage` object of any API.
 #[derive(Default, Deserialize)]
 pub(crate) struct Usage {
     #[serde(rename = "type")]
     kind: Option<String>,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    #[serde(alias = "promptTokenCount")]
     prompt_tokens: Option<u64>,
+    #[serde(alias = "candidatesTokenCount")]
     completion_tokens: Option<u64>,
+    #[serde(rename = "thoughtsTokenCount")]
+    thought_tokens: Option<u64>,
+    #[serde(rename = "toolUsePromptTokenCount")]
+    tool_prompt_tokens: Option<u64>,
+    #[serde(alias = "totalTokenCount")]
     total_tokens: Option<u64>,
     input_tokens_details: Option<Details>,
     prompt_tokens_details: Option<Details>,
     cache_creation_input_tokens: Option<u64>,
+    #[serde(alias = "cachedContentTokenCount")]
     cache_read_input_tokens: Option<u64>,
     iterations: Option<Vec<Usage>>,
 }
@@ -66,6 +74,8 @@ impl Usage {
             (&mut self.output_tokens, later.output_tokens),
             (&mut self.prompt_tokens, later.prompt_tokens),
             (&mut self.completion_tokens, later.completion_tokens),
+            (&mut self.thought_tokens, later.thought_tokens),
+            (&mut self.tool_prompt_tokens, later.tool_prompt_tokens),
             (&mut self.total_tokens, later.total_tokens),
             (&mut self.cache_creation_input_tokens, later.cache_creation_input_tokens),
             (&mut self.cache_read_input_tokens, later.cache_read_input_tokens),
@@ -81,6 +91,21 @@ impl Usage {
         match vendor {
             Vendor::Anthropic => self.anthropic(),
             Vendor::OpenAi => self.openai(),
+            Vendor::Google => self.google(),
+        }
+    }
+
+    /// Cached input is a part of the prompt's count. Thoughts and tools' results stand beside the two.
+    fn google(&self) -> Charge {
+        let sum =
+            |parts: [Option<u64>; 2]| parts.into_iter().flatten().fold(0, u64::saturating_add);
+        let input = sum([self.prompt_tokens, self.tool_prompt_tokens]);
+        let rest = self.total_tokens.unwrap_or(0).saturating_sub(input);
+        Charge {
+            input,
+            cached: self.cache_read_input_tokens.unwrap_or(0),
+            output: sum([self.completion_tokens, self.thought_tokens]).max(rest),
+            estimated: false,
         }
     }
 

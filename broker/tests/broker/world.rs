@@ -49,6 +49,7 @@ impl Outside {
             ca_files: vec![ca_file.path().into()],
             tools: vec![],
             gateway: None,
+            is_replay: false,
             record_timeout: PATIENCE,
         };
         Self { ca, ca_file, names, config }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::envelope::Envelope;
 use super::names::{ARTIFACTS, HASHED, SEALED, stem};
 use super::{
-    ENVELOPE, EVENTS, OUTPUT, PATCH, RECEIPT, Statement, VerifyError, is_file_name, sha256,
+    ENVELOPE, EVENTS, OUTPUT, PATCH, RECEIPT, STREAMS, Statement, VerifyError, is_file_name, sha256,
 };
 use crate::error::{During, Error, Result};
 use crate::files::{self, Lock};
@@ -94,14 +94,29 @@ impl AttemptDir {
         Ok(self.unseal(&stem(name), key)?.map(|(_, bytes)| bytes))
     }
 
+    /// Whether it has an encrypted file of this name.
+    pub fn has(&self, name: &str) -> bool {
+        self.sealed_path(&stem(name)).exists()
+    }
+
     /// The output that has come since the last call with this `position`.
     pub fn more_output(&self, key: &DataKey, position: &mut StreamPosition) -> Result<Vec<u8>> {
-        let path = self.sealed_path(OUTPUT);
+        self.more(OUTPUT, key, position)
+    }
+
+    /// What has been added to the recording or the transcript since the last call with `position`.
+    pub fn more(
+        &self,
+        name: &str,
+        key: &DataKey,
+        position: &mut StreamPosition,
+    ) -> Result<Vec<u8>> {
+        let path = self.sealed_path(name);
         match fs::File::open(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
             file => {
                 let unread = file.and_then(|file| position.unread(file)).during("read", &path)?;
-                key.open_frames(&self.context(OUTPUT), &unread, position)
+                key.open_frames(&self.context(name), &unread, position)
             }
         }
     }
@@ -111,7 +126,7 @@ impl AttemptDir {
         let Some(sealed) = files::read_if_present(&self.sealed_path(stem))? else {
             return Ok(None);
         };
-        let open = if stem == OUTPUT { DataKey::open_stream } else { DataKey::open };
+        let open = if STREAMS.contains(&stem) { DataKey::open_stream } else { DataKey::open };
         let mut bytes = open(key, &self.context(stem), &sealed)?;
         if !stem.starts_with(HASHED) {
             return Ok(Some((stem.into(), bytes)));
@@ -136,7 +151,7 @@ impl AttemptDir {
     ) -> Result<(String, Vec<u8>)> {
         let context = self.context(&stem(name));
         let sealed = match name {
-            OUTPUT => key.seal_stream(&context).seal(bytes),
+            _ if STREAMS.contains(&name) => key.seal_stream(&context).seal(bytes),
             _ if name.starts_with(ARTIFACTS) => {
                 key.seal(&context, &[name.as_bytes(), bytes].join(&0))
             }

@@ -7,6 +7,7 @@ mod output;
 mod recorder;
 mod recovery;
 mod statement;
+mod stream;
 mod transfer;
 mod verify;
 
@@ -25,6 +26,11 @@ const RECEIPT: &str = "receipt.json";
 const ENVELOPE: &str = "receipt.dsse.json";
 const PATCH: &str = "change.patch";
 const OUTPUT: &str = "output.log";
+/// The model's calls, if the attempt was recorded.
+pub const RECORDING: &str = "recording.jsonl";
+pub const TRANSCRIPT: &str = "transcript.jsonl";
+/// The files that can be read while they are written.
+const STREAMS: [&str; 3] = [OUTPUT, RECORDING, TRANSCRIPT];
 /// What every bundle holds.
 const BUNDLE: [&str; 5] = [EVENTS, RECEIPT, ENVELOPE, PATCH, OUTPUT];
 

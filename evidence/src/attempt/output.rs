@@ -1,15 +1,11 @@
 //! Keeps the agent's output: masked, then capped, then encrypted.
 
-use std::fs::File;
-use std::io::Write;
-use std::path::PathBuf;
+use sha2::Sha256;
 
-use sha2::{Digest, Sha256};
-
+use super::stream::Stream;
 use super::{AttemptDir, OUTPUT};
-use crate::error::{During, Result};
-use crate::secrets::MAX_FRAME_BYTES;
-use crate::{Credentials, DataKey, Masker, Output, StreamSealer, files};
+use crate::error::Result;
+use crate::{Credentials, DataKey, Masker, Output};
 
 /// A frame costs 20 bytes, so output that comes a byte at a time would far outgrow its limit on
 /// disk. After this many frames, writes are gathered into blocks.
@@ -17,15 +13,11 @@ const PROMPT_FRAMES: u64 = 1 << 16;
 const BLOCK_BYTES: usize = 4096;
 
 pub(super) struct OutputWriter {
-    path: PathBuf,
-    /// Created by the first byte.
-    file: Option<File>,
+    stream: Stream,
     pub(super) masker: Masker,
-    sealer: StreamSealer,
     gathered: Vec<u8>,
     limit: u64,
     totals: Output,
-    digest: Sha256,
 }
 
 impl OutputWriter {
@@ -36,25 +28,24 @@ impl OutputWriter {
         limit: u64,
     ) -> Self {
         Self {
-            path: dir.sealed_path(OUTPUT),
-            file: None,
+            stream: Stream::new(dir, OUTPUT, key),
             masker: Masker::new(credentials),
-            sealer: key.seal_stream(&dir.context(OUTPUT)),
             gathered: Vec::new(),
             limit,
             totals: Output::default(),
-            digest: Sha256::new(),
         }
     }
 
     /// Accounts for the output of an earlier process. Whatever comes after it counts as dropped.
     pub(super) fn ended(dir: &AttemptDir, key: &DataKey, totals: Output, digest: Sha256) -> Self {
-        Self { totals, digest, ..Self::new(dir, key, Credentials::default(), 0) }
+        let mut ended = Self { totals, ..Self::new(dir, key, Credentials::default(), 0) };
+        (ended.stream.digest, ended.stream.length) = (digest, totals.bytes_kept);
+        ended
     }
 
     pub(super) fn write(&mut self, bytes: &[u8]) -> Result<Vec<u8>> {
         let masked = self.masker.push(bytes);
-        let prompt = self.sealer.frames() < PROMPT_FRAMES;
+        let prompt = self.stream.sealer.frames() < PROMPT_FRAMES;
         self.keep(masked, if prompt { 1 } else { BLOCK_BYTES })
     }
 
@@ -68,7 +59,7 @@ impl OutputWriter {
     }
 
     pub(super) fn digest(&self) -> String {
-        hex::encode(self.digest.clone().finalize())
+        self.stream.digest()
     }
 
     fn keep(&mut self, mut masked: Vec<u8>, block_bytes: usize) -> Result<Vec<u8>> {
@@ -80,7 +71,9 @@ impl OutputWriter {
         if self.gathered.len() >= block_bytes {
             let block = std::mem::take(&mut self.gathered);
             let due = self.totals.bytes_kept + block.len() as u64;
-            if let Err(error) = self.store(&block) {
+            let stored = self.stream.write(&block);
+            self.totals.bytes_kept = self.stream.length;
+            if let Err(error) = stored {
                 // Frames after a torn one could not be read, so the rest is only counted.
                 self.limit = 0;
                 self.totals.bytes_dropped += due - self.totals.bytes_kept;
@@ -88,22 +81,5 @@ impl OutputWriter {
             }
         }
         Ok(masked)
-    }
-
-    fn store(&mut self, block: &[u8]) -> Result<()> {
-        let file = match &mut self.file {
-            Some(file) => file,
-            None => {
-                let file = files::private().write(true).create_new(true).open(&self.path);
-                self.file.insert(file.during("create", &self.path)?)
-            }
-        };
-        // One frame a write: one that fails half-way must not leave a whole frame uncounted.
-        for chunk in block.chunks(MAX_FRAME_BYTES) {
-            file.write_all(&self.sealer.seal(chunk)?).during("write", &self.path)?;
-            self.digest.update(chunk);
-            self.totals.bytes_kept += chunk.len() as u64;
-        }
-        Ok(())
     }
 }

@@ -8,8 +8,9 @@ use sha2::{Digest, Sha256};
 use super::envelope::Envelope;
 use super::output::OutputWriter;
 use super::recovery::{Recovered, recover};
+use super::stream::Stream;
 use super::{
-    AttemptDir, BUNDLE, ENVELOPE, EVENTS, OUTPUT, PATCH, Predicate, RECEIPT, Statement,
+    AttemptDir, BUNDLE, ENVELOPE, EVENTS, OUTPUT, PATCH, Predicate, RECEIPT, STREAMS, Statement,
     is_file_name, sha256,
 };
 use crate::error::{During, Error, Result};
@@ -33,6 +34,7 @@ pub struct Recorder {
     output: OutputWriter,
     /// The SHA-256 of the patch and each extra file.
     digests: BTreeMap<String, String>,
+    streams: BTreeMap<&'static str, Stream>,
 }
 
 impl Recorder {
@@ -91,6 +93,7 @@ impl Recorder {
             receipt: Receipt::new(dir.attempt()),
             output,
             digests: BTreeMap::from([(PATCH.to_owned(), sha256(b""))]),
+            streams: BTreeMap::new(),
         }
     }
 
@@ -164,10 +167,18 @@ impl Recorder {
 
     /// Stores another file for the bundle, such as an artifact or the agent's own trace, masked and encrypted.
     pub fn write_file(&mut self, name: &str, bytes: &[u8]) -> Result<()> {
-        if !is_file_name(name) || BUNDLE.contains(&name) {
+        if !is_file_name(name) || BUNDLE.contains(&name) || STREAMS.contains(&name) {
             return Err(Error::FileName(name.to_owned()));
         }
         self.store(name, bytes)
+    }
+
+    /// Adds to the recording or the transcript. The caller masks the lines, with
+    /// [`Credentials::mask_json`], and adds nothing more after an error.
+    pub fn write_lines(&mut self, name: &'static str, lines: &[u8]) -> Result<()> {
+        self.check_open()?;
+        let new = || Stream::new(&self.dir, name, self.keys.data_key());
+        self.streams.entry(name).or_insert_with(new).write(lines)
     }
 
     /// Makes everything written so far survive a power cut.
@@ -211,6 +222,7 @@ impl Recorder {
         let receipt = serde_json::to_string_pretty(&self.receipt).during("write", &path)? + "\n";
         let mut digests = self.digests.clone();
         digests.insert(OUTPUT.to_owned(), self.output.digest());
+        digests.extend(self.streams.iter().map(|(&name, stream)| (name.into(), stream.digest())));
         digests.insert(EVENTS.to_owned(), hex::encode(self.log_digest.clone().finalize()));
         digests.insert(RECEIPT.to_owned(), sha256(receipt.as_bytes()));
         let statement =

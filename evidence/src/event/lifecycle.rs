@@ -26,6 +26,9 @@ pub struct Started {
     pub caller: Option<String>,
     /// Above 1 when a host was lost and the attempt ran again.
     pub try_number: u32,
+    /// The attempt whose recording stands in for the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replay_of: Option<String>,
 }
 
 impl Default for Started {
@@ -42,6 +45,7 @@ impl Default for Started {
             session: None,
             caller: None,
             try_number: 1,
+            replay_of: None,
         }
     }
 }
@@ -105,7 +109,7 @@ string_enum! {
         Failed = "failed",
         Rejected = "rejected",
         Refused = "refused",
-        /// The change of a shell passed the gate, and nobody asked to publish it.
+        /// The change of a shell or a replay passed the gate, and nobody asked to publish it.
         NotPublished = "not_published",
     }
 }

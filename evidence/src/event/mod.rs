@@ -18,7 +18,7 @@ pub use change::{
 pub use egress::{ConnectionEnded, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via};
 pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
 pub use rules::{Rules, StatedRule};
-pub use usage::{ForgeRead, MemoryAction, ModelCall, Output, SessionTotals, ToolCall};
+pub use usage::{ForgeRead, MemoryAction, ModelCall, Output, Recording, SessionTotals, ToolCall};
 
 /// One thing that happened. In JSON its kind is the `event` key, beside its own fields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +63,8 @@ pub enum Event {
     },
     ForgeRead(ForgeRead),
     ModelCall(ModelCall),
+    /// The recording ended, with all that crossed the gateway in it.
+    Recording(Recording),
     FinalMessage {
         text: String,
     },
@@ -119,6 +121,7 @@ events_from! {
     ToolCall(ToolCall),
     ForgeRead(ForgeRead),
     ModelCall(ModelCall),
+    Recording(Recording),
     Output(Output),
     Verdict(Verdict),
     Publishing(Publishing),

@@ -53,6 +53,14 @@ pub struct Output {
     pub bytes_dropped: u64,
 }
 
+/// What was kept of the model's calls.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Recording {
+    pub steps: u64,
+    /// Of the recording and the transcript together.
+    pub bytes: u64,
+}
+
 /// A session so far, this attempt included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct SessionTotals {

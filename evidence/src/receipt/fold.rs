@@ -59,6 +59,7 @@ impl Receipt {
             Event::Question { text } => self.question = Some(text.clone()),
             Event::ForgeRead(read) => self.count_read(read),
             Event::ModelCall(call) => self.model.count(call),
+            Event::Recording(recording) => self.recording = Some(*recording),
             Event::FinalMessage { text } => self.final_message = Some(text.clone()),
             Event::Memory { action, detail } => self.memory.note(*action, detail.as_deref()),
             Event::AgentAccount(account) => self.agent_account = Some(account.clone()),
@@ -86,6 +87,7 @@ impl Receipt {
         self.task.clone_from(&started.task);
         self.agent.clone_from(&started.agent);
         self.session.clone_from(&started.session);
+        self.replay_of.clone_from(&started.replay_of);
         self.try_number = started.try_number;
     }
 

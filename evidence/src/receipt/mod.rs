@@ -12,7 +12,7 @@ pub use network::{AllowedHost, DeniedHost, Network};
 
 use crate::{
     AgentAccount, Artifacts, Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication,
-    Publishing, SessionTotals, Setup, StartingChange, Tests,
+    Publishing, Recording, SessionTotals, Setup, StartingChange, Tests,
 };
 
 /// The entry under which a list counts names beyond those that it keeps apart.
@@ -39,6 +39,8 @@ pub struct Receipt {
     pub agent: Option<String>,
     pub session: Option<String>,
     pub try_number: u32,
+    /// The attempt whose recording stood in for the model.
+    pub replay_of: Option<String>,
     pub base_commit: Option<String>,
     pub policy: PolicySummary,
     pub lock: Option<Lock>,
@@ -59,6 +61,8 @@ pub struct Receipt {
     pub tools: Vec<ToolUse>,
     pub forge_reads: Vec<ForgeReads>,
     pub model: ModelUse,
+    /// Absent unless the model's calls were recorded to their end.
+    pub recording: Option<Recording>,
     pub memory: MemoryUse,
     /// What the built-in agent says of itself. The runner has not checked it.
     pub agent_account: Option<AgentAccount>,

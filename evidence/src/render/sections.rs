@@ -88,6 +88,13 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
             "Task",
             receipt.task.iter().flat_map(|task| task.trim().lines().next()).map(untrusted),
         ),
+        section(
+            "Replay",
+            receipt
+                .replay_of
+                .iter()
+                .map(|id| trusted("of ").untrusted(id).trusted("; no provider was called")),
+        ),
         section("Branch", branch(receipt)),
         section("Agent", agent(receipt)).quoting(receipt.question.as_deref()),
         section(
@@ -119,6 +126,7 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Tools", tools(receipt)),
         section("Forge", forge_reads(receipt)),
         section("Model", model(receipt)),
+        section("Recorded", receipt.recording.iter().map(wording::recording).map(trusted)),
         section("Memory", memory(receipt)),
         section("Account", account(receipt)),
         setup(receipt),

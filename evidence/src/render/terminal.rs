@@ -41,13 +41,17 @@ impl Receipt {
         let steps = [
             ("publish", push_failed),
             ("diff", self.change.files_edited > 0),
+            ("transcript", self.recording.is_some_and(|recording| recording.steps > 0)),
             ("output", self.tests.as_ref().is_some_and(|tests| !tests.passed)),
             ("artifacts", self.artifacts.as_ref().is_some_and(|all| !all.files.is_empty())),
             (
                 "policy suggest",
                 unlisted_host || self.violations.iter().any(|one| one.rule != policy::Rule::Tests),
             ),
-            ("shell --publish --from", self.outcome == Some(Outcome::NotPublished)),
+            (
+                "shell --publish --from",
+                self.outcome == Some(Outcome::NotPublished) && self.replay_of.is_none(),
+            ),
         ];
         let steps = steps.iter().filter(|(_, applies)| *applies);
         steps

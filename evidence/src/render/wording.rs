@@ -130,3 +130,23 @@ pub fn memory_access(access: &MemoryAccess) -> &'static str {
         (MemoryOperation::Write, false) => "memory write denied",
     }
 }
+
+/// Of two texts, the words around the first place at which they differ.
+pub fn contrast(texts: [&str; 2]) -> [String; 2] {
+    const BEFORE: usize = 60;
+    const AFTER: usize = 140;
+    let [one, other] = texts;
+    let same = one.bytes().zip(other.bytes()).take_while(|(a, b)| a == b).count();
+    let earliest = one.floor_char_boundary(same.saturating_sub(BEFORE));
+    let space = one[earliest..one.floor_char_boundary(same)].find(' ').filter(|_| earliest > 0);
+    let start = earliest + space.map_or(0, |at| at + 1);
+    texts.map(|text| {
+        let end = text.floor_char_boundary(same + AFTER);
+        let mark = |is_cut| if is_cut { "…" } else { "" };
+        format!("{}{}{}", mark(start > 0), &text[start..end], mark(end < text.len()))
+    })
+}
+
+pub fn recording(recording: &crate::Recording) -> String {
+    format!("{}, {}", count(recording.steps, "step"), size(recording.bytes))
+}

@@ -95,6 +95,34 @@ impl Credentials {
         }
     }
 
+    /// Masks each string and number of a JSON text apart, so that the result is still JSON, and a
+    /// secret is found also in JSON that a string holds.
+    pub fn mask_json(&self, json: &[u8]) -> Vec<u8> {
+        let (mut masked, mut rest) = (Vec::with_capacity(json.len()), json);
+        while let Some(&first) = rest.first() {
+            let is_bare = |byte: &u8| !b"\"{}[],: \n".contains(byte);
+            let length = match first {
+                b'"' => string_length(rest),
+                _ => rest.iter().take_while(|byte| is_bare(byte)).count().max(1),
+            };
+            let (token, after) = rest.split_at(length);
+            rest = after;
+            if token.len() < Self::MIN_BYTES {
+                masked.extend(token);
+                continue;
+            }
+            let text = serde_json::from_slice::<String>(token);
+            let text = text.unwrap_or_else(|_| String::from_utf8_lossy(token).into());
+            match self.mask_text(&text) {
+                Cow::Borrowed(_) => masked.extend(token),
+                Cow::Owned(text) => {
+                    masked.extend(serde_json::Value::from(text).to_string().bytes())
+                }
+            }
+        }
+        masked
+    }
+
     /// Where secrets are, in order. Those that overlap are joined, so that no part of one is left.
     pub(super) fn spans(&self, bytes: &[u8]) -> Vec<Range<usize>> {
         let mut spans: Vec<Range<usize>> = Vec::new();
@@ -141,6 +169,19 @@ impl Set {
         let longest = needles.iter().map(Vec::len).max().unwrap_or(0);
         Ok(Self { patterns, needles, longest, searcher })
     }
+}
+
+/// Of the JSON string at the start, with its quotes.
+fn string_length(json: &[u8]) -> usize {
+    let mut at = 1;
+    while let Some(&byte) = json.get(at) {
+        match byte {
+            b'"' => return at + 1,
+            b'\\' => at += 2,
+            _ => at += 1,
+        }
+    }
+    json.len()
 }
 
 /// Masks `bytes[..end]`, of which the first `covered` are under a mask that was already given out.

@@ -10,6 +10,7 @@ mod maintenance;
 mod manual;
 mod memory_edit;
 mod policy;
+mod replay;
 mod review;
 mod run;
 mod sample;
@@ -50,6 +51,8 @@ enum Command {
     Shell(Box<shell::Args>),
     /// Open a shell in a running attempt; its evidence records that
     Attach(shell::Attach),
+    /// Run a recorded attempt again, with the recording in the model's place; it publishes nothing
+    Replay(replay::Args),
     /// Use the built-in agent in this work tree, with no root and no sandbox; alone, it starts a chat
     Agent(Box<agent_cli::Args>),
     /// Run sample attempts on a small repository
@@ -102,6 +105,7 @@ pub(crate) fn main() -> ExitCode {
         Command::Run(args) => run::main(context, *args),
         Command::Shell(args) => shell::main(context, *args),
         Command::Attach(args) => shell::attach(context, &args),
+        Command::Replay(args) => replay::main(context, args),
         Command::Agent(args) => Ok(agent_cli::main(*args)),
         Command::Demo => demo::main(context),
         Command::Doctor(args) => doctor::main(context, args),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use attempt::config::parse_duration;
-use attempt::{Job, Request, Result, Shell, WorkTree};
+use attempt::{Job, Needs, Request, Result, Runner, Shell, WorkTree};
 use evidence::{Outcome, Receipt};
 
 use super::screen::Screen;
@@ -83,6 +83,9 @@ pub(super) struct Options {
     /// Publish only if the baseline's test_command passes on the change, in a fresh sandbox
     #[arg(long)]
     require_tests: bool,
+    /// Keep each request and reply of the model, for `runnerd transcript` and `runnerd replay`
+    #[arg(long)]
+    record: bool,
     /// Set a variable
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<String>,
@@ -95,8 +98,8 @@ pub(super) struct Options {
     /// End the agent after this many model tokens, and judge what exists
     #[arg(long, value_name = "N", allow_hyphen_values = true)]
     token_cap: Option<String>,
-    /// Run an agent by its recipe: builtin, claude-code, codex, mini-swe-agent, aider, jern, or your
-    /// own [default: builtin, unless a command is given]
+    /// Run an agent by its recipe: builtin, claude-code, codex, gemini-cli, opencode,
+    /// mini-swe-agent, aider, jern, or your own [default: builtin, unless a command is given]
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
     /// The agent's model
@@ -109,10 +112,6 @@ pub(super) struct Options {
 
 impl Options {
     pub(super) fn into_request(self, shell: Option<Shell>) -> Result<Request> {
-        let secret = |(name, file): (String, String)| {
-            read_secret(&format!("--secret {name}=FILE"), Path::new(&file))
-                .map(|value| (name, value))
-        };
         let number = |text: String| {
             text.parse()
                 .map_err(|_| bad_input(format!("--token-cap {text:?} is not a whole number")))
@@ -150,10 +149,8 @@ impl Options {
             artifacts: self.artifact,
             require_tests: self.require_tests,
             env: pairs(&self.env, "--env takes NAME=VALUE")?,
-            secrets: pairs(&self.secret, "--secret takes NAME=FILE")?
-                .into_iter()
-                .map(secret)
-                .collect::<Result<_>>()?,
+            record: self.record,
+            secrets: secrets(&self.secret)?,
             timeout: self.timeout.map(timeout).transpose()?,
             token_cap: self.token_cap.map(number).transpose()?,
             agent: self.agent,
@@ -162,6 +159,13 @@ impl Options {
             shell,
         })
     }
+}
+
+pub(super) fn secrets(arguments: &[String]) -> Result<BTreeMap<String, String>> {
+    let secret = |(name, file): (String, String)| {
+        read_secret(&format!("--secret {name}=FILE"), Path::new(&file)).map(|value| (name, value))
+    };
+    pairs(arguments, "--secret takes NAME=FILE")?.into_iter().map(secret).collect()
 }
 
 /// The error does not quote the argument, which may be a secret put in the wrong place.
@@ -197,19 +201,29 @@ fn attempt(context: &Context, args: Args, shell: Option<Shell>) -> Result<Receip
     }
     request.read_only = args.read_only.iter().map(|path| place(path)).collect::<Result<_>>()?;
     request.check()?;
+    let mut needs = needs_of(&request)?;
+    (needs.bounds.lists_work_trees, needs.bounds.reads_work_trees) = (true, args.uncommitted);
+    carry_out(&context.runner(needs)?, Job::new(request))
+}
+
+/// What the monitor must allow for a request.
+pub(super) fn needs_of(request: &Request) -> Result<Needs> {
     let mut needs = confining();
     needs.bounds.repositories = git::Origin::parse(&request.repo)?.folders();
     needs.bounds.repositories.extend(git::repo_list::folders(&request.fetch_allow));
     needs.bounds.sources.named.clone_from(&request.read_only);
-    (needs.bounds.lists_work_trees, needs.bounds.reads_work_trees) = (true, args.uncommitted);
     needs.bounds.caller = invoking_user();
-    let runner = context.runner(needs)?;
+    Ok(needs)
+}
+
+/// Runs a job for the person at the terminal.
+pub(super) fn carry_out(runner: &Runner, job: Job) -> Result<Receipt> {
     attempt::check_can_confine()?;
     let no_thread = |cause| attempt::Error::Failed(format!("cannot start a thread: {cause}"));
     let (cancel, screen) =
         (cancel_at_signal().map_err(no_thread)?, Screen::new().map_err(no_thread)?);
     runner.recover()?;
-    let job = Job { caller: Some(actor()), user: invoking_user(), ..Job::new(request) };
+    let job = Job { caller: Some(actor()), user: invoking_user(), ..job };
     let receipt = runner.run(&job, &screen.control(cancel));
     // A request that named no commit concerns no repository, and leaves nothing behind.
     if receipt.outcome == Some(Outcome::Rejected) && receipt.base_commit.is_none() {
@@ -219,7 +233,7 @@ fn attempt(context: &Context, args: Args, shell: Option<Shell>) -> Result<Receip
 }
 
 /// An absolute path stays as it was typed, since that is where the sandbox shows it.
-fn place(path: &Path) -> Result<PathBuf> {
+pub(super) fn place(path: &Path) -> Result<PathBuf> {
     let is_plain = path.is_absolute() && path.iter().all(|part| part != "..");
     let place = if is_plain { std::path::absolute(path) } else { path.canonicalize() };
     place.map_err(|cause| {

@@ -10,11 +10,17 @@ use std::time::Duration;
 use attempt::{Cancel, Control, Terminal};
 use evidence::{Receipt, TerminalFilter, terminal_line};
 use indicatif::ProgressBar;
+use recording::{Entry, Kind};
 
 use super::terminal::has_colours;
 
+/// Of each entry of the transcript.
+const ENTRY_LINES: usize = 6;
+
 enum Item {
     Output(Vec<u8>),
+    /// Safe for a terminal.
+    Entry(String),
     Step(String),
     /// Leave the line clean, and then drop this.
     Flush(Sender<()>),
@@ -37,6 +43,9 @@ impl Screen {
             for item in queue {
                 match item {
                     Item::Output(bytes) => line.write(&filter.push(&bytes)),
+                    Item::Entry(text) => {
+                        line.write(&format!("{}{text}", if line.is_open { "\n" } else { "" }))
+                    }
                     Item::Step(step) => line.show_step(&step),
                     Item::Flush(_done) => {
                         line.write(&(filter.finish() + if line.is_open { "\n" } else { "" }))
@@ -51,7 +60,12 @@ impl Screen {
 
     pub(super) fn control(&self, cancel: Cancel) -> Control {
         let (output, steps) = (self.items.clone(), self.items.clone());
-        let items = self.items.clone();
+        let (items, entries) = (self.items.clone(), self.items.clone());
+        let show_entry = move |entry: Entry| {
+            if entry.kind != Kind::System {
+                drop(entries.send(Item::Entry(entry.to_terminal(Some(ENTRY_LINES)))));
+            }
+        };
         let open_terminal = move |receipt: &Receipt| {
             let (done, flushed) = mpsc::channel();
             drop(items.send(Item::Flush(done)));
@@ -62,6 +76,7 @@ impl Screen {
             cancel,
             terminal: Some(Box::new(open_terminal)),
             output: Some(Box::new(move |bytes| drop(output.send(Item::Output(bytes.into()))))),
+            steps: io::stderr().is_terminal().then(|| Arc::new(show_entry) as _),
             progress: Some(Arc::new(move |step| drop(steps.send(Item::Step(step.into()))))),
             ..Control::default()
         }

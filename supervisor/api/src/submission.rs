@@ -52,6 +52,9 @@ pub struct Submission {
     /// Publishes only if the baseline's `test_command` passes. `false` does not lift the baseline's demand.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     require_tests: bool,
+    /// Keeps each request and reply of the model in the evidence.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    record: bool,
     #[serde(default)]
     env: BTreeMap<String, String>,
     /// Variables whose values are masked in the evidence and never published.
@@ -111,6 +114,7 @@ impl Submission {
             work_tree: WorkTree::Ignore,
             artifacts: copy.artifacts,
             require_tests: copy.require_tests,
+            record: copy.record,
             shell: None,
             task: copy.task,
             branch: copy.branch,
@@ -145,6 +149,7 @@ impl From<Request> for Submission {
             from: request.from,
             artifacts: request.artifacts,
             require_tests: request.require_tests,
+            record: request.record,
             task: request.task,
             branch: request.branch,
             baseline_digest: request.baseline_digest,

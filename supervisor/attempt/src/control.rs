@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use evidence::{Publishing, Receipt};
 use git::{Mirror, StoredCommit, Watch};
+use recording::Entry;
 
 use crate::error::{Error, Result};
 
 type Waker = dyn Fn() + Send;
 type Output = dyn Fn(&[u8]) + Send + Sync;
+type Steps = dyn Fn(Entry) + Send + Sync;
 type Progress = dyn Fn(&str) + Send + Sync;
 type OpenTerminal = dyn Fn(&Receipt) -> std::io::Result<Terminal> + Send + Sync;
 pub type BeforePush = dyn Fn(&Intent<'_>) -> Result<(), String> + Send + Sync;
@@ -21,6 +23,8 @@ pub struct Control {
     pub cancel: Cancel,
     /// Gets the output of setup and the agent as it comes: masked, but not safe for a terminal.
     pub output: Option<Box<Output>>,
+    /// Gets each entry of the transcript, masked, in place of the output of a recipe's agent.
+    pub steps: Option<Arc<Steps>>,
     /// Gets a short line when a slow step starts, and an empty one when a command takes over.
     pub progress: Option<Arc<Progress>>,
     /// Called when a shell is about to start, with the receipt so far.

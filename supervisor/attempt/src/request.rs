@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use evidence::{Credentials, Outcome, SessionTotals};
@@ -48,6 +49,8 @@ pub struct Request {
     /// Patterns, beside the baseline's.
     pub artifacts: Vec<String>,
     pub require_tests: bool,
+    /// Whether the model's calls are kept.
+    pub record: bool,
     pub env: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, String>,
     /// For setup and the agent together. It replaces `limits.timeout`, so the daemon caps it.
@@ -90,6 +93,25 @@ pub struct Job {
     pub session: Option<SessionTurn>,
     /// For the receipt, such as which host lost an earlier try.
     pub notices: Vec<String>,
+    pub replay: Option<Arc<Replay>>,
+}
+
+/// What stands in for the model. A replay publishes nothing, and stores no memory or claim.
+pub struct Replay {
+    /// The recorded attempt.
+    pub(crate) of: String,
+    pub(crate) started: recording::Started,
+    /// For the broker.
+    pub(crate) lines: Vec<u8>,
+    /// The commit that the agent started on, unless the caller named another.
+    pub(crate) base: Option<String>,
+    /// Only a bundle names that commit, so it may be anyone's.
+    pub(crate) is_unvouched: bool,
+    /// The file that stands in for the commit's baseline, and its content.
+    pub(crate) baseline: Option<(PathBuf, Vec<u8>)>,
+    /// Variables that setup must not get.
+    pub(crate) agent_env: BTreeMap<String, String>,
+    pub(crate) notices: Vec<String>,
 }
 
 /// What an attempt inherits from its session. The request must name the session's branch.
@@ -129,6 +151,7 @@ impl Job {
             try_number: 1,
             session: None,
             notices: Vec::new(),
+            replay: None,
         }
     }
 

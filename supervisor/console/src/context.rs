@@ -11,11 +11,12 @@ use maud::{Markup, html};
 use search::Index;
 use store::Role;
 use tokio::task::spawn_blocking;
+use web::same_secret;
 
 use crate::failure::{Failure, Result};
 use crate::layout::{self, Page};
 use crate::params::{Params, link};
-use crate::sessions::{Session, same_secret};
+use crate::sessions::Session;
 use crate::{Console, ReadModel, Viewer};
 
 pub(crate) struct Context {

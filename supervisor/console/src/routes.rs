@@ -56,7 +56,7 @@ impl Console {
             .route("/console/fleet/attempts", page(fleet::attempts))
             .route("/console/{*rest}", page(|_| Err(Failure::not_found("There is no such page."))))
             .layer(DefaultBodyLimit::max(MAX_FORM_BYTES))
-            .layer(map_response(assets::harden))
+            .layer(map_response(web::harden))
             .with_state(Arc::new(self))
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use axum::http::HeaderMap;
 use axum::http::header::COOKIE;
-use sha2::{Digest, Sha256};
+use web::random_secret;
 
 pub(crate) const COOKIE_NAME: &str = "runnerd_console";
 pub(crate) const LIFETIME: Duration = Duration::from_secs(12 * 60 * 60);
@@ -60,15 +60,4 @@ impl Sessions {
     fn lock(&self) -> MutexGuard<'_, HashMap<String, Session>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-pub(crate) fn random_secret() -> String {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).expect("the kernel gives random bytes");
-    hex::encode(bytes)
-}
-
-/// The time that this takes tells of the hashes only.
-pub(crate) fn same_secret(given: &str, secret: &str) -> bool {
-    Sha256::digest(given) == Sha256::digest(secret)
 }

@@ -1,9 +1,10 @@
 //! What all requests share.
 
 use store::Role;
+use web::{random_secret, same_secret};
 
 use crate::ReadModel;
-use crate::sessions::{Sessions, random_secret, same_secret};
+use crate::sessions::Sessions;
 
 /// Whom a token stands for. `review` may look, `admin` may also change, and `dispatch` is refused.
 #[derive(Clone, Debug)]

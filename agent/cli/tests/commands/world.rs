@@ -30,8 +30,8 @@ impl Model for StandIn {
 }
 
 impl Tools for StandIn {
-    fn definitions(&self) -> Vec<Value> {
-        Vec::new()
+    fn definitions(&self, own: Vec<Value>) -> Vec<Value> {
+        own
     }
 
     fn sandbox(&self) -> &str {

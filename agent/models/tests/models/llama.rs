@@ -100,7 +100,7 @@ fn through_gateway(model: &'static str) -> Way {
         || Err(io::Error::other("plain HTTP needs no TLS")),
     );
     let (sender, reports) = mpsc::channel(64);
-    let gateway = Gateway::new(settings, network, sender).unwrap();
+    let gateway = Gateway::new(settings, network, None, sender).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let listener = runtime.block_on(tokio::net::TcpListener::bind(ANY_PORT)).unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());

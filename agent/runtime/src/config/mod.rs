@@ -1,18 +1,21 @@
 //! The settings and the policy of a run, from the user's files, the repository's and a baseline.
 
+mod credentials;
 mod file;
+mod recorded;
 mod settings;
 mod trust;
 mod writable;
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use policy::{BASELINE_PATH, JERN_JSON_PATH};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use self::credentials::read_credentials;
+pub use self::credentials::save_key;
 use self::file::{COMMANDS_PART, File, GRANTS_PART};
 pub(crate) use self::settings::Budget;
 pub use self::settings::{Effort, Settings};
@@ -23,9 +26,9 @@ use crate::document::{Document, Object, without_comments};
 use crate::error::{Error, Result};
 use crate::folder::Folder;
 use crate::records::FOLDER;
-use crate::rules::{Layer, Policy, Script};
+use crate::rules::{Layer, Policy, Script, rules_of};
 use crate::source::Source;
-use crate::world::{Answer, Output, Question, User};
+use crate::world::{Nobody, Output, User};
 
 /// Where the configuration comes from.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +45,11 @@ pub struct Places {
     pub pins: Vec<String>,
     /// The runner's folder, inside an attempt. It stands in for `user` and `baseline`.
     pub attempt: Option<PathBuf>,
+    /// For a run that is repeated on other machines: of the user's own settings, only those that
+    /// choose and reach a model count.
+    pub is_portable: bool,
+    /// For a run in which the grants can do no harm, or are its own: none needs trust.
+    pub trusts_all: bool,
 }
 
 pub struct Configuration {
@@ -50,13 +58,16 @@ pub struct Configuration {
     pub policy: Policy,
     /// All that needed trust, whether it got it or not.
     pub grants: Vec<Grant>,
-    pub(crate) credentials: BTreeMap<String, String>,
+    /// Keys by the name of their variable. The environment wins.
+    pub credentials: BTreeMap<String, String>,
     /// Where programs may write besides the usual places.
     pub(crate) writable: Vec<PathBuf>,
     /// `.jern/skills.ikr`.
     pub(crate) skills: Option<Source>,
     /// `jern.json` as it is written.
     workspace: Object,
+    /// In a replay: what [`Self::for_source`] gave when the run was recorded.
+    recorded: Option<Value>,
 }
 
 impl Configuration {
@@ -68,15 +79,19 @@ impl Configuration {
             (places.user, places.pins) = (None, Vec::new());
         }
         let mut warnings = Vec::new();
-        let [own, workspace, baseline] = read_files(&places, &mut warnings)?;
+        let [mut own, workspace, baseline] = read_files(&places, &mut warnings)?;
         let writable = writable_paths([own.as_ref(), workspace.as_ref()], &places, &mut warnings)?;
+        if let Some(file) = own.as_mut().filter(|_| places.is_portable) {
+            file.settings = file.settings.of_models();
+            file.rules = rules_of(json!({})).map_err(Error::Failed)?;
+        }
         let credentials = read_credentials(places.user.as_deref(), &mut warnings)?;
         let script = match is_attempt {
             true => None,
             false => Source::within(&places.root, FOLDER, Script::FILE)?,
         };
         let skills = Source::within(&places.root, FOLDER, "skills.ikr")?;
-        let mut trust = Trust::open(places.user.as_deref(), &places.pins)?;
+        let mut trust = Trust::open(&places)?;
         warnings.iter().for_each(|warning| user.show(Output::Notice(warning)));
         // In an attempt the checkout is never trusted, so there is nothing to advise.
         let user = if is_attempt { &mut Nobody } else { user };
@@ -119,12 +134,25 @@ impl Configuration {
             settings.test_command = test_command.filter(|line| policy.lets_shell_run(line));
         }
         let (grants, workspace) = (trust.seen, object.unwrap_or_default());
-        Ok(Self { places, settings, policy, grants, credentials, writable, skills, workspace })
+        Ok(Self {
+            places,
+            settings,
+            policy,
+            grants,
+            credentials,
+            writable,
+            skills,
+            workspace,
+            recorded: None,
+        })
     }
 
     /// `jern/workspace-config`: `jern.json` with the settings in force, and nothing that may hold a
     /// key.
     pub(crate) fn for_source(&self) -> Value {
+        if let Some(recorded) = &self.recorded {
+            return recorded.clone();
+        }
         let mut shown = self.workspace.clone();
         let Settings { test_command, thinking_tokens, reasoning_effort, limits, .. } =
             &self.settings;
@@ -162,21 +190,6 @@ fn read_files(places: &Places, warnings: &mut Vec<String>) -> Result<[Option<Fil
     ])
 }
 
-fn read_credentials(
-    folder: Option<&Path>,
-    warnings: &mut Vec<String>,
-) -> Result<BTreeMap<String, String>> {
-    let Some(path) = folder.map(|it| it.join("credentials.json")) else {
-        return Ok(BTreeMap::new());
-    };
-    let Some(document) = Document::at(&path)? else { return Ok(BTreeMap::new()) };
-    if path.metadata().is_ok_and(|status| status.permissions().mode() & 0o077 != 0) {
-        warnings
-            .push(format!("others can read or change {}; run `chmod 600` on it", document.name));
-    }
-    Ok(document.strings()?.collect())
-}
-
 /// The rules that no file can lift: the agent edits neither its baseline nor its own records. It
 /// may call the tools of `servers`.
 fn runner_layer<'a>(places: &Places, servers: impl Iterator<Item = &'a String>) -> Result<Layer> {
@@ -196,9 +209,7 @@ fn trusted_script(
     trust: &mut Trust<'_>,
     user: &mut dyn User,
 ) -> Result<Option<Script>> {
-    // Saving it with other line ends or a byte order mark is no change.
-    let text = source.text.strip_prefix('\u{feff}').unwrap_or(&source.text).replace("\r\n", "\n");
-    let digest = hex::encode(Sha256::digest(&text));
+    let (text, digest) = text_and_digest(&source);
     let grant = Grant {
         file: source.name.clone(),
         part: "rules",
@@ -214,12 +225,9 @@ fn trusted_script(
     Script::load(&Source { text, ..source }, digest).map(Some)
 }
 
-struct Nobody;
-
-impl User for Nobody {
-    fn show(&mut self, _: Output<'_>) {}
-
-    fn ask(&mut self, _: &Question<'_>) -> Answer {
-        Answer::NobodyToAsk
-    }
+/// Saving a file with other line ends or a byte order mark is no change.
+fn text_and_digest(Source { text, .. }: &Source) -> (String, String) {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n");
+    let digest = hex::encode(Sha256::digest(&text));
+    (text, digest)
 }

@@ -109,6 +109,12 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Only what chooses and reaches a model.
+    pub(super) fn of_models(&self) -> Self {
+        let Self { default_model, aliases, providers, .. } = self.clone();
+        Self { default_model, aliases, providers, ..Self::default() }
+    }
+
     pub(super) fn drop_commands(&mut self) {
         (self.test_command, self.mcp_servers, self.providers) = Default::default();
     }

@@ -1,9 +1,10 @@
 //! Which of a repository's grants the user has agreed to, by their digests.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 
+use super::Places;
 use crate::document::{Document, Object};
 use crate::error::{Error, Result};
 use crate::folder::{Folder, PRIVATE};
@@ -28,21 +29,19 @@ pub struct Grant {
 }
 
 pub(super) struct Trust<'a> {
-    folder: Option<PathBuf>,
     known: Object,
-    pins: &'a [String],
+    places: &'a Places,
     pub(super) seen: Vec<Grant>,
 }
 
 impl<'a> Trust<'a> {
-    /// `folder` is the user's configuration, and `pins` are the digests given to `--policy-trust`.
-    pub(super) fn open(folder: Option<&Path>, pins: &'a [String]) -> Result<Self> {
-        let known = folder.map(read).transpose()?.unwrap_or_default();
-        Ok(Self { folder: folder.map(Into::into), known, pins, seen: Vec::new() })
+    pub(super) fn open(places: &'a Places) -> Result<Self> {
+        let known = places.user.as_deref().map(read).transpose()?.unwrap_or_default();
+        Ok(Self { known, places, seen: Vec::new() })
     }
 
     pub(super) fn is_pinned(&self, digest: &str) -> bool {
-        self.pins.iter().any(|pin| pin == digest)
+        self.places.trusts_all || self.places.pins.iter().any(|pin| pin == digest)
     }
 
     /// Settles the grants of one file with one question, and returns the parts that are trusted.
@@ -79,7 +78,7 @@ impl<'a> Trust<'a> {
     }
 
     fn remember(&self, grants: &[&mut Grant]) -> Result<()> {
-        let Some(path) = &self.folder else { return Ok(()) };
+        let Some(path) = &self.places.user else { return Ok(()) };
         std::fs::create_dir_all(path).map_err(Error::cannot(format!("make {}", path.display())))?;
         let folder = Folder::open(path)?;
         folder.lock()?;

@@ -37,7 +37,8 @@ impl Provider {
         self.model().map(drop)
     }
 
-    pub(super) fn key_variables(&self) -> Vec<String> {
+    /// The variables that hold the providers' keys.
+    pub fn key_variables(&self) -> Vec<String> {
         self.client.key_variables()
     }
 

@@ -4,14 +4,14 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use agent_tools::{ChangedSet, Effect, Options, Outcome, Prepared, TOOLS, Undone};
-use serde_json::{Value, json};
+use agent_tools::{ChangedSet, Effect, Options, Outcome, Prepared, Undone};
+use serde_json::Value;
 
 use super::model::{Provider, unconfigured};
 use crate::attempt::AttemptFolder;
 use crate::config::Configuration;
 use crate::error::{Error, Result};
-use crate::world::{Call, Growth, Output, Plan, Tools, User};
+use crate::world::{Call, Growth, Output, Plan, Tools, User, define_tool, workspace_tools};
 
 pub struct Workspace {
     files: agent_tools::Workspace,
@@ -21,6 +21,8 @@ pub struct Workspace {
     served: Vec<(usize, agent_mcp::Tool)>,
     prepared: Option<Pending>,
     interrupt: Arc<AtomicBool>,
+    /// A golden session needs each edit's totals, for the limits of a later policy.
+    always_counts: bool,
 }
 
 enum Pending {
@@ -63,6 +65,7 @@ impl Workspace {
             served: Vec::new(),
             prepared: None,
             interrupt,
+            always_counts: places.is_portable,
         })
     }
 
@@ -124,14 +127,11 @@ impl Workspace {
 }
 
 impl Tools for Workspace {
-    fn definitions(&self) -> Vec<Value> {
-        fn define(name: &str, description: &str, schema: &Value) -> Value {
-            json!({"name": name, "description": description, "input_schema": schema})
-        }
-        let own = TOOLS.iter().map(|it| define(it.name, it.description, &it.input_schema()));
+    fn definitions(&self, own: Vec<Value>) -> Vec<Value> {
         let served = self.served.iter().map(|(_, it)| it);
-        own.chain(served.map(|it| define(&it.qualified_name, &it.description, &it.input_schema)))
-            .collect()
+        let served =
+            served.map(|it| define_tool(&it.qualified_name, &it.description, &it.input_schema));
+        workspace_tools().chain(served).chain(own).collect()
     }
 
     fn sandbox(&self) -> &str {
@@ -146,7 +146,8 @@ impl Tools for Workspace {
         }
         let prepared = self.files.prepare(&call.name, &call.input, &self.interrupt);
         let prepared = prepared.map_err(|error| error.to_string())?;
-        let is_counted = has_limits && prepared.tool().effect == Effect::Write;
+        let is_counted =
+            (has_limits || self.always_counts) && prepared.tool().effect == Effect::Write;
         let growth = is_counted.then(|| self.growth(&prepared)).transpose();
         let plan = Plan {
             path: prepared.path().cloned(),

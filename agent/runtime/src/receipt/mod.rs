@@ -29,7 +29,7 @@ pub struct Receipt {
     reason: Option<String>,
     duration_ms: Option<u64>,
     command: Option<String>,
-    task: Option<String>,
+    pub(crate) task: Option<String>,
     model: Option<String>,
     agent: Option<String>,
     sandbox: Option<String>,
@@ -37,8 +37,8 @@ pub struct Receipt {
     pub(crate) input_tokens: u64,
     pub(crate) output_tokens: u64,
     budget: Budget,
-    tools: BTreeMap<String, u64>,
-    files_touched: BTreeSet<String>,
+    pub(crate) tools: BTreeMap<String, u64>,
+    pub(crate) files_touched: BTreeSet<String>,
     commits: u64,
     subagents: u64,
     layers: Vec<Value>,
@@ -209,7 +209,7 @@ impl Receipt {
     }
 
     /// Why the receipt is partial.
-    fn gaps(&self) -> Vec<&'static str> {
+    pub(crate) fn gaps(&self) -> Vec<&'static str> {
         let gaps = [
             (!self.open.has_started, "the trace has no start"),
             (self.status.is_none(), "the trace has no end"),

@@ -35,7 +35,7 @@ pub(crate) fn is_served(tool: &str) -> bool {
 }
 
 /// The path without `.` and `..`, unless it starts or ends up outside the workspace.
-pub(super) fn plain_path(written: &str) -> Option<RepoPath> {
+pub(crate) fn plain_path(written: &str) -> Option<RepoPath> {
     let mut names = Vec::new();
     for name in written.split('/').filter(|name| !matches!(*name, "" | ".")) {
         match name {

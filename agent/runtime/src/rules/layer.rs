@@ -20,7 +20,7 @@ pub(crate) struct Layer {
 
 impl Layer {
     pub(crate) const BASELINE: &str = "baseline";
-    pub(super) const RUNNER: &str = "runner";
+    pub(crate) const RUNNER: &str = "runner";
 
     pub(crate) fn runner(section: Value) -> Result<Self> {
         let rules = rules_of(section).map_err(Error::cannot("protect the agent's own files"))?;
@@ -72,6 +72,6 @@ impl Layer {
     }
 }
 
-pub(super) fn rules_of(section: Value) -> std::result::Result<Rules, String> {
+pub(crate) fn rules_of(section: Value) -> std::result::Result<Rules, String> {
     Rules::parse(&Object::from_iter([("policy".to_owned(), section)]))
 }

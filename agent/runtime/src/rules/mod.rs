@@ -13,20 +13,20 @@ use agent_kernel::Value as Kernel;
 use serde_json::{Value, json};
 
 pub(crate) use self::decision::{Decision, Verdict, tool_names};
-pub(crate) use self::helpers::{define_helpers, is_served};
-pub(crate) use self::layer::Layer;
-pub(crate) use self::script::Script;
+pub(crate) use self::helpers::{define_helpers, is_served, plain_path};
+pub(crate) use self::layer::{Layer, rules_of};
 use self::script::{MEMORY_HOOK, TOOL_HOOK};
+pub(crate) use self::script::{POLICY_TEMPLATE, Script};
 use crate::error::Result;
 use crate::world::{Call, Plan, edit_tools};
 
 const BUILT_IN: &str = "built-in";
 
 pub struct Policy {
-    layers: Vec<Layer>,
-    script: Option<Script>,
+    pub(crate) layers: Vec<Layer>,
+    pub(crate) script: Option<Script>,
     /// An attempt keeps the memory only if its baseline grants that.
-    memory_needs_grant: bool,
+    pub(crate) memory_needs_grant: bool,
 }
 
 impl Policy {

@@ -12,19 +12,19 @@ use crate::folder::Folder;
 use crate::records::FOLDER;
 use crate::source::{Source, write_new};
 
-const TEMPLATE: &str = include_str!("../../kernel/policy-template.ikr");
+pub(crate) const POLICY_TEMPLATE: &str = include_str!("../../kernel/policy-template.ikr");
 const TIME_FOR_A_DECISION: Duration = Duration::from_secs(2);
 pub(super) const TOOL_HOOK: &str = "tool-policy";
 pub(super) const MEMORY_HOOK: &str = "memory-policy";
 
 pub(crate) struct Script {
     env: Env,
-    pub(super) digest: String,
+    pub(crate) digest: String,
 }
 
 impl Script {
     pub(crate) const FILE: &str = "policy.ikr";
-    pub(super) const SOURCE: &str = ".jern/policy.ikr";
+    pub(crate) const SOURCE: &str = ".jern/policy.ikr";
 
     pub(crate) fn load(source: &Source, digest: String) -> Result<Self> {
         // The built-in hooks are in a parent, so that a file can build on them.
@@ -53,7 +53,7 @@ impl Script {
     }
 
     pub(super) fn write_template(root: &Path) -> Result<String> {
-        write_new(&Folder::root(root)?.make_child(FOLDER)?, Self::FILE, TEMPLATE)
+        write_new(&Folder::root(root)?.make_child(FOLDER)?, Self::FILE, POLICY_TEMPLATE)
     }
 
     /// `None` if the file leaves this hook alone. A rule that fails denies.

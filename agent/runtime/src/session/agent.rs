@@ -17,8 +17,7 @@ impl Run {
         effects::TAGS.split(' ').for_each(|tag| env.define_effect(tag));
         define_helpers(&env);
         env.define("jern/workspace-config", Kernel::from_json(&self.configuration.for_source()));
-        let mut tools = self.world.tools.definitions();
-        tools.extend(own_tools::definitions());
+        let tools = self.world.tools.definitions(own_tools::definitions());
         for name in tools.iter().filter_map(|tool| tool["name"].as_str()) {
             env.define(name, tool_procedure(name));
         }

@@ -151,7 +151,7 @@ impl Run {
     pub(super) fn remember(&mut self, key: &str, value: &str) -> Result<Remembered<()>> {
         let (mut keys, allowed) = self.decide_memory("remember", key, value)?;
         let stored = allowed.and_then(|()| self.with_memory(|it| it.world.memory.set(key, value)));
-        keys["allowed"] = stored.is_ok().into();
+        (keys["allowed"], keys["value"]) = (stored.is_ok().into(), value.into());
         self.record("memory-remember", keys).map(|()| stored)
     }
 

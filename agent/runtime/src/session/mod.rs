@@ -13,10 +13,11 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
-use agent_kernel::{ErrorKind, Value as Kernel};
+use agent_kernel::{Env, ErrorKind, Limits, Value as Kernel};
 use serde_json::{Value, json};
 
 use self::progress::Progress;
+pub(crate) use self::run::NOBODY_TO_ASK;
 use self::run::{Agent, Run};
 use crate::config::Configuration;
 use crate::error::{Error, Result};
@@ -27,7 +28,7 @@ use crate::world::World;
 /// What a run is started for.
 pub struct Start<'a> {
     pub run_id: &'a str,
-    /// `run`, `chat`, `repl` or `script`.
+    /// `run`, `chat`, `ui`, `repl`, `script` or `test`.
     pub command: &'a str,
     pub task: Option<&'a str>,
     pub package: Package,
@@ -43,6 +44,7 @@ pub struct Session {
     is_loaded: bool,
     /// What the model is told with the user's next message.
     news: String,
+    has_chatted: bool,
 }
 
 impl Session {
@@ -64,6 +66,7 @@ impl Session {
             "model": world.model.name(),
             "agent": start.package.name,
             "budget": configuration.settings.budget,
+            "config": configuration.for_source(),
             "sandbox": world.tools.sandbox(),
             "policy": layers.iter().map(brief).collect::<Value>(),
         });
@@ -82,7 +85,13 @@ impl Session {
         };
         run.record("run-started", opening)?;
         layers.into_iter().try_for_each(|layer| run.record("policy-layer", layer))?;
-        Ok(Self { run, started: Instant::now(), is_loaded: false, news: String::new() })
+        Ok(Self {
+            run,
+            started: Instant::now(),
+            is_loaded: false,
+            news: String::new(),
+            has_chatted: false,
+        })
     }
 
     /// Evaluates the workspace's skills and the package, unless that has been done.
@@ -101,7 +110,12 @@ impl Session {
     pub fn chat_turn(&mut self, messages: &mut Vec<Value>, text: &str) -> Result<()> {
         self.load()?;
         let text = std::mem::take(&mut self.news) + text;
-        self.run.record("chat-turn", json!({"text": text}))?;
+        let mut keys = json!({"text": text});
+        // A replay of a resumed chat starts from them.
+        if !std::mem::replace(&mut self.has_chatted, true) && !messages.is_empty() {
+            keys["earlier"] = messages.clone().into();
+        }
+        self.run.record("chat-turn", keys)?;
         let newest_first = Kernel::list(messages.iter().rev().map(Kernel::from_json));
         self.run.progress = Some(Progress::default());
         let answer = self.run.enter("chat-turn", vec![newest_first, text.into()]);
@@ -116,6 +130,9 @@ impl Session {
                 if let Some(longer) = progress.conversation(messages, ending) {
                     *messages = longer;
                 }
+                if matches!(error, Error::Interrupted) {
+                    self.run.record("turn-interrupted", json!({"messages": messages.len()}))?;
+                }
                 return Err(error);
             }
         }
@@ -128,6 +145,26 @@ impl Session {
         self.load()?;
         let value = self.run.evaluate(source)?;
         Ok((value != Kernel::Inert).then(|| value.to_string()))
+    }
+
+    /// Evaluates sources in a new environment below the agent's, in which `define` binds names
+    /// first. The procedures that they define run with the agent's own rights.
+    pub(crate) fn load_beside(&mut self, define: impl Fn(&Env), sources: &[&Source]) -> Result<()> {
+        self.load()?;
+        let text = "(make-environment (get-current-environment))".into();
+        let Kernel::Env(env) = self.run.evaluate(&Source { name: "test".into(), text })? else {
+            return Err(Error::Invalid("the package must not redefine make-environment".into()));
+        };
+        define(&env);
+        let interpreter = self.run.interpreter(Limits::default());
+        for Source { name, text } in sources {
+            interpreter.load(&mut self.run, &env, name, text)?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn call(&mut self, procedure: &Kernel) -> Result<Kernel> {
+        Ok(self.run.interpreter(Limits::default()).call(&mut self.run, procedure, Vec::new())?)
     }
 
     /// Whether source ends inside a list or a string.

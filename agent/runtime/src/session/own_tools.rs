@@ -30,6 +30,11 @@ pub(super) fn is_own(name: &str) -> bool {
     TOOLS.with(|tools| tools.iter().any(|tool| tool["name"] == name))
 }
 
+/// Whether its answer depends on the workspace.
+pub(super) fn is_report(name: &str) -> bool {
+    matches!(name, "changed_set" | "session_status" | "policy_check")
+}
+
 /// Whether the call has its tool's required inputs, which are all strings. `None` for another tool.
 pub(super) fn check(Call { name, input }: &Call) -> Option<std::result::Result<(), String>> {
     TOOLS.with(|tools| {

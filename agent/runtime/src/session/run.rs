@@ -21,6 +21,8 @@ use crate::world::{Answer, Question, World};
 const ACCOUNTED: &str =
     "run-started policy-decision approval-denied memory-recall memory-remember run-finished";
 
+pub(crate) const NOBODY_TO_ASK: &str = "and there is nobody to ask";
+
 pub(super) struct Run {
     pub(super) world: World,
     pub(super) configuration: Configuration,
@@ -98,12 +100,13 @@ impl Run {
         }
         Ok(match self.ask(&Question { subject, detail, prompt: "Allow?", always: Some(tool) })? {
             Answer::Yes => Ok("user"),
+            Answer::Automatic => Ok("auto"),
             Answer::Always => {
                 self.always.insert(tool.into());
                 Ok("user")
             }
             Answer::No => Err("the user declined this".into()),
-            Answer::NobodyToAsk => Err(format!("{missing_grant}, and there is nobody to ask")),
+            Answer::NobodyToAsk => Err(format!("{missing_grant}, {NOBODY_TO_ASK}")),
         })
     }
 

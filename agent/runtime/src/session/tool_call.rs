@@ -15,7 +15,7 @@ impl Run {
         let (plan, decision) = self.decide(&call);
         self.check_interrupt()?;
         let result = match self.admit(&call, plan.as_ref().ok(), decision)? {
-            Ok(()) => self.carry_out(&call, plan.err())?,
+            Ok(()) => self.carry_out(&call, plan)?,
             Err(reason) => {
                 self.world.user.show(Output::Notice(&format!("denied {}: {reason}", call.name)));
                 json!({"content": format!("denied: {reason}"), "is_error": true})
@@ -51,12 +51,10 @@ impl Run {
         }
         let nothing = Plan::default();
         let Plan { path, command, diff, growth } = plan.unwrap_or(&nothing);
-        let path = path.as_ref().map(ToString::to_string);
-        let about = command.as_deref().or(path.as_deref()).or(call.input["path"].as_str());
-        let subject = about.map_or(call.name.clone(), |about| format!("{}: {about}", call.name));
+        let subject = subject_of(call, plan);
         let mut keys = json!({"call": subject, "decision": verdict.as_str(), "by": by});
-        if let Some(path) = &path {
-            keys["path"] = path.as_str().into();
+        if let Some(path) = path {
+            keys["path"] = path.to_string().into();
         }
         if let Some(growth) = growth {
             let totals = |Totals { files, lines }| json!({"files": files, "lines": lines});
@@ -87,11 +85,15 @@ impl Run {
         }
     }
 
-    fn carry_out(&mut self, call: &Call, mistake: Option<String>) -> Result<Value> {
+    fn carry_out(&mut self, call: &Call, plan: std::result::Result<Plan, String>) -> Result<Value> {
         self.record("tool-call", json!({"call": {"name": call.name, "input": call.input}}))?;
-        let outcome = match mistake {
+        let subject = &subject_of(call, plan.as_ref().ok());
+        let diff = plan.as_ref().ok().and_then(|plan| plan.diff.as_deref());
+        self.world.user.show(Output::Call { subject, input: &call.input, diff });
+        let is_recorded = self.world.tools.is_recorded() && own_tools::is_report(&call.name);
+        let outcome = match plan.err() {
             Some(content) => Outcome { content, is_error: true, ..Outcome::default() },
-            None if own_tools::is_own(&call.name) => {
+            None if own_tools::is_own(&call.name) && !is_recorded => {
                 let answer = self.answer_own(call)?;
                 let is_error = answer.is_err();
                 Outcome {
@@ -109,10 +111,20 @@ impl Run {
             keys["path"] = path.as_str().into();
         }
         self.record("tool-result", keys)?;
+        let (content, is_error) = (&outcome.content, outcome.is_error);
+        self.world.user.show(Output::Result { content, is_error });
         if let Some(hash) = outcome.commit {
             self.record("git-commit", json!({"hash": hash, "path": path}))?;
         }
         outcome.notice.iter().for_each(|notice| self.world.user.show(Output::Notice(notice)));
         Ok(result)
     }
+}
+
+/// Such as `shell: make`.
+fn subject_of(call: &Call, plan: Option<&Plan>) -> String {
+    let planned =
+        plan.and_then(|it| it.command.clone().or(it.path.as_ref().map(ToString::to_string)));
+    let about = planned.as_deref().or(call.input["path"].as_str());
+    about.map_or(call.name.clone(), |about| format!("{}: {about}", call.name))
 }

@@ -5,6 +5,7 @@ mod requests;
 mod writer;
 
 pub use reader::TraceReader;
+pub(crate) use requests::Requests;
 pub use writer::Trace;
 
 /// The version that `run-started` states. A new kind of event, or a new key, does not change it.

@@ -10,14 +10,14 @@ use crate::document::Object;
 const SLOTS: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Requests {
+pub(crate) struct Requests {
     /// Each with its number. The one that was used last is at the end.
     slots: Vec<(u64, Object)>,
 }
 
 impl Requests {
     /// The keys of the `llm-call` event for this request.
-    pub(super) fn shorten(&mut self, request: &Object) -> Value {
+    pub(crate) fn shorten(&mut self, request: &Object) -> Value {
         let shared = |(_, earlier): &(u64, Object)| {
             messages(earlier).iter().zip(messages(request)).take_while(|(a, b)| a == b).count()
         };
@@ -43,7 +43,7 @@ impl Requests {
     }
 
     /// The whole request of an `llm-call` event, unless the event that it builds on is missing.
-    pub(super) fn restore(&mut self, event: &Value) -> Option<Object> {
+    pub(crate) fn restore(&mut self, event: &Value) -> Option<Object> {
         let whole = event["request"].as_object().cloned();
         let Some(slot) = event["slot"].as_u64().filter(|&slot| slot < SLOTS as u64) else {
             return whole;

@@ -4,11 +4,12 @@
 //! change the request's meaning by its absence is refused.
 
 mod content;
+mod gemini;
 mod vocabulary;
 
 use crate::json::{Json, Object};
 use crate::refusal::{Refusal, quote};
-use crate::route::Api;
+use crate::route::{Api, Route};
 use crate::settings::{Feature, Provider};
 use vocabulary::Class;
 
@@ -25,20 +26,30 @@ pub(crate) struct Screened {
     pub(crate) notices: Vec<String>,
 }
 
-pub(crate) fn screen(api: Api, provider: &Provider, body: &[u8]) -> Result<Screened, Refusal> {
+pub(crate) fn screen(
+    api: Api,
+    route: &Route,
+    provider: &Provider,
+    body: &[u8],
+) -> Result<Screened, Refusal> {
     let unreadable = |cause| Refusal::malformed(format!("cannot read the request's JSON: {cause}"));
     let Json::Object(mut request) = Json::parse(body).map_err(unreadable)? else {
         return Err(Refusal::malformed("the request is not a JSON object"));
     };
     let mut screen = Screen { api, provider, notices: Vec::new(), tools_offered: 0, tools_kept: 0 };
-    let model = screen.model(&request)?;
+    let (named, streams) = route.in_path.as_ref().map(|(model, it)| (&**model, *it)).unzip();
+    let model = screen.model(named.or(request.text("model")))?;
     let stream = match request.get("stream") {
+        _ if streams.is_some() => streams == Some(true),
         None => false,
         Some(Json::Bool(stream)) => *stream,
         // A lenient upstream would stream for "true", and report no usage.
         Some(_) => return Err(Refusal::malformed("\"stream\" must be true or false")),
     };
-    request = screen.fields(request)?;
+    request = match api {
+        Api::Gemini => screen.gemini_fields(request, &model)?,
+        _ => screen.fields(request)?,
+    };
     // A search made on the agent's behalf, sent on without its one tool, would get an invented answer.
     if screen.tools_offered > 0 && screen.tools_kept == 0 {
         return Err(Refusal::forbidden(format!("no tool remains: {}", screen.notices.join("; "))));
@@ -59,9 +70,9 @@ struct Screen<'a> {
 }
 
 impl Screen<'_> {
-    fn model(&self, request: &Object) -> Result<String, Refusal> {
+    fn model(&self, name: Option<&str>) -> Result<String, Refusal> {
         let usable = |name: &&str| name.len() <= MAX_MODEL_NAME && !name.contains(char::is_control);
-        let Some(model) = request.text("model").filter(usable) else {
+        let Some(model) = name.filter(usable) else {
             return Err(Refusal::malformed("\"model\" must be the name of a model"));
         };
         let what = format!("the model {}", quote(model));
@@ -80,14 +91,7 @@ impl Screen<'_> {
     fn fields(&mut self, request: Object) -> Result<Object, Refusal> {
         let mut kept = Vec::new();
         for (name, mut value) in request.0 {
-            let what = format!("the field {}", quote(&name));
-            let class = vocabulary::field(self.api, &name);
-            if let Some(fix) = self.objection(class, &name) {
-                match class {
-                    _ if value.is_off() => {}
-                    Class::Needs(_) => return Err(not_allowed(&what, &fix)),
-                    _ => self.left_out(&what, &fix),
-                }
+            if !self.keeps_field(vocabulary::field(self.api, &name), &name, &value)? {
                 continue;
             }
             match name.as_str() {
@@ -98,6 +102,17 @@ impl Screen<'_> {
             kept.push((name, value));
         }
         Ok(Object(kept))
+    }
+
+    fn keeps_field(&mut self, class: Class, name: &str, value: &Json) -> Result<bool, Refusal> {
+        let Some(fix) = self.objection(class, name) else { return Ok(true) };
+        let what = format!("the field {}", quote(name));
+        match class {
+            _ if value.is_off() => {}
+            Class::Needs(_) => return Err(not_allowed(&what, &fix)),
+            _ => self.left_out(&what, &fix),
+        }
+        Ok(false)
     }
 
     /// What the operator would have to configure, unless `name` is allowed already.

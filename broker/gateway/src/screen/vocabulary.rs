@@ -30,11 +30,17 @@ const CHAT_FIELDS: &str = "messages audio frequency_penalty presence_penalty fun
     reasoning_effort response_format seed stop verbosity \
     top_k min_p repetition_penalty thinking";
 
+/// Gemini's names stand here in lower case, and without `_`.
+const GEMINI_FIELDS: &str = "contents systeminstruction tools toolconfig safetysettings \
+    generationconfig generatecontentrequest model servicetier store";
+
 pub(super) fn field(api: Api, name: &str) -> Class {
     let plain: &[&str] = match api {
         Api::Messages => &[COMMON_FIELDS, MESSAGES_FIELDS],
         Api::Responses => &[COMMON_FIELDS, OPENAI_FIELDS, RESPONSES_FIELDS],
         Api::Chat => &[COMMON_FIELDS, OPENAI_FIELDS, CHAT_FIELDS],
+        Api::Gemini if name == "cachedcontent" => return Class::Needs(StoredPrompts),
+        Api::Gemini => &[GEMINI_FIELDS],
     };
     match name {
         "web_search_options" => Class::Needs(WebSearch),
@@ -82,6 +88,15 @@ pub(super) fn tool(api: Api, kind: &str) -> Class {
             | "tool_search_tool_regex"
             | "tool_search_tool_bm",
         ) => Class::Plain,
+        (Api::Gemini, "functiondeclarations" | "computeruse") => Class::Plain,
+        (
+            Api::Gemini,
+            "googlesearch" | "googlesearchretrieval" | "googlemaps" | "enterprisewebsearch",
+        ) => Class::Needs(WebSearch),
+        (Api::Gemini, "urlcontext") => Class::Needs(WebFetch),
+        (Api::Gemini, "mcpservers") => Class::Needs(RemoteMcp),
+        (Api::Gemini, "codeexecution" | "filesearch" | "retrieval") => Class::Needs(HostedTools),
+        (Api::Gemini, _) => Class::Unknown,
         (_, "web_search" | "web_search_preview") => Class::Needs(WebSearch),
         (_, "web_fetch") => Class::Needs(WebFetch),
         (_, "mcp" | "mcp_toolset") => Class::Needs(RemoteMcp),

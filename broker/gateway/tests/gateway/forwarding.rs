@@ -232,3 +232,19 @@ async fn the_next_call_takes_the_same_connection_unless_the_provider_has_closed_
     assert_eq!(text(reply.await.unwrap()).await, usage(2, 2));
     assert_eq!(rig.forwarded(MESSAGES, simple()).await, simple().to_string());
 }
+
+#[tokio::test]
+async fn a_call_that_meets_the_close_of_a_kept_connection_is_sent_again() {
+    let rig = Rig::new().await;
+    let reply = rig.post(MESSAGES, simple());
+    let mut first = rig.asked().await;
+    first.start(200, JSON).await;
+    first.write(usage(1, 1)).await;
+    first.write("").await;
+    text(reply.await.unwrap()).await;
+
+    let reply = rig.post(MESSAGES, simple());
+    drop(first.next().await);
+    rig.asked().await.reply(200, JSON, usage(2, 2)).await;
+    assert_eq!(text(reply.await.unwrap()).await, usage(2, 2));
+}

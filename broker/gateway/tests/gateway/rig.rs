@@ -89,7 +89,7 @@ impl Rig {
             move || tls.clone().ok_or_else(|| io::Error::other("plain HTTP needs no TLS")),
         );
         let (sender, reports) = mpsc::channel(64);
-        let gateway = Gateway::new(settings, network, sender).unwrap();
+        let gateway = Gateway::new(settings, network, None, sender).unwrap();
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         tokio::spawn(gateway.clone().serve(listener));

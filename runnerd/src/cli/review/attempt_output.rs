@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use attempt::Runner;
-use evidence::{AttemptState, StreamPosition, TerminalFilter, wording};
+use evidence::{AttemptDir, AttemptState, StreamPosition, TerminalFilter, wording};
 
 use super::output::note;
 use crate::cli::DONE;
 use crate::cli::terminal::{has_colours, print};
 
-const PAUSE: Duration = Duration::from_millis(100);
+pub(super) const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
@@ -22,8 +22,9 @@ pub(in crate::cli) struct Args {
     follow: bool,
 }
 
-pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
-    let (id, keys) = (runner.attempt_id(&args.attempt)?, runner.state().keys()?);
+/// An attempt's evidence. To `follow` it is to wait until there is some.
+pub(super) fn find(runner: &Runner, attempt: &str, follow: bool) -> Result<AttemptDir> {
+    let id = runner.attempt_id(attempt)?;
     // One that is queued, or runs on another host, has no evidence here yet.
     let is_elsewhere = || {
         runner
@@ -31,10 +32,15 @@ pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
             .is_ok_and(|store| store.attempt(&id).is_ok_and(|attempt| attempt.result.is_none()))
     };
     let here = runner.state().attempt_dir(&id)?;
-    while args.follow && here.state()? == AttemptState::Absent && is_elsewhere() {
+    while follow && here.state()? == AttemptState::Absent && is_elsewhere() {
         std::thread::sleep(PAUSE);
     }
-    let (dir, mut position) = (runner.state().attempt(&id)?, StreamPosition::default());
+    Ok(runner.state().attempt(&id)?)
+}
+
+pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
+    let (dir, keys) = (find(runner, &args.attempt, args.follow)?, runner.state().keys()?);
+    let mut position = StreamPosition::default();
     let mut filter =
         io::stdout().is_terminal().then(|| TerminalFilter::for_output(has_colours(&io::stdout())));
     loop {

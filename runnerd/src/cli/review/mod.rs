@@ -9,6 +9,7 @@ mod log;
 mod output;
 mod policy_replay;
 mod scope;
+mod transcript;
 mod web;
 
 use std::io::IsTerminal;
@@ -44,6 +45,8 @@ pub(super) enum Command {
     Diff { attempt: String },
     /// Print what an attempt's commands printed
     Output(attempt_output::Args),
+    /// Print a recorded attempt's prompts, replies, tool calls and results
+    Transcript(transcript::Args),
     /// List an attempt's artifacts, or write them into a new folder
     Artifacts(artifacts::Args),
     /// Search the events of one attempt or all, oldest first
@@ -73,6 +76,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
         }
         Command::Diff { attempt } => diff(&open(context, plain())?, &attempt),
         Command::Output(args) => attempt_output::main(&open(context, plain())?, &args),
+        Command::Transcript(args) => transcript::main(&open(context, plain())?, &args),
         Command::Artifacts(args) => artifacts::main(context, &args),
         Command::Log(args) => log::main(context, &args),
         Command::Export { attempt, dir } => {

@@ -12,6 +12,7 @@ mod knowledge;
 mod operations;
 mod problem;
 mod sessions;
+mod transcript;
 
 use std::sync::Arc;
 
@@ -64,6 +65,7 @@ routes! {
     get "/v1/attempts/{id}/receipt", ANYONE, attempts::receipt;
     get "/v1/attempts/{id}/patch", ANYONE, attempts::patch;
     get "/v1/attempts/{id}/output", ANYONE, attempts::output;
+    get "/v1/attempts/{id}/transcript", ANYONE, transcript::show;
     get "/v1/attempts/{id}/evidence", ANYONE, attempts::evidence;
     get "/v1/attempts/{id}/artifacts", ANYONE, artifacts::list;
     get "/v1/attempts/{id}/artifacts/{*path}", ANYONE, artifacts::download;

@@ -23,6 +23,9 @@ pub struct Limits {
     pub checkout: ByteSize,
     #[serde(deserialize_with = "size")]
     pub output: ByteSize,
+    /// The recording and the transcript together.
+    #[serde(deserialize_with = "size")]
+    pub recording: ByteSize,
     pub artifact_files: u32,
     /// All artifacts together.
     #[serde(deserialize_with = "size")]
@@ -52,6 +55,7 @@ impl Default for Limits {
             disk: ByteSize::gib(20),
             checkout: ByteSize::gib(200),
             output: ByteSize::mib(64),
+            recording: ByteSize::mib(256),
             artifact_files: 1000,
             artifact_size: ByteSize::mib(100),
             timeout: Duration::from_secs(45 * 60),

@@ -180,7 +180,16 @@ impl Config {
 
     /// The operator's recipe of that name, or else the built-in one.
     pub(crate) fn recipe(&self, name: &str) -> Result<Recipe> {
-        let mut all = recipes::all(&self.agents, self.gateway.further());
+        self.recipe_with(name, self.gateway.further())
+    }
+
+    /// `further` names the providers beyond Anthropic and OpenAI.
+    pub(crate) fn recipe_with<'a>(
+        &self,
+        name: &str,
+        further: impl Iterator<Item = &'a str>,
+    ) -> Result<Recipe> {
+        let mut all = recipes::all(&self.agents, further);
         all.remove(name).ok_or_else(|| {
             let known = all.into_keys().collect::<Vec<_>>().join(", ");
             invalid(format_args!("there is no agent {name:?}; the recipes are {known}"))

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use gateway::{Feature, Provider};
+use gateway::{Feature, GEMINI, Provider};
 use policy::Hostname;
 use serde::Deserialize;
 
 use crate::error::{Result, invalid};
 
-const VENDORS: [&str; 2] = ["anthropic", "openai"];
+const VENDORS: [&str; 3] = ["anthropic", "openai", GEMINI];
 const MAX_NAME: usize = 32;
 
 #[derive(Debug, Deserialize)]
@@ -28,8 +28,12 @@ struct Table {
 #[derive(Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Gateway {
+    /// Whether every attempt is recorded, whatever its caller asks.
+    #[serde(default)]
+    pub(crate) record: bool,
     anthropic: Option<Table>,
     openai: Option<Table>,
+    gemini: Option<Table>,
     /// Further providers that speak OpenAI's formats.
     #[serde(default)]
     providers: BTreeMap<String, Table>,
@@ -47,6 +51,7 @@ impl Gateway {
         let vendors = [
             ("anthropic", self.anthropic.as_ref(), "https://api.anthropic.com"),
             ("openai", self.openai.as_ref(), "https://api.openai.com/v1"),
+            (GEMINI, self.gemini.as_ref(), "https://generativelanguage.googleapis.com"),
         ];
         let further = self.providers.iter().map(|(name, table)| (name.as_str(), Some(table), ""));
         vendors.into_iter().chain(further).filter_map(|(name, table, default)| {
@@ -72,9 +77,9 @@ impl Gateway {
         self.tables().map(|(name, ..)| name)
     }
 
-    /// Those of them that are in `[gateway.providers]`.
+    /// Those of them that are served under a name of their own.
     pub(crate) fn further(&self) -> impl Iterator<Item = &str> {
-        self.providers.keys().map(String::as_str)
+        self.providers().filter(|name| !["anthropic", "openai"].contains(name))
     }
 
     pub(super) fn hosts(&self) -> impl Iterator<Item = Hostname> {
@@ -88,7 +93,7 @@ impl Gateway {
     }
 
     pub(super) fn key_files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let vendors = self.anthropic.iter_mut().chain(&mut self.openai);
+        let vendors = self.anthropic.iter_mut().chain(&mut self.openai).chain(&mut self.gemini);
         vendors.chain(self.providers.values_mut()).flat_map(|table| &mut table.key_file)
     }
 

@@ -17,7 +17,11 @@ use super::starting_change::StartingFiles;
 use super::workspace::{Folders, Layers, Workspace};
 use crate::error::{Context, Error, Result, failed};
 use crate::resources::Resources;
-use crate::tail::Tail;
+use crate::tail::{Tail, last_lines};
+
+/// The end of the output, for one who saw only the steps.
+const SHOWN_BYTES: usize = 4 << 10;
+const SHOWN_LINES: usize = 20;
 
 /// What the agent left. Every one of its processes is dead.
 pub(super) struct AgentResult {
@@ -38,6 +42,7 @@ impl Live<'_> {
         let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
         let folders = Folders::new(plan, resources, Phase::Agent)?;
         let memory = attempt.restore_memory(plan, &folders.repo.dir)?;
+        attempt.begin_recording(plan, memory.as_ref())?;
         let mut files = plan.launch.files.clone();
         let begun = start.as_ref().map_or(&[][..], |start| &start.paths);
         files.extend(attempt.builtin_files(plan, begun, memory.is_some())?);
@@ -65,7 +70,8 @@ impl Live<'_> {
             directory: workdir.into(),
             unlocked: false,
         };
-        let mut tail = Tail::new(plan.launch.output_wanted(), attempt.journal.credentials());
+        let mut tail =
+            Tail::new(plan.launch.output_wanted().max(SHOWN_BYTES), attempt.journal.credentials());
         match self.run_phase(
             Phase::Agent,
             &workspace.sandbox,
@@ -83,7 +89,18 @@ impl Live<'_> {
                     hint.is_none().then(|| explain_in_repository(program, &exit, workdir, tree));
                 Err(own.flatten().unwrap_or_else(|| explain(program, &exit, hint.as_deref())))
             }
-            stop => Ok(AgentResult { workspace, memory, stop, output: tail.into_text() }),
+            stop => {
+                let output = tail.into_text();
+                let went_well = !matches!(stop, Stop::Exited(Exit::Status(1..)))
+                    && attempt.journal.recorder().receipt().model.calls > 0;
+                if attempt.shows_steps(plan) && !went_well {
+                    let end = &output
+                        [output.ceil_char_boundary(output.len().saturating_sub(SHOWN_BYTES))..];
+                    let end = last_lines(end, SHOWN_LINES);
+                    attempt.control.output.iter().for_each(|show| show(end.as_bytes()));
+                }
+                Ok(AgentResult { workspace, memory, stop, output })
+            }
         }
     }
 }

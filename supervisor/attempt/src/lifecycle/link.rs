@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -22,6 +23,7 @@ use policy::{OFFERED_TOOLS, TOOL_PREFIX};
 use super::Attempt;
 use super::live::Signal;
 use super::plan::Plan;
+use super::recording;
 use crate::error::{Context, Error, Result, failed, invalid};
 use crate::journal::Journal;
 use crate::{Runner, rootfs};
@@ -36,6 +38,13 @@ pub(super) struct Broker {
     jail: Jail,
     ca_files: Vec<PathBuf>,
     redirect: Option<OwnedFd>,
+    recording: Option<UnixStream>,
+}
+
+/// What a broker with a gateway needs.
+pub(super) struct Models {
+    /// Our end and the broker's.
+    pub(super) recording: Option<(UnixStream, UnixStream)>,
 }
 
 impl Broker {
@@ -43,7 +52,7 @@ impl Broker {
         runner: &Runner,
         group: &Group,
         network: &Network,
-        with_models: bool,
+        models: Option<Models>,
     ) -> Result<Self> {
         let config = runner.config();
         let (mut mounts, mut ca_files) = (rootfs::host_resolver_files(), Vec::new());
@@ -61,18 +70,19 @@ impl Broker {
             ));
             ca_files.push(EXTRA_ROOTS.into());
         }
-        let with_gateway = with_models && config.gateway.providers().next().is_some();
         let listen = |endpoints| network.sockets(endpoints).context("listen inside the sandbox");
-        let mut sockets = listen(Sockets::endpoints(with_gateway))?;
+        let mut sockets = listen(Sockets::endpoints(models.is_some()))?;
         let hosts = SocketAddrV4::new(proxy::FIRST_HOST_ADDRESS, proxy::HTTPS_PORT);
         let redirect = network.redirect(hosts, sockets[0].as_fd());
         if let Err(cause) = &redirect {
             tracing::warn!("{cause}; the attempt cannot listen on port 443");
             sockets.splice(..1, listen(vec![Sockets::https_port()])?);
         }
+        let (recording, theirs) = models.and_then(|models| models.recording).unzip();
+        sockets.extend(theirs.map(OwnedFd::from));
         let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
         let jail = Jail::start(Role::Broker, group, (None, None), mounts, &sockets)?;
-        Ok(Self { jail, ca_files, redirect: redirect.ok() })
+        Ok(Self { jail, ca_files, redirect: redirect.ok(), recording })
     }
 
     pub(super) fn configure(
@@ -95,6 +105,8 @@ impl Broker {
         let granted = OFFERED_TOOLS.into_iter().filter(|name| policy.tool(name).is_ok());
         let (reader, writer) =
             self.jail.control().try_clone().and_then(supervisor_end).context("reach the broker")?;
+        let listen = |socket| attempt.listen_to_gateway(plan, socket, signals.clone());
+        let recording = self.recording.map(listen).transpose()?;
         let pending = Arc::new(AtomicUsize::new(0));
         let listener = Listener {
             journal: attempt.journal.clone(),
@@ -132,12 +144,14 @@ impl Broker {
             confined,
             thread: Some(thread),
             _redirect: self.redirect,
+            recording,
         };
         link.send(&ToBroker::Configure(Box::new(Config {
             egress,
             ca_files: self.ca_files,
             tools: granted.map(|name| name[TOOL_PREFIX.len()..].into()).collect(),
             gateway: plan.gateway.clone().filter(|_| phase != Phase::Tests),
+            is_replay: attempt.job.replay.is_some(),
             record_timeout: Duration::from_secs(60),
         })))?;
         Ok(link)
@@ -152,6 +166,7 @@ pub(super) struct Link {
     confined: Receiver<Result<()>>,
     thread: Option<JoinHandle<()>>,
     _redirect: Option<OwnedFd>,
+    pub(super) recording: Option<recording::Listener>,
 }
 
 impl Link {

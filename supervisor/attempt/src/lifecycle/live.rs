@@ -110,6 +110,8 @@ impl<'a> Live<'a> {
                 }
                 None => (command.clone(), None, None),
             };
+        let is_shown =
+            terminal.is_none() && !(phase == Phase::Agent && attempt.shows_steps(self.plan));
         let shutdown = Shutdown::new(sandbox, attempt.runner.config().limits.grace);
         let fault =
             |result: Result<()>| drop(result.map_err(|error| sender.send(Signal::Fault(error))));
@@ -120,7 +122,7 @@ impl<'a> Live<'a> {
         let stop = sandbox.run(started, input).map(|(job, output)| {
             std::thread::scope(|scope| {
                 let (over, shutdown, sender) = (&over, &shutdown, &sender);
-                let pump = || fault(attempt.pump(output, over, tail, person));
+                let pump = || fault(attempt.pump(output, over, tail, person, is_shown));
                 let wait = move || {
                     let stop = attempt.watch(job, shutdown, disk, deadline);
                     shutdown.finish();
@@ -210,6 +212,8 @@ impl<'a> Live<'a> {
         let cancelled = self.attempt.control.cancel.is_cancelled();
         let grace = if cancelled { Duration::ZERO } else { MODEL_GRACE };
         self.order(&ToBroker::Stop { grace }, |signal| matches!(signal, Signal::BrokerStopped))?;
+        let kept = self.link.recording.take().map(|mut listener| listener.finish()).transpose()?;
+        kept.flatten().into_iter().try_for_each(|kept| self.attempt.journal.append(kept))?;
         self.services.stop(&self.attempt.journal).map(|()| self.cap)
     }
 

@@ -18,14 +18,22 @@ impl Attempt<'_> {
         if !plan.pinned.policy.memory() {
             return Ok(None);
         }
-        let memory = self
-            .runner
-            .store()?
-            .memories()
-            .get(&plan.pinned.source.origin().id())
-            .map_err(|cause| {
-                failed(format!("{cause}. If it is lost, start afresh with `runnerd memory delete`"))
-            })?;
+        let memory = match &self.job.replay {
+            Some(replay) => {
+                Memory::parse(replay.started.memory.as_deref().unwrap_or("{}").as_bytes(), |_| {
+                    false
+                })?
+            }
+            None => {
+                self.runner.store()?.memories().get(&plan.pinned.source.origin().id()).map_err(
+                    |cause| {
+                        failed(format!(
+                            "{cause}. If it is lost, start afresh with `runnerd memory delete`"
+                        ))
+                    },
+                )?
+            }
+        };
         let why = match plan.checkout.plant_memory(upper.as_fd(), memory.to_json().as_bytes())? {
             Planted::Yes if memory.entries().is_empty() => return Ok(Some(memory)),
             Planted::Yes => {
@@ -41,7 +49,9 @@ impl Attempt<'_> {
 
     /// Whatever is wrong with the agent's version, the stored one stays and the attempt goes on.
     pub(super) fn store_memory(&self, plan: &Plan, result: &AgentResult) -> Result<()> {
-        let Some(given) = &result.memory else { return Ok(()) };
+        let Some(given) = result.memory.as_ref().filter(|_| self.job.replay.is_none()) else {
+            return Ok(());
+        };
         let store = || -> Result<bool> {
             let limit = Memory::MAX_BYTES as u64;
             let bytes = match git::read_file(result.workspace.merged.as_fd(), MEMORY_PATH, limit)? {

@@ -6,6 +6,7 @@ mod builtin;
 mod earlier;
 mod environment;
 mod fetcher;
+mod gateway;
 mod history;
 mod judge;
 mod link;
@@ -14,6 +15,7 @@ mod memory;
 mod not_started;
 mod pin;
 mod plan;
+mod recording;
 mod setup;
 mod starting_change;
 mod terminals;
@@ -33,7 +35,7 @@ use git::Origin;
 use monitor_client::Role;
 
 use self::earlier::Earlier;
-use self::link::Broker;
+use self::link::{Broker, Models};
 use self::live::Live;
 use crate::error::{Error, Result, failed};
 use crate::journal::Journal;
@@ -88,7 +90,9 @@ impl Attempt<'_> {
         match verified? {
             judge::Decision::Refused => Ok(Outcome::Refused),
             judge::Decision::NoChange => Ok(Outcome::NoChange),
-            judge::Decision::Publish(_) if !self.job.request.publishes() => {
+            judge::Decision::Publish(_)
+                if !self.job.request.publishes() || self.job.replay.is_some() =>
+            {
                 Ok(Outcome::NotPublished)
             }
             judge::Decision::Publish(change) => self.publish(&plan, *change),
@@ -138,7 +142,12 @@ impl Runner {
             let allocated = threads::start(scope, || {
                 crate::check_can_confine()?;
                 Resources::new(self, &[Role::Broker, Role::Init], |group, network| {
-                    Broker::start(self, group, network, true)
+                    let has_models =
+                        job.replay.is_some() || self.config().gateway.providers().next().is_some();
+                    let models =
+                        || Ok(Models { recording: recording::sockets(self, job, control)? });
+                    let models: Result<_> = has_models.then(models).transpose();
+                    Broker::start(self, group, network, models?)
                 })
             });
             let journal = match self.begin(job, origin.as_ref().ok(), rev) {
@@ -200,9 +209,11 @@ impl Runner {
             session: job.session.as_ref().map(|session| session.id.clone()),
             caller: job.caller.clone(),
             try_number: job.try_number,
+            replay_of: job.replay.as_ref().map(|replay| replay.of.clone()),
             ..Started::default()
         })?;
-        for text in job.notices.iter().cloned() {
+        for text in job.notices.iter().chain(job.replay.iter().flat_map(|it| &it.notices)).cloned()
+        {
             recorder.append(Event::Notice { text })?;
         }
         Ok(recorder)

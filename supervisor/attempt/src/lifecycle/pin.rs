@@ -48,6 +48,17 @@ impl Attempt<'_> {
                 "uncommitted work belongs on the work tree's HEAD; name no other ref",
             ));
         }
+        let replay = self.job.replay.as_deref();
+        // Setup is about to run that commit's code.
+        if replay.is_some_and(|replay| replay.is_unvouched)
+            && pin("HEAD")? != first
+            && !source.mirror.is_on_default_branch(&first, &source.access, &watch)?
+        {
+            return Err(invalid(format!(
+                "the bundle's commit {first} is not on the default branch; if you trust it, name it \
+                 with --ref"
+            )));
+        }
         let policy_rev = session.map(|pin| &pin.policy_commit).or(request.policy_rev.as_ref());
         let policy_rev = policy_rev.or(earlier.map(|earlier| &earlier.policy_commit));
         let policy_commit = policy_rev.map_or(Ok(first.clone()), |rev| pin(rev))?;
@@ -57,8 +68,8 @@ impl Attempt<'_> {
         earlier
             .iter()
             .try_for_each(|earlier| check_continuation(earlier, &first, head.as_ref()))?;
-        let base =
-            head.as_ref().map(CommitId::as_str).or(earlier.map(|earlier| earlier.base.as_str()));
+        let base = head.as_ref().map(CommitId::as_str).or(replay.and_then(|it| it.base.as_deref()));
+        let base = base.or(earlier.map(|earlier| earlier.base.as_str()));
         let base = base.map_or(Ok(first.clone()), pin)?;
         self.journal.append(Event::Pinned {
             base_commit: base.to_string(),
@@ -66,8 +77,16 @@ impl Attempt<'_> {
             setup_commit: (first != base).then(|| first.to_string()),
         })?;
 
-        let documents = source.documents(&policy_commit, &watch)?;
-        let policy = documents.load(self.runner.config())?;
+        let mut documents = source.documents(&policy_commit, &watch)?;
+        let policy = match replay.and_then(|replay| replay.baseline.as_ref()) {
+            Some((file, bytes)) => {
+                self.journal
+                    .notice(format!("The baseline is {}, and not the commit's.", file.display()))?;
+                documents.baseline = Some(bytes.clone());
+                documents.load_from(file, self.runner.config())?
+            }
+            None => documents.load(self.runner.config())?,
+        };
         let environment = Environment::new(request, &policy)?;
         self.record_policy(&policy, &environment)?;
         request.baseline_digest.iter().try_for_each(|digest| policy.check_digest(digest))?;
@@ -75,7 +94,7 @@ impl Attempt<'_> {
             self.check_session(&source, pin, &policy, [&first, &base])?;
         }
         let committed = documents.baseline.map_or(FileRead::Absent, FileRead::Bytes);
-        if origin.work_tree_differs(BASELINE_PATH, &committed) {
+        if replay.is_none() && origin.work_tree_differs(BASELINE_PATH, &committed) {
             self.journal.notice(format!(
                 "{BASELINE_PATH} in the work tree is not the pinned commit's. The commit's policy \
                  applies; commit the file to use it."

@@ -1,9 +1,7 @@
 //! All that is decided before anything runs: image, files, variables, services and the command.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use gateway::Caps;
 use git::{Checkout, CheckoutRequest, CommitId};
 use images::Image;
 use monitor_client::Mount;
@@ -15,7 +13,6 @@ use super::variables::Variables;
 use crate::error::Result;
 use crate::places::REPO;
 use crate::recipes::{Facts, Launch};
-use crate::request::random_hex;
 use crate::rootfs::{self, RootFs};
 use crate::services::{Services, undeclared};
 use crate::threads::in_parallel;
@@ -40,6 +37,7 @@ pub(super) struct Plan {
     pub(super) gateway: Option<gateway::Settings>,
     pub(super) launch: Launch,
     pub(super) task: String,
+    pub(super) history: String,
     pub(super) service_env: Variables,
     /// What leads to the gateway.
     pub(super) model_env: Variables,
@@ -65,9 +63,17 @@ impl Attempt<'_> {
             return Err(undeclared(name, policy.services()));
         }
         let services = Services::declare(runner, policy.services(), &self.journal, self.control)?;
-        let (gateway, model_env) = self.gateway(&pinned)?;
-        let task = self.task(&pinned)?;
-        let history = self.history();
+        let providers = self.providers()?;
+        let names: Vec<_> = providers.keys().cloned().collect();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        let (gateway, model_env) = self.gateway(&pinned, providers)?;
+        let further =
+            gateway.iter().flat_map(|gateway| gateway.providers.keys()).map(String::as_str);
+        // The recorded model answers the recorded prompt, whatever the rules are now.
+        let (task, history) = match &self.job.replay {
+            Some(replay) => (replay.started.prompt.clone(), replay.started.history.clone()),
+            None => (self.task(&pinned)?, self.history()),
+        };
         let mut agent_fixtures = vec![rootfs::file(HISTORY_FILE, &history)];
         let (prompt, prompt_file) = match history.is_empty() {
             true => (task.clone(), TASK_FILE),
@@ -76,14 +82,14 @@ impl Attempt<'_> {
         agent_fixtures.extend((!history.is_empty()).then(|| rootfs::file(PROMPT_FILE, &prompt)));
         let mut launch = match &request.agent {
             None => Launch::plain(&request.command),
-            Some(name) => runner.config().recipe(name)?.launch(
+            Some(name) => runner.config().recipe_with(name, further)?.launch(
                 name,
                 &Facts {
                     task: &prompt,
                     task_file: prompt_file,
                     model: request.model.as_deref(),
                     token_cap: request.token_cap,
-                    providers: &runner.config().gateway.providers().collect::<Vec<_>>(),
+                    providers: &names,
                     policy,
                 },
             )?,
@@ -93,7 +99,9 @@ impl Attempt<'_> {
         }
 
         let reverts = || {
-            runner.suggest_reverts(&pinned.source, &pinned.base, &self.control.watch());
+            if self.job.replay.is_none() {
+                runner.suggest_reverts(&pinned.source, &pinned.base, &self.control.watch());
+            }
             Ok(())
         };
         let (reverts, checkout) = in_parallel(reverts, || self.check_out(&pinned, &pinned.base));
@@ -117,6 +125,7 @@ impl Attempt<'_> {
             gateway,
             launch,
             task,
+            history,
             service_env,
             model_env,
         };
@@ -172,45 +181,6 @@ impl Attempt<'_> {
         let begun = (request.agent.is_some() && is_begun).then(|| BEGUN.into());
         let parts: Vec<_> = [task].into_iter().chain(begun).chain(claims).chain(rules).collect();
         Ok(parts.join("\n\n").replace('\0', " "))
-    }
-
-    /// The gateway's settings, and the variables that lead to it.
-    fn gateway(&self, pinned: &Pinned) -> Result<(Option<gateway::Settings>, Variables)> {
-        let config = &self.runner.config().gateway;
-        if config.providers().next().is_none() {
-            return Ok((None, Variables::new()));
-        }
-        let (token, mut env) = (format!("rnd-{}", random_hex::<24>()), Variables::new());
-        self.journal.guard("the attempt's gateway token", &token)?;
-        let mut provider = |name: &str, path: &str| -> Result<_> {
-            let Some(keyed) = config.provider(name)? else { return Ok(None) };
-            self.journal
-                .guard(&format!("the {name} key"), keyed.key.as_deref().unwrap_or_default())?;
-            let (prefix, address) =
-                (name.to_uppercase().replace('-', "_"), broker::GATEWAY_ADDRESS);
-            env.insert(format!("{prefix}_BASE_URL"), format!("http://{address}{path}"));
-            env.insert(format!("{prefix}_API_KEY"), token.clone());
-            Ok(Some(keyed.provider))
-        };
-        let (anthropic, openai) = (provider("anthropic", "")?, provider("openai", "/v1")?);
-        let mut providers = BTreeMap::new();
-        for name in config.further() {
-            let found = provider(name, &format!("/providers/{name}/v1"))?;
-            providers.extend(found.map(|found| (name.to_owned(), found)));
-        }
-        if !providers.is_empty() {
-            env.insert("RUNNERD_PROVIDERS".into(), config.further().collect::<Vec<_>>().join(","));
-        }
-        let before = self.job.session.as_ref().map(|session| session.totals).unwrap_or_default();
-        let budget = pinned.policy.budget();
-        let caps = Caps {
-            token_cap: self.job.request.token_cap,
-            spent: before.input_tokens.saturating_add(before.output_tokens),
-            llm_calls: budget.llm_calls,
-            tokens: budget.tokens,
-        };
-        let token = token.into();
-        Ok((Some(gateway::Settings { token, anthropic, openai, providers, caps }), env))
     }
 }
 

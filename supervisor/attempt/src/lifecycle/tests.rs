@@ -37,7 +37,7 @@ impl Attempt<'_> {
         let files =
             plan.checkout.files_of(change, &self.runner.checkout_jails(), &self.control.watch())?;
         resources.network = Network::new()?;
-        let broker = Broker::start(self.runner, &resources.group, &resources.network, false)?;
+        let broker = Broker::start(self.runner, &resources.group, &resources.network, None)?;
         let mut live = Live::new(self, plan, resources, (broker, services), Phase::Tests)?;
         let folders = Folders::new(plan, resources, Phase::Tests)?;
         let workspace =

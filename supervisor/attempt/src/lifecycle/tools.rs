@@ -98,6 +98,9 @@ impl Live<'_> {
                     .recall(&pinned.source.origin().id(), query, &paths)?
                     .to_string()
             }
+            (Tool::RecordClaim { .. }, _) if attempt.job.replay.is_some() => {
+                "This is a replay, so nothing was stored.".into()
+            }
             (Tool::RecordClaim { kind, statement, scope, anchors, quote }, _) => {
                 self.suggest(Draft {
                     kind: kind_of(*kind),

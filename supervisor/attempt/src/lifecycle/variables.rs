@@ -28,7 +28,8 @@ impl Attempt<'_> {
 
     pub(super) fn agent_variables(&self, plan: &Plan, exported: &Variables) -> Variables {
         let history = [("RUNNERD_HISTORY_FILE".into(), HISTORY_FILE.into())].into();
-        self.variables(plan, &[exported, &history, &plan.model_env, &plan.launch.env])
+        let replayed = self.job.replay.iter().flat_map(|replay| replay.agent_env.clone()).collect();
+        self.variables(plan, &[exported, &history, &plan.model_env, &plan.launch.env, &replayed])
     }
 
     pub(super) fn test_variables(&self, plan: &Plan, exported: &Variables) -> Variables {

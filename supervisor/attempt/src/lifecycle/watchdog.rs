@@ -86,19 +86,20 @@ impl Attempt<'_> {
         }
     }
 
-    /// Copies output to the evidence and the caller. A `person` gets it in the caller's place.
+    /// Copies output to the evidence, to a `person` in a shell, and if it `is_shown` to the caller.
     pub(super) fn pump(
         &self,
         output: PipeReader,
         over: &PipeReader,
         tail: &mut Tail,
         person: Option<impl Fn(&[u8])>,
+        is_shown: bool,
     ) -> Result<()> {
         let show = |kept: Vec<u8>| {
             self.control
                 .output
                 .iter()
-                .filter(|_| !kept.is_empty() && person.is_none())
+                .filter(|_| !kept.is_empty() && is_shown)
                 .for_each(|show| show(&kept));
         };
         read_until_over(output, over, |bytes| {

@@ -12,7 +12,7 @@ use self::final_message::FinalMessage;
 use crate::error::{Result, invalid};
 use crate::request::{BUILTIN, check_variable, random_hex};
 
-const PROVIDERS: [&str; 2] = ["anthropic", "openai"];
+const PROVIDERS: [&str; 3] = ["anthropic", "openai", gateway::GEMINI];
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -123,8 +123,8 @@ impl Recipe {
         let is_known = |name: &str| PROVIDERS.contains(&name) || further.contains(&name);
         if let Some(other) = providers.find(|name| !is_known(name)) {
             return Err(invalid(format!(
-                "there is no provider {other:?}; write \"anthropic\", \"openai\" or a name from \
-                 [gateway.providers]"
+                "there is no provider {other:?}; write \"anthropic\", \"openai\", \"gemini\" or a \
+                 name from [gateway.providers]"
             )));
         }
         self.final_message.iter().try_for_each(FinalMessage::check)?;
@@ -261,6 +261,11 @@ impl Launch {
 
     pub(crate) fn is_builtin(&self) -> bool {
         self.recipe.is_builtin
+    }
+
+    /// Whether its calls of the model say more to a person than its own output does.
+    pub(crate) fn is_read_by_steps(&self) -> bool {
+        !self.recipe.providers.is_empty() && !self.recipe.is_builtin
     }
 
     pub(crate) fn scratch_paths(&self) -> &[String] {

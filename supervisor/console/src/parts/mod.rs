@@ -10,7 +10,8 @@ use search::Index;
 
 pub(crate) use filters::{filter_form, period_select, repo_select, select, text_filter};
 pub(crate) use icon::Icon;
-pub(crate) use text::{block, duration, line, number, short, size, spelled_out, time};
+pub(crate) use text::{duration, number, short, size, time};
+pub(crate) use web::{block, line, spelled_out};
 
 use crate::failure::Result;
 use crate::params::{Params, attempt_url};

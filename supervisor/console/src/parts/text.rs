@@ -1,24 +1,8 @@
-//! Text, numbers and times. Markup escapes tags; these also spell out what would not show.
+//! Ids, numbers and times.
 
 use evidence::{terminal_line, wording};
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
-
-/// Untrusted text on one line, which cannot reorder the text around it.
-pub(crate) fn line(text: &str) -> Markup {
-    html! { bdi { (terminal_line(text)) } }
-}
-
-/// Untrusted text of several lines.
-pub(crate) fn block(text: &str) -> Markup {
-    let lines: Vec<_> = text.trim_end().lines().map(spelled_out).collect();
-    html! { .text { (lines.join("\n")) } }
-}
-
-/// One line with its tabs kept.
-pub(crate) fn spelled_out(text: &str) -> String {
-    text.split('\t').map(terminal_line).collect::<Vec<_>>().join("\t")
-}
 
 /// The start of a commit id or digest. A pointer or a copy gets the whole.
 pub(crate) fn short(id: &str) -> Markup {

@@ -6,6 +6,7 @@ mod facts;
 mod log_summary;
 mod network;
 mod policy;
+mod transcript;
 
 use axum::extract::Path;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
@@ -40,6 +41,9 @@ pub(crate) async fn download(
         let bytes = match name.as_str() {
             "change.patch" => dir.patch(keys.data_key())?,
             "output.log" => dir.output(keys.data_key())?,
+            evidence::TRANSCRIPT if dir.has(evidence::RECORDING) => {
+                dir.file(&name, keys.data_key())?.unwrap_or_default()
+            }
             "receipt.json" => {
                 serde_json::to_vec_pretty(&dir.receipt()?).map_err(Failure::internal)?
             }
@@ -92,6 +96,7 @@ pub(crate) fn show(context: &Context, id: &str) -> Result<Page> {
                     (network::section(context, &summary)?)
                     (diff::section(dir, receipt, dir.patch(keys.data_key())))
                     (artifacts::section(receipt))
+                    (transcript::section(dir, receipt, keys.data_key(), running))
                     (timeline(&summary))
                     (output(dir, receipt, keys.data_key()))
                 }
@@ -162,6 +167,11 @@ fn verdict(receipt: &Receipt) -> Markup {
         (more(receipt.notices.len()))
     };
     html! {
+        @if let Some(id) = &receipt.replay_of {
+            (banner(Tone::Info, html! {
+                strong { "This is a replay. " } "The recording of " (attempt_link(id)) " stood in for the model."
+            }))
+        }
         @if !receipt.attached.is_empty() {
             (banner(Tone::Warn, html! {
                 strong { "A person was inside. " } (line(&receipt.attached.join(", "))) " had a terminal in the sandbox."
