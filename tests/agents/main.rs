@@ -1,5 +1,6 @@
 //! Real agents, the model gateway, memory and claims, through the binary.
 
+mod action;
 mod builtin;
 mod claims;
 mod gateway;
