@@ -57,6 +57,10 @@ pub enum Action {
     TokenCreated {
         name: String,
         role: String,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        repos: Vec<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        expires: Option<jiff::Timestamp>,
     },
     TokenRevoked {
         name: String,

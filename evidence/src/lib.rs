@@ -39,7 +39,7 @@ pub use receipt::{
 pub use render::{AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, wording};
 pub use secrets::{
     CredentialError, Credentials, DataKey, Keys, MASK, Masker, PublicKeys, StreamPosition,
-    StreamSealer,
+    StreamReader, StreamSealer,
 };
 
 /// The version of the logs and the receipt. Additions that old readers can ignore keep it.

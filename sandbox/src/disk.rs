@@ -148,7 +148,8 @@ fn attach(image: &File) -> io::Result<(PathBuf, File)> {
         let path = PathBuf::from(format!("/dev/loop{}", sys::free_loop_device(control.as_fd())?));
         let attached = File::options().read(true).write(true).open(&path).and_then(|device| {
             sys::attach_loop_device(device.as_fd(), image.as_fd())?;
-            Ok(device)
+            // Without CONFIG_BLK_DEV_WRITE_MOUNTED, a device that is open to write cannot be mounted.
+            File::open(&path)
         });
         match attached.as_ref().map_err(|error| error.raw_os_error().map(Errno::from_raw)) {
             // Another process took the device, or is still letting go of it.

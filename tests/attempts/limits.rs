@@ -57,7 +57,7 @@ fn endless_output_is_capped_and_counted_and_the_timeout_keeps_the_work() {
     let output = &ran.receipt("no_change")["output"];
     assert_eq!(
         (&output["bytes_kept"], &output["bytes_dropped"]),
-        (&10_240.into(), &989_760.into())
+        (&10_240.into(), &989_797.into())
     );
     assert!(ran.stderr.len() < 11_000);
 
@@ -80,4 +80,24 @@ fn a_change_past_the_stated_limits_is_refused() {
     ] {
         host.run(&repo, &[], script).says("unpublishable").receipt("refused");
     }
+}
+
+#[test]
+fn the_receipt_has_the_limits_and_the_most_that_was_used() {
+    let host = Host::new();
+    host.configure("limits = { memory = '300MiB', disk = '200MiB', pids = 50, cpus = 0.5 }");
+    let script = "python3 -c 'import time
+big = b\"x\" * (100 << 20)
+while time.process_time() < 0.4: pass'
+        head -c 40M /dev/zero >/tmp/big; sync /tmp/big; sleep 1.5; rm /tmp/big";
+    let receipt = host.run(&host.project(OPEN), &["--timeout", "90s"], script).receipt("no_change");
+    let of = |key: &str| receipt["resources"][key].as_u64().unwrap();
+    let limits =
+        ["max_memory_bytes", "max_disk_bytes", "max_pids", "max_millicpus", "timeout_seconds"];
+    assert_eq!(limits.map(of), [300 << 20, 200 << 20, 50, 500, 90]);
+    assert!((100 << 20..300 << 20).contains(&of("peak_memory_bytes")), "{receipt}");
+    assert!((40 << 20..45 << 20).contains(&of("peak_disk_bytes")), "{receipt}");
+    assert!((400..5000).contains(&of("cpu_milliseconds")), "{receipt}");
+    assert_eq!(host.events(&receipt, "resources").len(), 1);
+    host.runnerd(&["receipt", "last"]).exits(0).says("of 300.0 MiB, disk");
 }

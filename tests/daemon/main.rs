@@ -4,12 +4,15 @@ mod access;
 mod attempts;
 mod contract;
 mod crashes;
+mod crowds;
 mod going_on;
 mod knowledge;
 mod lifetime;
 mod looking_in;
 mod processes;
+mod reload;
 mod sessions;
+mod tokens;
 mod upgrade;
 
 use harness::{Host, clean, finish};

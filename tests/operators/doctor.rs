@@ -197,3 +197,11 @@ fn an_interrupted_doctor_fails_and_leaves_nothing() {
     doctor.wait().exits(1).says("interrupted");
     assert_eq!(fs::read_dir(host.path("state/doctor")).unwrap().count(), 0);
 }
+
+#[test]
+fn an_old_kernel_that_has_the_features_is_probed_and_passes() {
+    let script = "echo 5.14.0-427.el9 >release; mount --bind release /proc/sys/kernel/osrelease";
+    let report = doctor_after(&Host::new(), script).exits(0).json();
+    assert!(names(&report, "note").contains(&"kernel".into()));
+    assert!(names(&report, "ok").contains(&"probe lock".into()));
+}

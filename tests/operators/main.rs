@@ -2,6 +2,7 @@
 
 mod compare;
 mod configuration;
+mod disk;
 mod doctor;
 mod package;
 mod probes;

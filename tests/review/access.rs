@@ -36,7 +36,12 @@ impl Site {
     }
 
     fn token(&self, role: Role) -> String {
-        self.runner.store().unwrap().api_tokens().create(role.as_str(), role, "root").unwrap()
+        self.runner
+            .store()
+            .unwrap()
+            .api_tokens()
+            .create(store::Token::new(role.as_str(), role), "root")
+            .unwrap()
     }
 
     /// A request with the cookies of `who`. Its output starts with the response's head.

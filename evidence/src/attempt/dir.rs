@@ -10,7 +10,7 @@ use super::{
 };
 use crate::error::{During, Error, Result};
 use crate::files::{self, Lock};
-use crate::{DataKey, Position, Reader, Receipt, StreamPosition};
+use crate::{DataKey, Position, Reader, Receipt, StreamPosition, StreamReader};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AttemptState {
@@ -86,6 +86,19 @@ impl AttemptDir {
         Ok(self.file(OUTPUT, key)?.unwrap_or_default())
     }
 
+    /// For a reader who must not hold all of the output. `None` if there was none.
+    pub fn output_reader(&self, key: &DataKey) -> Result<Option<StreamReader>> {
+        let path = self.sealed_path(OUTPUT);
+        let file =
+            self.has(OUTPUT).then(|| fs::File::open(&path)).transpose().during("read", &path)?;
+        Ok(file.map(|file| StreamReader::new(file, key, &self.context(OUTPUT))))
+    }
+
+    /// How long the log is, which is quick to ask.
+    pub fn log_bytes(&self) -> u64 {
+        fs::metadata(self.events_path()).map_or(0, |found| found.len())
+    }
+
     /// An encrypted file, by its name in the bundle.
     pub fn file(&self, name: &str, key: &DataKey) -> Result<Option<Vec<u8>>> {
         if !is_file_name(name) {
@@ -115,7 +128,8 @@ impl AttemptDir {
         match fs::File::open(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
             file => {
-                let unread = file.and_then(|file| position.unread(file)).during("read", &path)?;
+                let unread =
+                    file.and_then(|file| position.unread(&file, u64::MAX)).during("read", &path)?;
                 key.open_frames(&self.context(name), &unread, position)
             }
         }

@@ -189,7 +189,8 @@ impl Recorder {
 
     /// Appends `output` and `finished`, signs, and releases the folder.
     pub fn finish(&mut self, outcome: Outcome, error: Option<String>) -> Result<Receipt> {
-        self.flush_output()?;
+        self.check_open()?;
+        self.output.finish()?;
         let output = Some(self.output.totals()).filter(|totals| *totals != self.receipt.output);
         self.append_all(
             output.map(Event::Output).into_iter().chain([Event::Finished { outcome, error }]),

@@ -18,7 +18,9 @@ pub use change::{
 pub use egress::{ConnectionEnded, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via};
 pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
 pub use rules::{Rules, StatedRule};
-pub use usage::{ForgeRead, MemoryAction, ModelCall, Output, Recording, SessionTotals, ToolCall};
+pub use usage::{
+    ForgeRead, MemoryAction, ModelCall, Output, Recording, Resources, SessionTotals, ToolCall,
+};
 
 /// One thing that happened. In JSON its kind is the `event` key, beside its own fields.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +65,7 @@ pub enum Event {
     },
     ForgeRead(ForgeRead),
     ModelCall(ModelCall),
+    Resources(Resources),
     /// The recording ended, with all that crossed the gateway in it.
     Recording(Recording),
     FinalMessage {
@@ -122,6 +125,7 @@ events_from! {
     ForgeRead(ForgeRead),
     ModelCall(ModelCall),
     Recording(Recording),
+    Resources(Resources),
     Output(Output),
     Verdict(Verdict),
     Publishing(Publishing),

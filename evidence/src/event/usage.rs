@@ -53,6 +53,22 @@ pub struct Output {
     pub bytes_dropped: u64,
 }
 
+/// An attempt's limits, and the most that its sandboxes and its broker used. Services are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Resources {
+    pub max_memory_bytes: u64,
+    pub max_disk_bytes: u64,
+    pub max_pids: u32,
+    /// Thousandths of a core.
+    pub max_millicpus: u64,
+    pub timeout_seconds: u64,
+    /// With the page cache. Absent if the kernel does not count it.
+    pub peak_memory_bytes: Option<u64>,
+    /// Looked at twice a second, and at the end.
+    pub peak_disk_bytes: u64,
+    pub cpu_milliseconds: Option<u64>,
+}
+
 /// What was kept of the model's calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Recording {

@@ -59,6 +59,7 @@ impl Receipt {
             Event::Question { text } => self.question = Some(text.clone()),
             Event::ForgeRead(read) => self.count_read(read),
             Event::ModelCall(call) => self.model.count(call),
+            Event::Resources(resources) => self.resources = Some(*resources),
             Event::Recording(recording) => self.recording = Some(*recording),
             Event::FinalMessage { text } => self.final_message = Some(text.clone()),
             Event::Memory { action, detail } => self.memory.note(*action, detail.as_deref()),

@@ -12,7 +12,7 @@ pub use network::{AllowedHost, DeniedHost, Network};
 
 use crate::{
     AgentAccount, Artifacts, Ended, FileChange, ForgeRead, Image, Outcome, Output, Publication,
-    Publishing, Recording, SessionTotals, Setup, StartingChange, Tests,
+    Publishing, Recording, Resources, SessionTotals, Setup, StartingChange, Tests,
 };
 
 /// The entry under which a list counts names beyond those that it keeps apart.
@@ -61,6 +61,8 @@ pub struct Receipt {
     pub tools: Vec<ToolUse>,
     pub forge_reads: Vec<ForgeReads>,
     pub model: ModelUse,
+    /// Absent unless a command ran to an end that was logged.
+    pub resources: Option<Resources>,
     /// Absent unless the model's calls were recorded to their end.
     pub recording: Option<Recording>,
     pub memory: MemoryUse,

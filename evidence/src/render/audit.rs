@@ -42,7 +42,11 @@ impl Action {
             }
             Self::MemoryDeleted { repo } => format!("deleted the memory of {repo}"),
             Self::Claim { repo, claim, action } => format!("{action} claim {claim} of {repo}"),
-            Self::TokenCreated { name, role } => format!("created the {role} token {name}"),
+            Self::TokenCreated { name, role, repos, expires } => {
+                let repos = repos.iter().map(|repo| format!(", for {repo}"));
+                let limits = repos.chain(expires.map(|end| format!(", until {end:.0}")));
+                format!("created the {role} token {name}") + &limits.collect::<String>()
+            }
             Self::TokenRevoked { name } => format!("revoked the token {name}"),
             Self::KeyRotated { key_id } => {
                 format!("rotated the signing key to {}", abbreviate(key_id))

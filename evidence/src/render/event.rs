@@ -107,6 +107,7 @@ impl Event {
             Self::ServiceStarted { service } => service.clone(),
             Self::ForgeRead(read) => format!("{}{}", read.tool, after(" ", read.number)),
             Self::ModelCall(call) => model_call(call),
+            Self::Resources(resources) => wording::resources(resources),
             Self::Recording(recording) => wording::recording(recording),
             Self::Memory { action, detail } => format!("{action}{}", after(": ", detail.as_ref())),
             Self::AgentAccount(account) => wording::account(account),

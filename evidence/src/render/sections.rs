@@ -126,6 +126,7 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Tools", tools(receipt)),
         section("Forge", forge_reads(receipt)),
         section("Model", model(receipt)),
+        section("Used", receipt.resources.iter().map(wording::resources).map(trusted)),
         section("Recorded", receipt.recording.iter().map(wording::recording).map(trusted)),
         section("Memory", memory(receipt)),
         section("Account", account(receipt)),

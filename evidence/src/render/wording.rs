@@ -150,3 +150,12 @@ pub fn contrast(texts: [&str; 2]) -> [String; 2] {
 pub fn recording(recording: &crate::Recording) -> String {
     format!("{}, {}", count(recording.steps, "step"), size(recording.bytes))
 }
+
+pub fn resources(used: &crate::Resources) -> String {
+    let memory = used.peak_memory_bytes.map_or("unknown".into(), size);
+    let cpu =
+        used.cpu_milliseconds.map_or("unknown".into(), |it| format!("{:.2} s", it as f64 / 1e3));
+    let [disk, max_disk, max_memory] =
+        [used.peak_disk_bytes, used.max_disk_bytes, used.max_memory_bytes].map(size);
+    format!("memory {memory} of {max_memory}, disk {disk} of {max_disk}, CPU {cpu}")
+}

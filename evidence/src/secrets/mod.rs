@@ -11,6 +11,6 @@ pub use credentials::{CredentialError, Credentials, MASK};
 pub use keys::Keys;
 pub use masker::Masker;
 pub(crate) use seal::MAX_FRAME_BYTES;
-pub use seal::{DataKey, StreamPosition, StreamSealer};
+pub use seal::{DataKey, StreamPosition, StreamReader, StreamSealer};
 pub use signing::PublicKeys;
 pub(crate) use signing::key_id;

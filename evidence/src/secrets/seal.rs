@@ -6,17 +6,20 @@
 use std::fmt;
 use std::fs::File;
 use std::io::{self, Read, Seek};
+use std::path::Path;
 
 use chacha20poly1305::aead::{Aead, OsRng, Payload};
 use chacha20poly1305::{AeadCore, KeyInit, XChaCha20Poly1305, XNonce};
 
-use crate::error::{Error, Result};
+use crate::error::{During, Error, Result};
 
 const VERSION: u8 = 1;
 const SEALED: &[u8; 4] = b"RNDB";
 const STREAM: &[u8; 4] = b"RNDS";
 const NONCE_BYTES: usize = 24;
 const HEADER_BYTES: usize = SEALED.len() + 1 + NONCE_BYTES;
+/// The length and the tag.
+const FRAME_OVERHEAD: usize = 4 + 16;
 pub(crate) const MAX_FRAME_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
@@ -96,12 +99,39 @@ pub struct StreamPosition {
 }
 
 impl StreamPosition {
-    /// The header, and what follows this position.
-    pub(crate) fn unread(&self, mut file: File) -> io::Result<Vec<u8>> {
+    /// The header, and up to `most` bytes of what follows this position.
+    pub(crate) fn unread(&self, mut file: &File, most: u64) -> io::Result<Vec<u8>> {
         let mut sealed = Vec::new();
-        (&file).take(HEADER_BYTES as u64).read_to_end(&mut sealed)?;
+        file.rewind()?;
+        file.take(HEADER_BYTES as u64).read_to_end(&mut sealed)?;
         file.seek_relative(self.bytes.cast_signed())?;
-        file.read_to_end(&mut sealed).map(|_| sealed)
+        file.take(most).read_to_end(&mut sealed).map(|_| sealed)
+    }
+}
+
+/// Reads a stream's file in pieces of at most one frame's size.
+pub struct StreamReader {
+    file: File,
+    key: DataKey,
+    context: String,
+    position: StreamPosition,
+}
+
+impl StreamReader {
+    pub fn new(file: File, key: &DataKey, context: &str) -> Self {
+        Self {
+            file,
+            key: key.clone(),
+            context: context.into(),
+            position: StreamPosition::default(),
+        }
+    }
+
+    /// Empty at the end.
+    pub fn read(&mut self) -> Result<Vec<u8>> {
+        let sealed = self.position.unread(&self.file, (MAX_FRAME_BYTES + FRAME_OVERHEAD) as u64);
+        let sealed = sealed.during("read", Path::new(&self.context))?;
+        self.key.open_frames(&self.context, &sealed, &mut self.position)
     }
 }
 

@@ -145,9 +145,18 @@ fn output_past_the_limit_is_counted_and_cuts_no_secret_open() {
     recorder.write_output(format!("{}{SECRET}", ".".repeat(995)).as_bytes()).unwrap();
     assert_eq!(runner.dir.receipt().unwrap().output.bytes_dropped, 3);
     assert_eq!(recorder.write_output(&[b'.'; 5000]).unwrap(), b"");
+    recorder.write_output(format!("{SECRET} at the end").as_bytes()).unwrap();
     recorder.finish(Outcome::NoChange, None).unwrap();
-    assert_eq!(runner.verified().receipt.output, Output { bytes_kept: 1000, bytes_dropped: 5003 });
-    assert!(runner.dir.output(runner.keys.data_key()).unwrap().ends_with(b".[mask"));
+    assert_eq!(runner.verified().receipt.output, Output { bytes_kept: 1000, bytes_dropped: 5059 });
+    let output = String::from_utf8(runner.dir.output(runner.keys.data_key()).unwrap()).unwrap();
+    assert!(output[750..].starts_with("\n[runnerd: output was left out here]\n..."), "{output}");
+    assert!(output.ends_with(".[masked] at the end"));
+
+    let runner = Runner::new();
+    let mut recorder = runner.start();
+    recorder.write_output(&[b'.'; 1000]).unwrap();
+    recorder.finish(Outcome::NoChange, None).unwrap();
+    assert_eq!(runner.dir.output(runner.keys.data_key()).unwrap(), [b'.'; 1000]);
 }
 
 #[test]

@@ -7,17 +7,21 @@ use anyhow::Result;
 use api::{Client, FleetView, Submission};
 use attempt::Needs;
 use evidence::Receipt;
-use git::Origin;
+use git::{Origin, repo_list};
 use serde_json::{Value, json};
 use store::Role;
 
 use super::terminal::{print, print_json, table};
-use super::{Context, DONE, actor, bad_input, confining, run};
+use super::{Context, DONE, actor, bad_input, reading, run};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
     /// Serve the HTTP API, and run the attempts that it accepts
-    Serve,
+    Serve {
+        /// Only print what the configuration names, for the monitor
+        #[arg(long, hide = true)]
+        print_bounds: bool,
+    },
     /// Queue an attempt with the daemon, and print its id
     Submit(Box<Submit>),
     /// Cancel one of the daemon's attempts
@@ -74,10 +78,16 @@ pub(super) enum Token {
         /// dispatch, review or admin
         #[arg(long)]
         role: Role,
+        /// Limit it to this repository, or to those beneath it; may be repeated
+        #[arg(long, value_name = "PATH|URL")]
+        repo: Vec<String>,
+        /// Make it useless after this long, such as 30d
+        #[arg(long, value_name = "DURATION", value_parser = attempt::config::parse_duration)]
+        expires_in: Option<Duration>,
         #[arg(long)]
         json: bool,
     },
-    /// List the tokens' names and roles
+    /// List the tokens' names, roles and limits
     List {
         #[arg(long)]
         json: bool,
@@ -105,7 +115,10 @@ pub(super) enum Fleet {
 pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
     let client = || Client::new(&context.config()?.api.socket);
     match command {
-        Command::Serve => serve(context)?,
+        Command::Serve { print_bounds: false } => serve(context)?,
+        Command::Serve { print_bounds: true } => {
+            print_json(&context.config()?.bounds(Needs::default())?)?
+        }
         Command::Submit(args) => return submit(&client()?, *args),
         Command::Cancel { attempt, json } => {
             let answer = client()?.post(
@@ -139,10 +152,15 @@ fn serve(context: &Context) -> Result<()> {
     if let Err(error) = api::connect_to_systemd() {
         tracing::warn!(%error, "cannot reach NOTIFY_SOCKET");
     }
+    let file = context.config.as_deref().map(std::path::absolute).transpose()?;
+    let path = file.clone().unwrap_or(attempt::config::DEFAULT_PATH.into());
+    let mut needs = Needs { listens: true, confines: true, ..reading([&path]) };
+    let named = file.iter().flat_map(|file| ["--config".into(), file.into()]);
+    let arguments = named.chain(["serve".into(), "--print-bounds".into()]).collect();
+    // A pipe would be empty the second time.
+    needs.bounds.reload = (path.is_file() || !path.exists()).then_some((path, arguments));
     // This thread has a default of its own, for warnings on a terminal.
-    Ok(tracing::dispatcher::with_default(&logs, || {
-        api::serve(context.runner(Needs { listens: true, ..confining() })?)
-    })?)
+    Ok(tracing::dispatcher::with_default(&logs, || api::serve(context.runner(needs)?, file))?)
 }
 
 fn submit(client: &Client, args: Submit) -> Result<ExitCode> {
@@ -207,24 +225,43 @@ fn drain(client: &Client, no_wait: bool) -> Result<()> {
     Ok(print("The daemon has stopped.\n")?)
 }
 
-fn token(context: &Context, command: Token) -> Result<()> {
+fn token(context: &Context, mut command: Token) -> Result<()> {
+    if let Token::Create { repo, .. } = &mut command {
+        repo_list::resolve(repo, &std::env::current_dir()?);
+        repo_list::check("--repo", repo)?;
+        // An attempt's repository is stored by its real path.
+        for folder in repo.iter_mut().filter(|entry| entry.starts_with('/')) {
+            *folder = monitor_client::without_links(folder.as_ref()).display().to_string();
+        }
+    }
     let runner = context.runner(Needs::default())?;
     let store = runner.store()?;
     match command {
-        Token::Create { name, role, json } => {
-            match (store.api_tokens().create(&name, role, &actor())?, json) {
-                (token, true) => print_json(&json!({ "name": name, "role": role, "token": token })),
-                (token, false) => Ok(print(token + "\n")?),
-            }
+        Token::Create { name, role, repo: repos, expires_in, json } => {
+            let mut token = store::Token { repos, ..store::Token::new(&name, role) };
+            let expires = expires_in.map(|life| token.created.checked_add(life)).transpose();
+            token.expires = expires.map_err(|_| bad_input("--expires-in is too long"))?;
+            let mut shown = json!(token);
+            let secret = store.api_tokens().create(token, &actor())?;
+            shown["token"] = secret.clone().into();
+            if json { print_json(&shown) } else { Ok(print(secret + "\n")?) }
         }
         Token::List { json: true } => print_json(&store.api_tokens().list()?),
         Token::List { json: false } => {
-            let rows =
-                store.api_tokens().list()?.into_iter().map(|token| {
-                    [token.name, token.role.to_string(), format!("{:.0}", token.created)]
-                });
+            let rows = store.api_tokens().list()?.into_iter().map(|token| {
+                let expires = token.expires.map_or("never".into(), |end| format!("{end:.0}"));
+                let repos =
+                    if token.repos.is_empty() { "all".into() } else { token.repos.join(" ") };
+                [
+                    token.name,
+                    token.role.to_string(),
+                    format!("{:.0}", token.created),
+                    expires,
+                    repos,
+                ]
+            });
             Ok(print(table(
-                &[["NAME", "ROLE", "CREATED"].map(Into::into)]
+                &[["NAME", "ROLE", "CREATED", "EXPIRES", "REPOSITORIES"].map(Into::into)]
                     .into_iter()
                     .chain(rows)
                     .collect::<Vec<_>>(),

@@ -41,21 +41,31 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
             json,
         ),
         Command::Gc { max_size, json } => {
-            let done = runner.collect_garbage(max_size.map(|size| size.as_u64()), &actor())?;
+            attempt::check_can_confine()?;
+            let done = runner.collect_garbage(
+                max_size.map(|size| size.as_u64()),
+                &actor(),
+                &mut || Ok(()),
+            );
+            let failed: Vec<_> =
+                done.failures.iter().map(|(step, why)| format!("{step}: {why}")).collect();
+            let ending =
+                if failed.is_empty() { DONE } else { Err(anyhow::anyhow!(failed.join("\n"))) };
             if json {
-                return print_json(&done).and(DONE);
+                return print_json(&done).and(ending);
             }
             let images =
                 if done.images.is_empty() { "none".into() } else { done.images.join(", ") };
             print(inert(&format!(
                 "Freed {}. Checkouts, snapshots and images now take {}.\n  Checkouts and snapshots removed: {}\n  \
-                 Images removed: {images}\n  Attempts past their retention: {}\n",
+                 Mirrors removed: {}\n  Images removed: {images}\n  Attempts past their retention: {}\n",
                 ByteSize(done.bytes_freed),
                 ByteSize(done.cache_bytes_left),
                 done.cache_entries,
+                done.mirrors,
                 done.attempts.len(),
             )))?;
-            DONE
+            ending
         }
     }
 }

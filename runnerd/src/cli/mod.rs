@@ -84,6 +84,9 @@ struct Context {
     config: Option<PathBuf>,
 }
 
+/// Once it is open, for an error that a full disk may have caused.
+static STATE: OnceLock<attempt::State> = OnceLock::new();
+
 impl Context {
     fn config(&self) -> attempt::Result<Config> {
         Config::load(self.config.as_deref())
@@ -92,7 +95,9 @@ impl Context {
     /// Gives up root first, so call it once, and before any thread starts.
     fn runner(&self, needs: Needs) -> attempt::Result<Runner> {
         let mut config = self.config()?;
-        config.give_up_root(needs).and_then(|()| Runner::open(config))
+        let runner = config.give_up_root(needs).and_then(|()| Runner::open(config))?;
+        STATE.get_or_init(|| runner.state().clone());
+        Ok(runner)
     }
 }
 
@@ -130,6 +135,10 @@ fn report(error: anyhow::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let _ = writeln!(io::stderr(), "runnerd: {}", terminal::inert(&format!("{error:#}")));
+    if let Some(state) = STATE.get().filter(|state| state.is_full()) {
+        let folder = state.path().display();
+        let _ = writeln!(io::stderr(), "runnerd: the disk of {folder} is full; run `runnerd gc`");
+    }
     let sorted = error
         .downcast::<attempt::Error>()
         .or_else(|error| error.downcast::<git::Error>().map(Into::into))

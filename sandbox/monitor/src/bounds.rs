@@ -1,4 +1,4 @@
-//! What the monitor may touch for the supervisor. It is fixed before that gives up root.
+//! What the monitor may touch for the supervisor. Only root's own words can add to it.
 
 use std::ffi::OsString;
 use std::io;
@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use sandbox::{Cgroups, Sources};
+use sandbox::{Cgroups, Ids, Sources};
 use serde::{Deserialize, Serialize};
 
 use crate::user::User;
@@ -34,6 +34,8 @@ pub struct Bounds {
     pub port: Option<SocketAddr>,
     /// A new or empty folder in which files may be made.
     pub output: Option<OsString>,
+    /// The configuration, if it may be read again, and the arguments that make runnerd print its bounds.
+    pub reload: Option<(PathBuf, Vec<OsString>)>,
     /// Without them, nothing can be confined.
     pub cgroups: Option<Cgroups>,
 }
@@ -80,17 +82,19 @@ impl Bounds {
     }
 
     /// Leaves out the paths that the supervisor could make lead elsewhere: those in the state
-    /// directory, which it needs no help with, and those that it could make, as in `/tmp`.
+    /// directory, which it needs no help with, and those that it made or could make in `/tmp`.
     pub fn fix_paths(&mut self) {
         let state = Self { sources: self.sources.clone(), ..Self::default() };
         let is_fixed = |path: &Path| {
             let nearest = path.ancestors().skip(1).find_map(|above| above.metadata().ok());
             let is_free = !path.exists() && nearest.is_none_or(|folder| folder.mode() & 0o002 != 0);
-            !is_free && !state.leads_through_state(path)
+            let mut owners = path.ancestors().flat_map(Path::symlink_metadata).map(|it| it.uid());
+            !is_free && !owners.any(Ids::is_leased) && !state.leads_through_state(path)
         };
         self.sources.named.retain(|path| is_fixed(path));
         self.files.retain(|path| is_fixed(path.as_ref()));
         self.repositories.retain(|path| is_fixed(path.as_ref()));
+        self.reload.take_if(|(path, _)| !is_fixed(path));
         self.socket.take_if(|(path, _)| state.leads_through_state(path));
         self.output.take_if(|path| state.leads_through_state(path.as_ref()));
         self.output = self.output.take().map(|path| without_links(path.as_ref()).into());

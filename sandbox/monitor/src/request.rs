@@ -63,6 +63,8 @@ pub enum Request {
     Release(Id),
     /// Removes the cgroups and staging repositories of dead runners.
     Sweep,
+    /// Also allows what the configuration file names now.
+    Reload,
 
     // Files that have other owners. No link is followed beneath a place.
     /// Answers with what is [`Found`], and for a file with its descriptor.
@@ -157,6 +159,8 @@ pub enum Folder {
 pub struct Usage {
     pub memory_kills: u64,
     pub refused_forks: u64,
+    pub peak_memory: Option<u64>,
+    pub cpu_microseconds: Option<u64>,
 }
 
 /// A folder.

@@ -25,14 +25,14 @@ pub(super) fn cgroups() -> Result<Cgroups> {
         let folders = Folders::V2(unified::parent(|| find(&read()?, None))?);
         return Ok(Cgroups { folders, covered: Vec::new() });
     };
-    let folders =
-        Folders::V1 { memory, pids: v1("pids")?, cpu: v1("cpu")?, freezer: v1("freezer")? };
+    let (pids, cpu, freezer) = (v1("pids")?, v1("cpu")?, v1("freezer")?);
     // The JVM ignores every limit unless the mount table lists these two as well.
     let covered = ["cpuacct", "cpuset"].into_iter().filter_map(|name| {
-        let source = v1(name).ok().filter(|source| !folders.all().contains(&source.as_path()))?;
+        let source = v1(name).ok().filter(|source| ![&memory, &pids, &cpu].contains(&source))?;
         Some(View { source, name: name.into(), covered: true })
     });
-    Ok(Cgroups { covered: covered.collect(), folders })
+    let (covered, cpuacct) = (covered.collect(), v1("cpuacct").unwrap_or(cpu.clone()));
+    Ok(Cgroups { covered, folders: Folders::V1 { memory, pids, cpu, cpuacct, freezer } })
 }
 
 #[derive(Debug, PartialEq)]

@@ -40,13 +40,13 @@ pub struct Cgroups {
 pub(crate) struct View {
     pub(crate) source: PathBuf,
     pub(crate) name: String,
-    /// It is not the sandbox's own, so it is in the mount table and an empty folder hides it.
+    /// It limits nothing, so it is only in the mount table, and an empty folder hides it.
     pub(crate) covered: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 enum Folders {
-    V1 { memory: PathBuf, pids: PathBuf, cpu: PathBuf, freezer: PathBuf },
+    V1 { memory: PathBuf, pids: PathBuf, cpu: PathBuf, cpuacct: PathBuf, freezer: PathBuf },
     V2(PathBuf),
 }
 
@@ -61,7 +61,9 @@ impl Folders {
     /// Controllers that are mounted together have one folder.
     fn all(&self) -> Vec<&Path> {
         let mut all: Vec<&Path> = match self {
-            Self::V1 { memory, pids, cpu, freezer } => vec![memory, pids, cpu, freezer],
+            Self::V1 { memory, pids, cpu, cpuacct, freezer } => {
+                vec![memory, pids, cpu, cpuacct, freezer]
+            }
             Self::V2(folder) => vec![folder],
         };
         all.sort_unstable();
@@ -71,10 +73,11 @@ impl Folders {
 
     fn join(&self, name: &str) -> Self {
         match self {
-            Self::V1 { memory, pids, cpu, freezer } => Self::V1 {
+            Self::V1 { memory, pids, cpu, cpuacct, freezer } => Self::V1 {
                 memory: memory.join(name),
                 pids: pids.join(name),
                 cpu: cpu.join(name),
+                cpuacct: cpuacct.join(name),
                 freezer: freezer.join(name),
             },
             Self::V2(folder) => Self::V2(folder.join(name)),
@@ -98,13 +101,18 @@ impl Cgroups {
 
     /// Makes a group, which is removed when the value is dropped.
     pub fn create(&self, limits: Limits) -> Result<Cgroup> {
-        let name = crate::sys::random().step("name a cgroup")?;
+        let name = format!("{PREFIX}{:016x}", crate::sys::random().step("name a cgroup")?);
         let mut group = Cgroup {
-            folders: self.folders.join(&format!("{PREFIX}{name:016x}")),
+            folders: self.folders.join(&name),
             covered: self.covered.clone(),
             affinity: Affinity::lease(limits.cpus.ceil() as usize)?,
             locks: vec![],
         };
+        group
+            .covered
+            .iter_mut()
+            .filter(|it| it.name == "cpuacct")
+            .for_each(|it| it.source.push(&name));
         for folder in group.folders.all() {
             let lock = make_locked(folder).step(format_args!("make {}", folder.display()))?;
             group.locks.push(lock);
@@ -188,7 +196,7 @@ impl Cgroup {
     pub(crate) fn join_files(&self, member: Member) -> Vec<PathBuf> {
         match &self.folders {
             // Moving one's own thread skips a kernel-wide lock that costs milliseconds.
-            Folders::V1 { memory, pids, cpu, freezer } => [memory, pids, cpu]
+            Folders::V1 { memory, pids, cpu, cpuacct, freezer } => [memory, pids, cpu, cpuacct]
                 .into_iter()
                 .chain((member == Member::Sandbox).then_some(freezer))
                 .map(|folder| folder.join("tasks"))
@@ -214,6 +222,20 @@ impl Cgroup {
         match &self.folders {
             Folders::V1 { memory, .. } => counter(&memory.join("memory.oom_control"), "oom_kill"),
             Folders::V2(folder) => counter(&folder.join("memory.events"), "oom_kill"),
+        }
+    }
+
+    /// The most memory in use at once, and the microseconds of CPU, where the kernel counts them.
+    pub fn used(&self) -> [Option<u64>; 2] {
+        let read = |file: PathBuf| fs::read_to_string(file).ok()?.trim().parse::<u64>().ok();
+        match &self.folders {
+            Folders::V1 { memory, cpuacct, .. } => [
+                read(memory.join("memory.max_usage_in_bytes")),
+                read(cpuacct.join("cpuacct.usage")).map(|nanoseconds| nanoseconds / 1000),
+            ],
+            Folders::V2(at) => {
+                [read(at.join("memory.peak")), Some(counter(&at.join("cpu.stat"), "usage_usec"))]
+            }
         }
     }
 

@@ -1,15 +1,21 @@
 //! What the API, the workers and the periodic tasks of one daemon share.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::path::Path;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use attempt::{Cancel, Result, Runner};
 use jiff::Timestamp;
+use rustix::process::{Resource, getrlimit};
 use store::{FleetStatus, HostReport, HostState, Labels, Store, Taken};
 use tokio::sync::watch;
 
+use crate::access::Access;
+use crate::followers::Followers;
 use crate::metrics::Metrics;
+
+const MAX_CONNECTIONS: u64 = 2048;
 
 /// All that differs between a single host and a member of a fleet. It is chosen once, at the start.
 pub(crate) trait Mode: Send + Sync {
@@ -31,9 +37,14 @@ pub(crate) trait Mode: Send + Sync {
 
 pub(crate) struct Host {
     pub(crate) mode: Box<dyn Mode>,
-    pub(crate) runner: Arc<Runner>,
+    /// A reload leaks the old one, which is small, since running attempts go on with it.
+    runner: RwLock<&'static Arc<Runner>>,
+    access: RwLock<Access>,
+    /// For each listener. Callers, who need no token to connect, must leave descriptors for attempts.
+    pub(crate) max_connections: usize,
     pub(crate) store: Store,
     pub(crate) metrics: Metrics,
+    pub(crate) followers: Followers,
     /// Counts the attempts that this daemon has finished.
     pub(crate) finished: watch::Sender<u64>,
     state: Mutex<State>,
@@ -66,16 +77,40 @@ impl State {
 impl Host {
     pub(crate) fn new(runner: Runner, mode: Box<dyn Mode>) -> Result<Self> {
         let (state, changed) = Default::default();
-        let (store, finished) = (runner.store()?.clone(), watch::Sender::new(0));
+        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Ok(Self {
             mode,
-            runner: Arc::new(runner),
-            store,
+            store: runner.store()?.clone(),
+            access: Access::new(&runner.config().api)?.into(),
+            max_connections: MAX_CONNECTIONS.min(descriptors / 4) as usize,
+            runner: RwLock::new(Box::leak(Box::new(runner.into()))),
             metrics: Metrics::new(),
-            finished,
+            followers: Followers::default(),
+            finished: watch::Sender::new(0),
             state,
             changed,
         })
+    }
+
+    /// With the configuration that is in force now.
+    pub(crate) fn runner(&self) -> &'static Arc<Runner> {
+        *self.runner.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn access(&self) -> RwLockReadGuard<'_, Access> {
+        self.access.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// If it fails, nothing has changed.
+    pub(crate) fn reload(&self, file: Option<&Path>) -> Result<()> {
+        let runner = self.runner().reload(file)?;
+        let access = Access::new(&runner.config().api)?;
+        *self.access.write().unwrap_or_else(PoisonError::into_inner) = access;
+        *self.runner.write().unwrap_or_else(PoisonError::into_inner) =
+            Box::leak(Box::new(runner.into()));
+        // There may be more slots now.
+        self.change(|_| {});
+        Ok(())
     }
 
     pub(crate) fn state(&self) -> MutexGuard<'_, State> {
@@ -108,26 +143,19 @@ impl Host {
         if !was_draining {
             tracing::info!(by = actor, running = self.state().busy, "draining");
             crate::systemd::notify("STOPPING=1\n");
-            self.runner.state().audit()?.append(actor, None, evidence::Action::Drained)?;
+            self.runner().state().audit()?.append(actor, None, evidence::Action::Drained)?;
         }
         Ok(())
     }
 
     pub(crate) fn render_metrics(&self) -> String {
         let State { busy, draining, .. } = *self.state();
-        self.metrics.render(&self.store, self.runner.config().limits.attempts, busy, draining)
+        self.metrics.render(&self.store, self.runner().config().limits.attempts, busy, draining)
     }
 
-    /// Why the disk cannot take another attempt, if it cannot.
+    /// Why the disk cannot take another attempt, if it cannot even once the cache has given way.
     pub(crate) fn disk_shortage(&self) -> Option<String> {
-        let floor = self.runner.config().limits.min_free_disk;
-        match rustix::fs::statvfs(self.runner.state().path()) {
-            Ok(disk) if disk.f_bavail.saturating_mul(disk.f_frsize) >= floor.as_u64() => None,
-            Ok(_) => Some(format!(
-                "the state directory's disk has less free than limits.min_free_disk ({floor}); run `runnerd gc`"
-            )),
-            Err(cause) => Some(format!("cannot measure the state directory's disk: {cause}")),
-        }
+        self.runner().make_room().err().map(|why| why.to_string())
     }
 }
 

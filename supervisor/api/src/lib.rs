@@ -6,16 +6,19 @@
 //! It trusts the configuration and the store. It trusts a caller as far as their role, with the
 //! repositories of `api.repos` and no other path of this host.
 
+mod access;
 mod api;
 mod client;
 mod drained_body;
 mod error;
 mod fleet;
+mod followers;
 mod host;
 mod listen;
 mod maintenance;
 mod metrics;
 mod outbox;
+mod progress;
 mod read_model;
 mod serve;
 mod single;
@@ -23,9 +26,9 @@ mod submission;
 mod systemd;
 mod work;
 
+pub use access::check_certificate;
 pub use api::FleetView;
 pub use client::Client;
-pub use listen::check_certificate;
 pub use read_model::RunnerView;
 pub use serve::{move_to_fleet, serve};
 pub use submission::Submission;

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use attempt::Result;
 use jiff::Timestamp;
 
 use crate::host::Host;
@@ -13,22 +12,27 @@ const SETTLED: Duration = Duration::from_secs(65);
 
 pub(crate) fn collect(host: &Host) {
     for pause in [SETTLED].into_iter().chain(std::iter::repeat(COLLECT_EVERY)) {
-        if let Err(error) = collect_once(host) {
-            tracing::warn!(%error, "cannot collect garbage");
-        }
+        collect_once(host);
         if !host.sleep(pause) {
             return;
         }
     }
 }
 
-fn collect_once(host: &Host) -> Result<()> {
-    let collected = host.runner.collect_garbage(None, "runnerd")?;
-    host.store.sweep()?;
+fn collect_once(host: &Host) {
     let mut forgotten = 0;
-    if let Some(age) = host.runner.config().retention.evidence_age {
-        host.runner.state().remove_lost(age)?;
-        forgotten = host.store.forget_before(Timestamp::now() - age)?;
+    let mut records = || {
+        host.store.sweep()?;
+        if let Some(age) = host.runner().config().retention.evidence_age {
+            forgotten = host.store.forget_before(Timestamp::now() - age)?;
+            host.runner().state().remove_lost(age)?;
+        }
+        Ok(())
+    };
+    let collected = host.runner().collect_garbage(None, "runnerd", &mut records);
+    host.metrics.gc_failing_steps.set(collected.failures.len() as i64);
+    for (step, error) in &collected.failures {
+        tracing::warn!(step, error, "cannot collect garbage");
     }
     if collected.bytes_freed > 0 || forgotten > 0 {
         tracing::info!(
@@ -37,5 +41,4 @@ fn collect_once(host: &Host) -> Result<()> {
             "collected garbage"
         );
     }
-    Ok(())
 }

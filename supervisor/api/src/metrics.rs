@@ -27,6 +27,8 @@ pub(crate) struct Metrics {
     waited: Histogram,
     took: Histogram,
     pub(crate) leases_lost: Counter,
+    pub(crate) gc_failing_steps: Gauge,
+    pub(crate) config_is_current: Gauge,
 }
 
 impl Metrics {
@@ -52,8 +54,15 @@ impl Metrics {
             ),
             took: seconds(all, "attempt_duration_seconds", "From that start to the result"),
             leases_lost: add(all, "leases_lost", "Attempts that this host had to give up"),
+            gc_failing_steps: add(
+                all,
+                "gc_failing_steps",
+                "Steps that failed in the last collection",
+            ),
+            config_is_current: add(all, "config_reload_ok", "Whether the last reload was taken"),
             registry,
         };
+        metrics.config_is_current.set(1);
         for outcome in Outcome::ALL {
             count(&metrics.attempts, "outcome", outcome.as_str(), 0);
         }

@@ -29,12 +29,12 @@ impl Mode for Single {
     }
 
     fn public_keys(&self, host: &Host) -> Result<String> {
-        Ok(host.runner.state().keys()?.public_pem()?)
+        Ok(host.runner().state().keys()?.public_pem()?)
     }
 
     fn status(&self, host: &Host) -> Result<FleetStatus> {
         let condition = host.state().condition();
-        let hosts = vec![host_report(&host.runner, self.labels(), condition)?];
+        let hosts = vec![host_report(host.runner(), self.labels(), condition)?];
         Ok(FleetStatus { hosts, depth: host.store.depth()? })
     }
 
@@ -42,7 +42,7 @@ impl Mode for Single {
         let cancel = Cancel::default();
         // Evidence that this disk cannot keep must not keep the result from its caller.
         let keep = |id: &str| {
-            let kept = host.runner.keep_evidence(id);
+            let kept = host.runner().keep_evidence(id);
             Ok(kept
                 .inspect_err(|error| tracing::warn!(%error, "cannot keep the evidence"))
                 .unwrap_or(None))
@@ -60,7 +60,7 @@ impl Mode for Single {
 /// On one host an attempt that has begun never runs again: its evidence so far is its end.
 fn run(host: &Host, taken: &Taken, cancel: Cancel) -> Result<Receipt> {
     let id = &taken.attempt.id;
-    match taken.abandoned.then(|| host.runner.recover_attempt(id)) {
+    match taken.abandoned.then(|| host.runner().recover_attempt(id)) {
         // Another process is recovering it.
         Some(Ok(Some(receipt))) if receipt.partial => {
             Err(Error::Failed("its recovery has not finished".into()))

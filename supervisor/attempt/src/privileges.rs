@@ -32,7 +32,20 @@ impl Config {
         if !rustix::process::geteuid().is_root() {
             return Ok(());
         }
-        let Needs { confines, listens, mut bounds } = needs;
+        let confines = needs.confines;
+        if let Some(why) = monitor_client::start(self.bounds(needs)?, confines)? {
+            tracing::warn!("this command stays root: {why}");
+        }
+        // Starting up takes more memory than waiting for an agent does.
+        let _ = std::thread::Builder::new().spawn(|| {
+            std::thread::sleep(Duration::from_secs(1));
+            monitor_client::trim_heap();
+        });
+        Ok(())
+    }
+
+    /// All that the command and the configuration name, as root finds it.
+    pub fn bounds(&mut self, Needs { listens, mut bounds, .. }: Needs) -> Result<Bounds> {
         // The supervisor may not be able to follow a link or a `..` in it.
         self.state_dir = monitor_client::without_links(&self.state_dir);
         (bounds.sources.state, bounds.not_state) =
@@ -53,15 +66,7 @@ impl Config {
             bounds.socket = Some((self.api.socket.clone(), self.api.socket_group.clone()));
             bounds.port = self.api.listen;
         }
-        if let Some(why) = monitor_client::start(bounds, confines)? {
-            tracing::warn!("this command stays root: {why}");
-        }
-        // Starting up takes more memory than waiting for an agent does.
-        let _ = std::thread::Builder::new().spawn(|| {
-            std::thread::sleep(Duration::from_secs(1));
-            monitor_client::trim_heap();
-        });
-        Ok(())
+        Ok(bounds)
     }
 
     fn named_files(&self) -> impl Iterator<Item = &PathBuf> {

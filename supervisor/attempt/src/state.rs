@@ -8,12 +8,16 @@ use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use evidence::{AttemptDir, AuditLog, Keys};
+use rustix::fs::{FallocateFlags, fallocate};
 use store::{FleetConfig, Store};
 
 use crate::error::{Context, Result, invalid};
 
 /// Raised when an older runnerd could misread the layout.
 const VERSION: &str = "1";
+
+const RESERVE: &str = "cache/reserve";
+const RESERVE_BYTES: u64 = 4 << 20;
 
 /// The ending of the socket beside a running attempt's mark.
 const SOCKET: &str = "sock";
@@ -130,6 +134,34 @@ impl State {
         Ok(git::Cache::open(&self.0.join("cache"))?)
     }
 
+    pub fn free_space(&self) -> Result<u64> {
+        let disk = rustix::fs::statvfs(&self.0).map_err(io::Error::from);
+        disk.map(|it| it.f_bavail.saturating_mul(it.f_frsize))
+            .context("measure the state directory's disk")
+    }
+
+    /// Whether so little is free that writes may fail for that.
+    pub fn is_full(&self) -> bool {
+        self.free_space().is_ok_and(|free| free < RESERVE_BYTES / 4)
+    }
+
+    /// Sets some blocks aside, for collecting and cancelling on a disk that has filled.
+    pub(crate) fn keep_reserve(&self) {
+        let path = self.0.join(RESERVE);
+        if !path.exists() && self.free_space().is_ok_and(|free| free > 2 * RESERVE_BYTES) {
+            let allocate = |file| Ok(fallocate(file, FallocateFlags::empty(), 0, RESERVE_BYTES)?);
+            // Without it, only a full disk is harder to clear.
+            let _ = File::create(path).and_then(allocate);
+        }
+    }
+
+    /// Frees those blocks, if they are needed.
+    pub fn spend_reserve(&self) {
+        if self.is_full() {
+            let _ = fs::remove_file(self.0.join(RESERVE));
+        }
+    }
+
     /// Where an attempt's evidence is or would be. Anything that is not an id is refused.
     pub fn attempt_dir(&self, id: &str) -> Result<AttemptDir> {
         let plain = |rest: &str| (1..=64).contains(&rest.len()) && rest.bytes().all(is_id_byte);
@@ -184,6 +216,7 @@ impl State {
     }
 
     pub(crate) fn mark_finished(&self, id: &str) {
+        self.keep_reserve();
         // A mark that stays only costs the next recovery a look.
         let _ = fs::remove_file(self.marker(id).with_extension(SOCKET));
         let _ = fs::remove_file(self.marker(id));

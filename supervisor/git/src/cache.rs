@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -98,6 +98,34 @@ impl Cache {
         drop(lock);
         monitor_client::remove(&doomed).context(action)?;
         Ok(true)
+    }
+
+    /// Deletes the mirrors that nothing has used for `idle`, and returns how many. One stays if it
+    /// holds the commit of an attempt that `is_unpushed`.
+    pub fn evict_mirrors(&self, idle: Duration, is_unpushed: impl Fn(&str) -> bool) -> Result<u64> {
+        let is_idle = |mirror: &Path| -> io::Result<bool> {
+            let used = optional(mirror.metadata().and_then(|status| status.modified()))?;
+            let mut stored =
+                mirror.join("refs/attempts").read_dir().into_iter().flatten().flatten();
+            Ok(used.is_some_and(|used| used.elapsed().is_ok_and(|it| it > idle))
+                && !stored.any(|commit| is_unpushed(&commit.file_name().to_string_lossy())))
+        };
+        let mut evicted = 0;
+        for mirror in files::list(&self.root.join("mirrors")).context("list the mirrors")? {
+            let action = format!("evict {}", mirror.display());
+            if !is_idle(&mirror).context(&action)? {
+                continue;
+            }
+            let bin = self.scratch()?;
+            let doomed = bin.path().join("mirror");
+            fs::rename(&mirror, &doomed).context(&action)?;
+            // An attempt may have begun with it since.
+            if is_idle(&doomed).context(&action)? || fs::rename(&doomed, &mirror).is_err() {
+                monitor_client::remove(&doomed).context(action)?;
+                evicted += 1;
+            }
+        }
+        Ok(evicted)
     }
 
     /// Deletes the temporary folders that dead processes left behind.

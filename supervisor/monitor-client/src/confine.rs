@@ -6,6 +6,7 @@ use std::net::SocketAddrV4;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, Once, PoisonError};
 use std::time::Duration;
 
@@ -71,13 +72,14 @@ impl Network {
 pub struct Disk {
     root: OwnedFd,
     beneath: OwnedFd,
+    peak: AtomicU64,
     handle: Handle,
 }
 
 impl Disk {
     pub fn new(bytes: u64) -> Result<Self> {
         let (handle, mut root) = Route::Monitor.make(Request::Disk { bytes }, &[])?;
-        Ok(Self { beneath: only(root.split_off(1))?, root: only(root)?, handle })
+        Ok(Self { beneath: only(root.split_off(1))?, root: only(root)?, peak: 0.into(), handle })
     }
 
     /// Makes a folder at the top of the disk, where no sandbox can write.
@@ -99,7 +101,15 @@ impl Disk {
 
     /// Bytes written to it.
     pub fn used(&self) -> u64 {
-        fstatvfs(&self.root).map_or(0, |disk| (disk.f_blocks - disk.f_bfree) * disk.f_frsize)
+        let used =
+            fstatvfs(&self.root).map_or(0, |disk| (disk.f_blocks - disk.f_bfree) * disk.f_frsize);
+        self.peak.fetch_max(used, Ordering::Relaxed);
+        used
+    }
+
+    /// The most that [`Self::used`] has found, which it looks at once more.
+    pub fn peak(&self) -> u64 {
+        self.used().max(self.peak.load(Ordering::Relaxed))
     }
 }
 

@@ -173,3 +173,8 @@ impl Drop for Handle {
         let _ = self.1.call::<()>(Request::Release(self.0), &[]);
     }
 }
+
+/// Has the monitor read the configuration again, and also allow what that names now.
+pub fn reload() -> io::Result<()> {
+    ask(Request::Reload)
+}

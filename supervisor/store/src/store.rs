@@ -8,6 +8,7 @@ use evidence::{Action, AuditLog, DataKey};
 
 use crate::backend::{Nats, Sqlite};
 use crate::names::random_word;
+use crate::queue::Turns;
 use crate::records::Records;
 use crate::{FleetConfig, Result};
 
@@ -24,6 +25,7 @@ pub struct Store {
     pub(crate) process: Arc<str>,
     /// Held from counting the queue to adding to it.
     pub(crate) admission: Arc<Mutex<()>>,
+    pub(crate) turns: Arc<Mutex<Turns>>,
     audit: AuditLog,
 }
 
@@ -59,6 +61,7 @@ impl Store {
             host: host.unwrap_or_else(system).into(),
             process: random_word().into(),
             admission: Arc::default(),
+            turns: Arc::default(),
             audit,
         }
     }

@@ -13,6 +13,7 @@ use crate::names::{hashed, random_word};
 
 /// Lets a secret scanner recognise a token.
 const PREFIX: &str = "runnerd_";
+const LIMITED: &str = "limited\n";
 const MAX_NAME: usize = 64;
 const MAX_TOKENS: usize = 1000;
 pub(crate) const KEY: &str = "tokens";
@@ -31,6 +32,31 @@ pub struct Token {
     pub name: String,
     pub role: Role,
     pub created: Timestamp,
+    /// As entries of `api.repos`. Empty for all.
+    #[serde(default)]
+    pub repos: Vec<String>,
+    #[serde(default)]
+    pub expires: Option<Timestamp>,
+}
+
+impl Token {
+    /// For every repository, and for ever.
+    pub fn new(name: &str, role: Role) -> Self {
+        Self {
+            name: name.into(),
+            role,
+            created: Timestamp::now(),
+            repos: Vec::new(),
+            expires: None,
+        }
+    }
+
+    /// The first release knows no limits, and drops them when it writes the tokens. So a limited
+    /// token has a hash that that release never looks up, and is void without its limits.
+    fn hash(&self, secret: &str) -> String {
+        let is_limited = !self.repos.is_empty() || self.expires.is_some();
+        hashed(format!("{}{secret}", if is_limited { LIMITED } else { "" }))
+    }
 }
 
 /// By the secret's hash. 256 random bits need neither a salt nor a slow hash.
@@ -47,7 +73,11 @@ impl Store {
 
 impl ApiTokens<'_> {
     /// Returns the secret, which is stored only as a hash and cannot be shown again.
-    pub fn create(&self, name: &str, role: Role, author: &str) -> Result<String> {
+    pub fn create(&self, token: Token, author: &str) -> Result<String> {
+        let Token { name, role, repos, expires, .. } = token.clone();
+        if role == Role::Admin && !repos.is_empty() {
+            return invalid("an admin acts on the whole host; limit a dispatch or a review token");
+        }
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
         if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(plain) {
             return invalid(format!(
@@ -55,12 +85,11 @@ impl ApiTokens<'_> {
             ));
         }
         let secret = format!("{PREFIX}{}{}", random_word(), random_word());
-        let token = Token { name: name.to_owned(), role, created: Timestamp::now() };
-        self.add(&hashed(&secret), &token)?;
+        self.add(&token.hash(&secret), &token)?;
         self.0.audit(
             author,
             None,
-            Action::TokenCreated { name: token.name, role: role.to_string() },
+            Action::TokenCreated { name, role: role.to_string(), repos, expires },
         )?;
         Ok(secret)
     }
@@ -83,7 +112,12 @@ impl ApiTokens<'_> {
 
     /// The lookup's timing can tell of the hash only, which says nothing of a secret.
     pub fn authenticate(&self, secret: &str) -> Result<Option<Token>> {
-        Ok(self.by_hash()?.remove(&hashed(secret)))
+        let mut all = self.by_hash()?;
+        let hashes = ["", LIMITED].map(|kind| hashed(format!("{kind}{secret}")));
+        let token =
+            hashes.iter().find_map(|hash| all.remove(hash).filter(|it| it.hash(secret) == *hash));
+        let token = token.filter(|_| secret.starts_with(PREFIX));
+        Ok(token.filter(|token| token.expires.is_none_or(|end| Timestamp::now() < end)))
     }
 
     pub(crate) fn by_hash(&self) -> Result<ByHash> {

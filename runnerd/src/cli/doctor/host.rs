@@ -45,7 +45,14 @@ fn at_least(program: &str, found: &str, (major, minor): (u32, u32)) -> Finding {
 
 fn kernel() -> Finding {
     match fs::read_to_string("/proc/sys/kernel/osrelease") {
-        Ok(release) => at_least("Linux", release.trim(), KERNEL),
+        // Enterprise kernels keep an old number and gain the features.
+        Ok(release) if version(&release) < Some(KERNEL) => Finding::Note(format!(
+            "Linux {} is older than {}.{}; the probes show whether it has idmapped overlay layers",
+            release.trim(),
+            KERNEL.0,
+            KERNEL.1
+        )),
+        Ok(release) => Finding::Ok(format!("Linux {}", release.trim())),
         Err(cause) => failure(format!("cannot read the kernel's version: {cause}"), "mount /proc"),
     }
 }

@@ -46,6 +46,15 @@ pub(super) fn check(context: &Context, report: &mut Report) -> Option<Runner> {
     report.add("state directory", path.map_or_else(|error| failure(error, fix), Finding::Ok));
     let runner = runner.ok()?;
     report.add("disk space", disk_space(&runner));
+    for (step, why) in runner.gc_failures() {
+        report.add(
+            "gc",
+            failure(
+                format!("its last run failed at {step}: {why}"),
+                "mend that, and run `runnerd gc`",
+            ),
+        );
+    }
     Some(runner)
 }
 
@@ -138,8 +147,7 @@ fn private_key(path: &Path) -> Result<(), String> {
 fn disk_space(runner: &Runner) -> Finding {
     let limits = &runner.config().limits;
     let fix = "free some space, as with `runnerd gc`, or move state_dir to a larger disk";
-    let free = rustix::fs::statvfs(runner.state().path());
-    match free.map(|free| ByteSize(free.f_bavail * free.f_frsize)) {
+    match runner.state().free_space().map(ByteSize) {
         Err(cause) => failure(format!("cannot measure it: {cause}"), fix),
         Ok(free) if free < limits.min_free_disk => failure(
             format!("{free} are free, below limits.min_free_disk, {}", limits.min_free_disk),

@@ -56,7 +56,7 @@ pub(super) fn main(runner: &Runner, args: &Args) -> Result<ExitCode> {
     print(filter.map(|mut filter| filter.finish()).unwrap_or_default())?;
     if let dropped @ 1.. = dir.receipt()?.output.bytes_dropped {
         note(&format!(
-            "{} more were over limits.output, and were not kept.",
+            "{} of the middle were not kept, because of limits.output.",
             wording::size(dropped)
         ));
     }

@@ -49,6 +49,13 @@ impl Server {
         both.map_or_else(|| refuse("to confine anything for this command"), Ok)
     }
 
+    fn sources(&self) -> io::Result<sandbox::Sources> {
+        let mut sources = self.confining()?.0.sources.clone();
+        let reloaded = self.reloaded.read().map_err(|_| io::ErrorKind::Other)?;
+        sources.named.extend(reloaded.iter().flat_map(|bounds| bounds.sources.named.clone()));
+        Ok(sources)
+    }
+
     pub(super) fn sweep_cgroups(&self) -> io::Result<()> {
         self.confining().iter().for_each(|(_, cgroups)| cgroups.sweep());
         Ok(())
@@ -70,10 +77,9 @@ impl Server {
 
     pub(super) fn usage(&self, group: Id) -> Answer {
         let cgroup = &self.objects.get::<Group>(group)?.cgroup;
-        answer(
-            Usage { memory_kills: cgroup.memory_kills(), refused_forks: cgroup.refused_forks() },
-            [],
-        )
+        let (memory_kills, refused_forks) = (cgroup.memory_kills(), cgroup.refused_forks());
+        let [peak_memory, cpu_microseconds] = cgroup.used();
+        answer(Usage { memory_kills, refused_forks, peak_memory, cpu_microseconds }, [])
     }
 
     pub(super) fn freeze(&self, group: Id) -> Answer {
@@ -143,7 +149,7 @@ impl Server {
             network: network.as_deref(),
             disk: disk.as_ref().map(|disk| &disk.disk),
             reads_for: guest.as_ref().map(|guest| &guest.ids),
-            sources: self.confining()?.0.sources.clone(),
+            sources: self.sources()?,
         };
         let waiting = ready.map_or_else(|| Waiting::spawn(role), Ok)?;
         let (process, control, roots) = waiting.confine(within, mounts, descriptors)?;

@@ -6,6 +6,7 @@ mod named;
 mod objects;
 mod repositories;
 
+use std::fmt::Arguments;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -39,6 +40,8 @@ fn exactly<const N: usize>(descriptors: Vec<OwnedFd>) -> io::Result<[OwnedFd; N]
 pub struct Server {
     /// A process that serves itself has none, since it gains no right by asking.
     bounds: Option<Bounds>,
+    /// What the configuration named when it was last read again.
+    reloaded: RwLock<Option<Bounds>>,
     objects: Objects,
     has_listened: AtomicBool,
     /// Each request holds it to read.
@@ -109,6 +112,7 @@ impl Server {
             Request::Kill(process) => done(self.kill(process)),
             Request::Release(id) => done(self.objects.release(id)),
             Request::Sweep => done(self.sweep_cgroups().and(repositories::sweep())),
+            Request::Reload => done(self.reload()),
 
             Request::Look { place, path, want } => self.look(&place, descriptors, &path, want),
             Request::Write { place, files } => done(self.write(&place, descriptors, &files)),
@@ -141,12 +145,25 @@ impl Server {
     }
 
     /// Refuses `what` unless the bounds allow it.
-    fn check(
-        &self,
-        allows: impl FnOnce(&Bounds) -> bool,
-        what: std::fmt::Arguments<'_>,
-    ) -> io::Result<()> {
-        if self.bounds.as_ref().is_none_or(allows) { Ok(()) } else { refuse(what) }
+    fn check(&self, allows: impl Fn(&Bounds) -> bool, what: Arguments<'_>) -> io::Result<()> {
+        let is_added = || self.reloaded.read().is_ok_and(|it| it.as_ref().is_some_and(&allows));
+        if self.bounds.as_ref().is_none_or(&allows) || is_added() { Ok(()) } else { refuse(what) }
+    }
+
+    /// Another process parses the file, so that no parser stays in this one.
+    fn reload(&self) -> io::Result<()> {
+        let Some(Bounds { reload: Some((_, arguments)), sources, .. }) = &self.bounds else {
+            return refuse(
+                "to read the configuration again, since the supervisor could replace it",
+            );
+        };
+        let printed = std::process::Command::new("/proc/self/exe").args(arguments).output()?;
+        let failed = |_| io::Error::other(String::from_utf8_lossy(&printed.stderr).trim());
+        let mut bounds: Bounds = serde_json::from_slice(&printed.stdout).map_err(failed)?;
+        (bounds.sources.state, bounds.socket, bounds.port) = (sources.state.clone(), None, None);
+        bounds.fix_paths();
+        *self.reloaded.write().map_err(|_| io::ErrorKind::Other)? = Some(bounds);
+        Ok(())
     }
 
     fn spawned(&self, (program, ended): (Program, OwnedFd)) -> Answer {

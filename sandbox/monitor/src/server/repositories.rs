@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
@@ -25,9 +25,11 @@ use crate::repository::Repository;
 use crate::request::{Connection, Login, RepositoryId};
 use crate::user::User;
 
-/// Any user can reach it, and it usually shares a file system with the cache, so packs link instead of copy.
-const STAGING: &str = "/var/tmp";
-const PREFIX: &str = "runnerd-git-";
+/// Any user can pass through it and only root can add to it. It usually shares a file system with the
+/// cache, so packs link instead of copy.
+const STAGING: &str = "/var/cache/runnerd-git";
+/// For a command that never had root. Nothing is swept there.
+const SHARED: &str = "/var/tmp";
 
 /// It goes when dropped or, after a crash, when swept.
 struct Staging {
@@ -42,18 +44,13 @@ impl Drop for Staging {
     fn drop(&mut self) {
         // What stays behind is the sweep's.
         let _ = self.user.act(|| remove(&self.path));
+        let _ = fs::remove_dir(&self.path);
     }
 }
 
 pub(super) fn sweep() -> io::Result<()> {
-    for entry in fs::read_dir(Path::new(STAGING).canonicalize()?)? {
+    for entry in Path::new(STAGING).canonicalize().and_then(fs::read_dir).into_iter().flatten() {
         let path = entry?.path();
-        if !path
-            .file_name()
-            .is_some_and(|name| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-        {
-            continue;
-        }
         let Ok(folder) = open_real(&path, OFlags::DIRECTORY).map(File::from) else { continue };
         // A new one is unlocked for a moment.
         let age = folder.metadata()?.modified()?.elapsed().unwrap_or_default();
@@ -112,10 +109,15 @@ impl Server {
         let what = format_args!("to fetch as a user who did not call it");
         self.check(|bounds| user.is_none() || user == bounds.caller, what)?;
         let user = user.map_or_else(User::unprivileged, Ok)?;
-        let path =
-            Path::new(STAGING).canonicalize()?.join(format!("{PREFIX}{:016x}", sandbox::random()?));
+        let folder = if rustix::process::geteuid().is_root() { STAGING } else { SHARED };
+        if DirBuilder::new().mode(0o711).create(folder).is_ok() {
+            fs::set_permissions(folder, fs::Permissions::from_mode(0o711))?;
+        }
+        let name = format!("runnerd-git-{:016x}", sandbox::random()?);
+        let path = Path::new(folder).canonicalize()?.join(name);
+        DirBuilder::new().mode(0o700).create(&path)?;
+        lchown(&path, Some(user.uid), None)?;
         let in_use = user.act(|| {
-            DirBuilder::new().mode(0o700).create(&path)?;
             let in_use = File::open(&path)?;
             in_use.lock_shared().and_then(|()| git::init(&path, sha256)).map(|()| in_use)
         })?;

@@ -5,16 +5,18 @@ use axum::extract::State;
 use axum::response::Response;
 use evidence::{ARTIFACTS, Artifacts, is_artifact_path};
 
-use super::attempts::{file, finished};
+use super::attempts::finished;
+use super::download::{file, spooled, whole};
 use super::extract::{AttemptId, Id};
 use super::{Answer, Shared, blocking};
+use crate::host::Host;
 
 /// List a finished attempt's artifacts
 #[utoipa::path(get, path = "/v1/attempts/{id}/artifacts", operation_id = "list_artifacts", params(("id" = String, Path)),
     responses((status = 200, description = "Those that were kept, and those that were not", body = Artifacts)))]
 pub(super) async fn list(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Json<Artifacts>> {
     blocking(&host, move |host| {
-        let limits = &host.runner.config().limits;
+        let limits = &host.runner().config().limits;
         let (max_files, max_bytes) = (limits.artifact_files.into(), limits.artifact_size.as_u64());
         let none = Artifacts { max_files, max_bytes, ..Artifacts::default() };
         Ok(Json(finished(host, &id)?.receipt()?.artifacts.unwrap_or(none)))
@@ -31,13 +33,13 @@ pub(super) async fn download(
     AttemptId(id): AttemptId,
     Id((_, path)): Id<(String, String)>,
 ) -> Answer<Response> {
-    blocking(&host, move |host| {
+    let name = evidence::download_name(&path);
+    let load = move |host: &Host| {
         let dir = finished(host, &id)?;
         let read = is_artifact_path(&path)
             .then(|| dir.file(&format!("{ARTIFACTS}{path}"), host.store.key()));
         let bytes = read.transpose()?.flatten();
-        let bytes = bytes.ok_or_else(|| store::Error::NotFound(format!("artifact {path:?}")))?;
-        Ok(file("application/octet-stream", &evidence::download_name(&path), bytes))
-    })
-    .await
+        Ok(bytes.ok_or_else(|| store::Error::NotFound(format!("artifact {path:?}")))?)
+    };
+    Ok(file("application/octet-stream", &name, spooled(&host, load, whole).await?))
 }

@@ -41,7 +41,7 @@ pub(super) async fn attach(
         if !upgrades {
             return Err(Problem::unprocessable(format!("send the header `Upgrade: {PROTOCOL}`")));
         }
-        host.runner.attach(&id, &caller.name, term).map_err(|error| match error {
+        host.runner().attach(&id, &caller.name, term).map_err(|error| match error {
             attempt::Error::Invalid(why) => Problem::new(StatusCode::CONFLICT, why),
             error => error.into(),
         })

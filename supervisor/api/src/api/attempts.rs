@@ -1,11 +1,11 @@
 //! Showing, cancelling and publishing attempts, and handing out their evidence.
 
-use std::time::{Duration, Instant};
+use std::io;
+use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::{Extension, Json};
 use evidence::{AttemptDir, AttemptState, Outcome, Publication, Receipt};
 use jiff::Timestamp;
@@ -13,13 +13,13 @@ use serde::{Deserialize, Serialize};
 use store::{Attempt, Cancelled};
 use utoipa::{IntoParams, ToSchema};
 
+use super::download::{file, spooled, streamed, whole};
 use super::extract::{AttemptId, Paging, Query};
-use super::{Answer, Caller, Problem, Shared, blocking};
+use super::{Answer, Caller, Problem, Shared, blocking, follow, in_turn};
+use crate::followers::Wanted;
 use crate::host::Host;
 
 const MAX_WAIT_SECONDS: u64 = 60;
-/// How often a waiting request looks for what another host or process has finished.
-const POLL: Duration = Duration::from_millis(250);
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Attempt)]
@@ -126,18 +126,18 @@ impl AttemptView {
 /// An attempt's record, which one of `runnerd run` lacks, and its folder, which may be absent.
 pub(super) fn locate(host: &Host, id: &str) -> Answer<(Option<Attempt>, AttemptDir)> {
     let missing = || store::Error::NotFound(format!("attempt {id:?}"));
-    let dir = host.runner.state().attempt_dir(id).map_err(|_| missing())?;
+    let dir = host.runner().state().attempt_dir(id).map_err(|_| missing())?;
     match host.store.attempt(id) {
         Ok(attempt) => {
             let fetched = attempt
                 .evidence
                 .iter()
-                .try_for_each(|blob| host.runner.state().fetch_blob(&dir, blob));
+                .try_for_each(|blob| host.runner().state().fetch_blob(&dir, blob));
             fetched.map_err(|cause| Problem::new(StatusCode::SERVICE_UNAVAILABLE, cause))?;
             Ok((Some(attempt), dir))
         }
         Err(store::Error::NotFound(_)) if dir.state()? != AttemptState::Absent => {
-            host.runner.mark_interrupted()?;
+            host.runner().mark_interrupted()?;
             Ok((None, dir))
         }
         Err(error) => Err(error.into()),
@@ -173,11 +173,14 @@ pub(super) fn finished(host: &Host, id: &str) -> Answer<AttemptDir> {
     responses((status = 200, description = "A page", body = AttemptPage)))]
 pub(super) async fn list(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     Query(paging): Query<Paging>,
     Query(filter): Query<Filter>,
 ) -> Answer<Json<AttemptPage>> {
     blocking(&host, move |host| {
-        let wanted = |attempt: &Attempt| filter.state.is_none_or(|state| attempt.state == state);
+        let wanted = |attempt: &Attempt| {
+            filter.state.is_none_or(|state| attempt.state == state) && caller.may_see(&attempt.repo)
+        };
         let page = host.store.attempts(paging.after.as_deref(), paging.size()?, wanted)?;
         Ok(Json(AttemptPage {
             items: page.items.iter().map(AttemptView::new).collect(),
@@ -192,24 +195,25 @@ pub(super) async fn list(
     responses((status = 200, description = "The attempt", body = AttemptWithReceipt)))]
 pub(super) async fn show(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     AttemptId(id): AttemptId,
     Query(Wait { wait }): Query<Wait>,
 ) -> Answer<Json<AttemptWithReceipt>> {
     let wait = Some(wait.unwrap_or(0)).filter(|wait| *wait <= MAX_WAIT_SECONDS);
     let wait =
         wait.ok_or_else(|| Problem::malformed(format!("wait must be at most {MAX_WAIT_SECONDS}")))?;
-    let (deadline, mut finished) =
-        (Instant::now() + Duration::from_secs(wait), host.finished.subscribe());
+    let deadline = tokio::time::Instant::now() + Duration::from_secs(wait);
+    let mut follower = (wait > 0).then(|| follow(&host, &caller, &id, Wanted::End)).transpose()?;
     loop {
         let id = id.clone();
-        let view = blocking(&host, move |host| view(host, &id)).await?;
-        if view.attempt.state == store::State::Finished
-            || Instant::now() >= deadline
-            || host.state().stopped
-        {
-            return Ok(Json(view));
+        let view = in_turn(&host, move |host| view(host, &id)).await?;
+        let is_last = view.attempt.state == store::State::Finished
+            || tokio::time::Instant::now() >= deadline
+            || host.state().stopped;
+        match follower.as_mut().filter(|_| !is_last) {
+            Some(follower) => _ = tokio::time::timeout_at(deadline, follower.news()).await,
+            None => return Ok(Json(view)),
         }
-        let _ = tokio::time::timeout(POLL, finished.changed()).await;
     }
 }
 
@@ -224,6 +228,7 @@ pub(super) async fn cancel(
     AttemptId(id): AttemptId,
 ) -> Answer<(StatusCode, Json<AttemptWithReceipt>)> {
     blocking(&host, move |host| {
+        host.runner().state().spend_reserve();
         if let (None, dir) = locate(host, &id)? {
             let detail = format!("attempt {id} belongs to a `runnerd run`; interrupt that command");
             if dir.receipt()?.partial {
@@ -252,8 +257,12 @@ pub(super) async fn publish(
     AttemptId(id): AttemptId,
 ) -> Answer<Json<AttemptWithReceipt>> {
     blocking(&host, move |host| {
-        super::auth::allowed(host, &finished(host, &id)?.receipt()?.repo.unwrap_or_default())?;
-        host.runner.publish_again(&id, &caller.name, None).map_err(|error| match error {
+        super::auth::allowed(
+            host,
+            &caller,
+            &finished(host, &id)?.receipt()?.repo.unwrap_or_default(),
+        )?;
+        host.runner().publish_again(&id, &caller.name, None).map_err(|error| match error {
             attempt::Error::Invalid(why) => Problem::new(StatusCode::CONFLICT, why),
             error => error.into(),
         })?;
@@ -276,11 +285,9 @@ pub(super) async fn receipt(
 #[utoipa::path(get, path = "/v1/attempts/{id}/patch", operation_id = "get_patch", params(("id" = String, Path)),
     responses((status = 200, description = "For `git apply`; empty if nothing changed", content_type = "text/x-diff")))]
 pub(super) async fn patch(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
-    blocking(&host, move |host| {
-        let patch = finished(host, &id)?.patch(host.store.key())?;
-        Ok(file("text/x-diff", &format!("{id}.patch"), patch))
-    })
-    .await
+    let name = format!("{id}.patch");
+    let load = move |host: &Host| Ok(finished(host, &id)?.patch(host.store.key())?);
+    Ok(file("text/x-diff", &name, spooled(&host, load, whole).await?))
 }
 
 /// Get what a finished attempt's commands printed
@@ -288,8 +295,12 @@ pub(super) async fn patch(State(host): Shared, AttemptId(id): AttemptId) -> Answ
     responses((status = 200, description = "Masked, but not safe for a terminal", content_type = "application/octet-stream")))]
 pub(super) async fn output(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
     blocking(&host, move |host| {
-        let output = finished(host, &id)?.output(host.store.key())?;
-        Ok(file("application/octet-stream", &format!("{id}.log"), output))
+        let output = finished(host, &id)?.output_reader(host.store.key())?;
+        Ok(file(
+            "application/octet-stream",
+            &format!("{id}.log"),
+            output.map(streamed).unwrap_or_default(),
+        ))
     })
     .await
 }
@@ -298,23 +309,19 @@ pub(super) async fn output(State(host): Shared, AttemptId(id): AttemptId) -> Ans
 #[utoipa::path(get, path = "/v1/attempts/{id}/evidence", operation_id = "get_evidence", params(("id" = String, Path)),
     responses((status = 200, description = "A tar archive of the bundle's files", content_type = "application/x-tar")))]
 pub(super) async fn evidence(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
-    blocking(&host, move |host| {
-        let mut archive = tar::Builder::new(Vec::new());
-        let failed = |cause| Problem::internal(format!("cannot pack the bundle: {cause}"));
-        for (name, bytes) in finished(host, &id)?.bundle(host.store.key())? {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(bytes.len() as u64);
-            header.set_mode(0o644);
-            header.set_mtime(Timestamp::now().as_second().unsigned_abs());
-            archive.append_data(&mut header, name, bytes.as_slice()).map_err(failed)?;
-        }
-        Ok(file("application/x-tar", &format!("{id}.tar"), archive.into_inner().map_err(failed)?))
-    })
-    .await
+    let name = format!("{id}.tar");
+    let load = move |host: &Host| Ok(finished(host, &id)?.bundle(host.store.key())?);
+    Ok(file("application/x-tar", &name, spooled(&host, load, pack).await?))
 }
 
-/// A download, so that no browser renders what an agent wrote.
-pub(super) fn file(media_type: &str, name: &str, bytes: Vec<u8>) -> Response {
-    let disposition = format!("attachment; filename=\"{name}\"");
-    ([(CONTENT_TYPE, media_type), (CONTENT_DISPOSITION, &disposition)], bytes).into_response()
+fn pack(bundle: evidence::Files, out: &mut dyn io::Write) -> io::Result<()> {
+    let mut archive = tar::Builder::new(out);
+    for (name, bytes) in bundle {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(bytes.len() as u64);
+        header.set_mode(0o644);
+        header.set_mtime(Timestamp::now().as_second().unsigned_abs());
+        archive.append_data(&mut header, name, bytes.as_slice())?;
+    }
+    archive.finish()
 }

@@ -11,26 +11,15 @@ use axum::response::{IntoResponse, Response};
 use store::Role;
 
 use super::{Answer, Problem, Shared, blocking};
+use crate::access::Caller;
 use crate::host::Host;
 
 /// What the connection itself shows.
 #[derive(Clone)]
 pub(crate) enum Peer {
-    Local { uid: u32, caller: Option<Caller> },
+    /// With its uid.
+    Local(u32),
     Remote,
-}
-
-#[derive(Clone)]
-pub(crate) struct Caller {
-    /// `root`, `user:NAME` or `token:NAME`, so that none can pass for another.
-    pub(crate) name: String,
-    pub(crate) role: Role,
-}
-
-impl From<store::Token> for Caller {
-    fn from(token: store::Token) -> Self {
-        Self { name: format!("token:{}", token.name), role: token.role }
-    }
 }
 
 /// Stands before every route, and before the answers for an unknown route or method.
@@ -61,10 +50,9 @@ async fn identify(host: &Arc<Host>, peer: Peer, header: Option<HeaderValue>) -> 
     let unknown = |detail: &str| Problem::new(StatusCode::UNAUTHORIZED, detail);
     let Some(header) = header else {
         return match peer {
-            Peer::Local { caller: Some(caller), .. } => Ok(caller),
-            Peer::Local { uid, .. } => Err(unknown(&format!(
-                "uid {uid} has no role; add it to api.users, or send a token"
-            ))),
+            Peer::Local(uid) => host.access().users.get(&uid).cloned().ok_or_else(|| {
+                unknown(&format!("uid {uid} has no role; add it to api.users, or send a token"))
+            }),
             Peer::Remote => {
                 Err(unknown("send `Authorization: Bearer TOKEN`; `runnerd token create` makes one"))
             }
@@ -78,7 +66,9 @@ async fn identify(host: &Arc<Host>, peer: Peer, header: Option<HeaderValue>) -> 
         secret.ok_or_else(|| unknown("write the header as `Authorization: Bearer TOKEN`"))?;
     let token =
         blocking(host, move |host| Ok(host.store.api_tokens().authenticate(&secret)?)).await?;
-    token.map(Caller::from).ok_or_else(|| unknown("the token is unknown or revoked"))
+    token
+        .map(Caller::from)
+        .ok_or_else(|| unknown("the token is unknown or revoked, or has expired"))
 }
 
 pub(super) async fn authorise(
@@ -97,12 +87,34 @@ pub(super) async fn authorise(
 }
 
 /// The repository, if a caller may name it.
-pub(super) fn allowed(host: &Host, repo: &str) -> Answer<git::Origin> {
+pub(super) fn allowed(host: &Host, caller: &Caller, repo: &str) -> Answer<git::Origin> {
     // The text is not repeated, since a URL may hold a password.
-    let detail = "the repository is not a URL or an absolute path under api.repos";
-    host.runner
-        .config()
-        .api
-        .allowed(repo)?
-        .ok_or_else(|| Problem::new(StatusCode::FORBIDDEN, detail))
+    let refuse = |detail| Problem::new(StatusCode::FORBIDDEN, detail);
+    let origin = host.runner().config().api.allowed(repo);
+    let is_seen = |origin: &git::Origin| caller.may_see(&origin.location());
+    if !caller.repos.is_empty() && !matches!(&origin, Ok(Some(origin)) if is_seen(origin)) {
+        return Err(refuse("the repository is not one of this token's under api.repos"));
+    }
+    origin?.ok_or_else(|| refuse("the repository is not a URL or an absolute path under api.repos"))
+}
+
+/// The id of an attempt that the caller may see. One who may not see all learns nothing of the
+/// others, and so cannot use `last` or a prefix.
+pub(super) fn attempt_id(host: &Host, caller: &Caller, name: &str) -> Answer<String> {
+    if caller.repos.is_empty() {
+        return Ok(host.runner().attempt_id(name)?);
+    }
+    let repo = match host.store.attempt(name) {
+        Err(store::Error::NotFound(_)) => {
+            host.runner().state().attempt_dir(name).ok().and_then(|dir| dir.receipt().ok()?.repo)
+        }
+        found => Some(found?.repo),
+    };
+    let id = repo.filter(|repo| caller.may_see(repo)).map(|_| name.into());
+    Ok(id.ok_or_else(|| store::Error::NotFound(format!("attempt {name:?}")))?)
+}
+
+pub(super) fn session(host: &Host, caller: &Caller, id: &str) -> Answer<store::Session> {
+    let session = Some(host.store.session(id)?).filter(|session| caller.may_see(&session.repo));
+    Ok(session.ok_or_else(|| store::Error::NotFound(format!("session {id:?}")))?)
 }

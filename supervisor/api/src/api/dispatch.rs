@@ -90,7 +90,7 @@ pub(super) async fn message(
     Body(Message { text, from }): Body<Message>,
 ) -> Answer<Response> {
     blocking(&host, move |host| {
-        let session = host.store.session(&id)?;
+        let session = auth::session(host, &caller, &id)?;
         let queued = match from {
             Some(from) => Queued::MessageFrom { text: text.clone(), from },
             None => Queued::Message(text.clone()),
@@ -119,9 +119,12 @@ fn admit(
     mut queued: Queued,
     accept: impl FnOnce(&NewAttempt<'_>) -> store::Result<store::Accepted>,
 ) -> Answer<Response> {
-    let config = host.runner.config();
-    let origin = auth::allowed(host, &submission.repo)?;
-    submission.fetch_allow.iter().try_for_each(|repo| auth::allowed(host, repo).map(drop))?;
+    let config = host.runner().config();
+    let origin = auth::allowed(host, caller, &submission.repo)?;
+    submission
+        .fetch_allow
+        .iter()
+        .try_for_each(|repo| auth::allowed(host, caller, repo).map(drop))?;
     submission.to_request(config)?;
     let labels = Labels::try_from(submission.labels.clone())?;
     if host.state().draining {
@@ -144,8 +147,8 @@ fn admit(
     let body = json!(queued).to_string();
     // `last` means the attempt that is the last now, and not when this one runs.
     if let Some(name) = queued.earlier() {
-        *name = host.runner.attempt_id(name)?;
-        host.runner.state().attempt_dir(name)?;
+        *name = auth::attempt_id(host, caller, name)?;
+        host.runner().state().attempt_dir(name)?;
     }
     let request = json!(queued);
     let store::Accepted { attempt, session } = accept(&NewAttempt {

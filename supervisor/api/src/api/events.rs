@@ -1,8 +1,8 @@
 //! An attempt's log as server-sent events, wherever the attempt runs.
 
 use std::convert::Infallible;
-use std::time::Duration;
 
+use axum::Extension;
 use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive, Sse};
@@ -14,11 +14,10 @@ use utoipa::IntoParams;
 
 use super::attempts::locate;
 use super::extract::{AttemptId, Query};
-use super::{Answer, Problem, Shared, blocking};
+use super::{Answer, Caller, Problem, Shared, in_turn};
+use crate::followers::Wanted;
 use crate::host::Host;
 
-const POLL: Duration = Duration::from_millis(100);
-const POLL_IN_FLEET: Duration = Duration::from_millis(300);
 const BATCH: usize = 1000;
 
 #[derive(Deserialize, IntoParams)]
@@ -29,7 +28,7 @@ pub(super) struct Resume {
     after: Option<String>,
 }
 
-struct Follower {
+struct Cursor {
     id: String,
     /// The try and the number of the last event sent.
     sent: (u32, u64),
@@ -55,6 +54,7 @@ enum Source {
     responses((status = 200, description = "Server-sent events", content_type = "text/event-stream")))]
 pub(super) async fn follow(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     AttemptId(id): AttemptId,
     Query(Resume { after }): Query<Resume>,
     headers: HeaderMap,
@@ -67,24 +67,25 @@ pub(super) async fn follow(
     let sent = sent.ok_or_else(|| {
         Problem::malformed("the place to resume at is not an event's id, such as 17")
     })?;
-    let follower =
-        Follower { id: id.clone(), sent, source: None, position: Position::default(), piece: 0 };
-    blocking(&host, move |host| locate(host, &id)).await?;
+    let follower = super::follow(&host, &caller, &id, Wanted::Events)?;
+    let cursor =
+        Cursor { id: id.clone(), sent, source: None, position: Position::default(), piece: 0 };
+    in_turn(&host, move |host| locate(host, &id)).await?;
 
-    let pause = if host.mode.is_distributed() { POLL_IN_FLEET } else { POLL };
-    let batches = stream::unfold(Some(follower), move |follower| {
+    let batches = stream::unfold(Some((cursor, follower)), move |state| {
         let host = host.clone();
         async move {
-            let mut follower = follower?;
-            let stopped = host.state().stopped;
+            let (mut cursor, mut follower) = state?;
+            let (stopped, piece) = (host.state().stopped, cursor.piece);
             // After an error the stream ends, and the caller resumes it.
-            let read = blocking(&host, move |host| Ok((follower.read(host)?, follower)));
-            let ((events, is_last), follower) = read.await.ok()?;
-            if events.is_empty() && !is_last {
-                tokio::time::sleep(pause).await;
+            let read = in_turn(&host, move |host| Ok((cursor.read(host)?, cursor)));
+            let ((events, is_last), cursor) = read.await.ok()?;
+            let is_idle = events.is_empty() && cursor.piece == piece;
+            let ends = is_last || (stopped && is_idle);
+            if is_idle && !ends {
+                follower.news().await;
             }
-            let ends = is_last || (stopped && events.is_empty());
-            Some((stream::iter(events), (!ends).then_some(follower)))
+            Some((stream::iter(events), (!ends).then_some((cursor, follower))))
         }
     });
     Ok(Sse::new(batches.flatten().map(Ok)).keep_alive(KeepAlive::default()))
@@ -97,7 +98,7 @@ fn parse_id(id: &str) -> Option<(u32, u64)> {
     (is_number(tries, 9) && is_number(seq, 18)).then_some((tries.parse().ok()?, seq.parse().ok()?))
 }
 
-impl Follower {
+impl Cursor {
     /// The next events, and whether none will follow them.
     fn read(&mut self, host: &Host) -> Answer<(Vec<Event>, bool)> {
         let (record, dir) = locate(host, &self.id)?;

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use utoipa::IntoParams;
 
-use super::{Answer, Problem, blocking};
+use super::{Answer, Caller, Problem, auth, in_turn};
 use crate::host::Host;
 
 /// With its envelope, a request must fit one NATS message.
@@ -119,11 +119,15 @@ impl FromRequestParts<Arc<Host>> for AttemptId {
     async fn from_request_parts(parts: &mut Parts, host: &Arc<Host>) -> Answer<Self> {
         let Id::<HashMap<String, String>>(mut named) = Id::from_request_parts(parts, host).await?;
         let name = named.remove("id").unwrap_or_default();
-        let find = move |host: &Arc<Host>| match host.runner.attempt_id(&name) {
-            Err(attempt::Error::Invalid(why)) => Err(Problem::new(StatusCode::NOT_FOUND, why)),
-            found => Ok(Self(found?)),
+        let caller = parts.extensions.get::<Caller>().cloned();
+        let caller = caller.ok_or_else(|| Problem::internal("the request has no caller"))?;
+        let find = move |host: &Arc<Host>| match auth::attempt_id(host, &caller, &name) {
+            Err(problem) if problem.status == StatusCode::UNPROCESSABLE_ENTITY => {
+                Err(Problem::new(StatusCode::NOT_FOUND, problem.detail))
+            }
+            found => found.map(Self),
         };
-        blocking(host, find).await
+        in_turn(host, find).await
     }
 }
 

@@ -95,7 +95,7 @@ impl Scope {
         work: impl FnOnce(&Store, Repo, &str) -> Answer<T> + Send + 'static,
     ) -> Answer<Json<T>> {
         blocking(&self.host, move |host| {
-            let origin = auth::allowed(host, &self.repo)?;
+            let origin = auth::allowed(host, &self.caller, &self.repo)?;
             let repo = Repo { id: origin.id(), name: origin.name() };
             work(&host.store, repo, &self.caller.name).map(Json)
         })

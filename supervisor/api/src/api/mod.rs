@@ -6,6 +6,7 @@ mod attempts;
 mod auth;
 mod dispatch;
 mod document;
+mod download;
 mod events;
 mod extract;
 mod knowledge;
@@ -22,14 +23,17 @@ use axum::middleware::from_fn_with_state;
 use axum::routing::{delete, get, post, put};
 use console::{Console, Viewer};
 use store::Role;
+use tokio::sync::Semaphore;
 
 pub(crate) use self::attach::PROTOCOL as TERMINAL_PROTOCOL;
 pub(crate) use self::attempts::AttemptView;
-pub(crate) use self::auth::{Caller, Peer};
+pub(crate) use self::auth::Peer;
 use self::document::{__path_serve, serve};
 pub use self::operations::FleetView;
 use self::problem::Problem;
 use crate::RunnerView;
+use crate::access::Caller;
+use crate::followers::{Follower, Wanted};
 use crate::host::Host;
 
 type Shared = axum::extract::State<Arc<Host>>;
@@ -108,12 +112,10 @@ pub(crate) fn router(host: &Arc<Host>, over_tls: bool) -> Router {
 /// The reviewers' pages, which ask for a token themselves.
 fn console(host: &Host, over_tls: bool) -> Router {
     let store = host.store.clone();
-    let console = Console::new(RunnerView(host.runner.clone()), move |secret| {
-        Ok(store
-            .api_tokens()
-            .authenticate(secret)?
-            .map(Caller::from)
-            .map(|Caller { name, role }| Viewer { name, role }))
+    // The pages show every repository, so a token that is limited to some cannot sign in.
+    let console = Console::new(RunnerView(host.runner().clone()), move |secret| {
+        let token = store.api_tokens().authenticate(secret)?.filter(|it| it.repos.is_empty());
+        Ok(token.map(Caller::from).map(|Caller { name, role, .. }| Viewer { name, role }))
     });
     if over_tls { console.over_tls() } else { console }.into_router()
 }
@@ -126,4 +128,22 @@ async fn blocking<T: Send + 'static>(
     let host = host.clone();
     let done = tokio::task::spawn_blocking(move || work(&host)).await;
     done.unwrap_or_else(|cause| Err(Problem::internal(cause)))
+}
+
+/// As [`blocking`], for requests that may all wake at once: they share a few threads.
+async fn in_turn<T: Send + 'static>(
+    host: &Arc<Host>,
+    work: impl FnOnce(&Arc<Host>) -> Answer<T> + Send + 'static,
+) -> Answer<T> {
+    static TURNS: Semaphore = Semaphore::const_new(16);
+    let turn = TURNS.acquire().await;
+    blocking(host, move |host| (work(host), turn).0).await
+}
+
+/// Requests that stay open leave connections for the others, and more for an admin.
+fn follow(host: &Host, caller: &Caller, attempt: &str, wanted: Wanted) -> Answer<Follower> {
+    let most = host.max_connections * if caller.role == Role::Admin { 7 } else { 6 } / 8;
+    let detail = || format!("{most} requests are following or waiting for attempts; close some");
+    let follower = host.followers.add(attempt, wanted, most);
+    follower.ok_or_else(|| Problem::new(StatusCode::SERVICE_UNAVAILABLE, detail()))
 }

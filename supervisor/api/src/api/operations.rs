@@ -70,13 +70,17 @@ fn health_of(host: &crate::host::Host) -> Json<Health> {
 
 /// Check that this host accepts attempts
 ///
-/// It answers 503 while it drains or cannot reach its store.
+/// It answers 503 while it drains, cannot reach its store, or is short of disk.
 #[utoipa::path(get, path = "/healthz", responses((status = 200, description = "It does", body = Health)))]
 pub(super) async fn health(State(host): Shared) -> Answer<Json<Health>> {
     if host.state().draining {
         return Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, "this host is draining"));
     }
-    blocking(&host, |host| Ok(host.store.depth().map(|_| health_of(host))?)).await
+    blocking(&host, |host| match host.disk_shortage() {
+        Some(why) => Err(Problem::new(StatusCode::SERVICE_UNAVAILABLE, why)),
+        None => Ok(host.store.depth().map(|_| health_of(host))?),
+    })
+    .await
 }
 
 /// Get Prometheus metrics

@@ -1,7 +1,7 @@
 //! Errors as RFC 9457 problem documents.
 
 use axum::Json;
-use axum::http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
+use axum::http::header::{CONNECTION, CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
@@ -18,7 +18,7 @@ pub(crate) struct Problem {
     title: &'static str,
     pub(super) status: u16,
     /// The cause and, where one is known, the fix.
-    detail: String,
+    pub(super) detail: String,
 }
 
 impl Problem {
@@ -49,6 +49,10 @@ impl IntoResponse for Problem {
             tracing::error!(error = self.detail, "a request failed");
         }
         let mut response = (status, [(CONTENT_TYPE, MEDIA_TYPE)], Json(&self)).into_response();
+        // Or a crowd that was turned away would hold the connections that were kept free.
+        if self.status == 503 {
+            response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        }
         match self.status {
             401 => {
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))

@@ -1,7 +1,7 @@
 //! Showing sessions.
 
-use axum::Json;
 use axum::extract::State;
+use axum::{Extension, Json};
 use evidence::{PullRequest, SessionTotals};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use store::{Pin, Session};
 use utoipa::ToSchema;
 
 use super::extract::{Id, Paging, Query};
-use super::{Answer, AttemptView, Shared, blocking};
+use super::{Answer, AttemptView, Caller, Shared, auth, blocking};
 
 #[derive(Serialize, ToSchema)]
 #[schema(as = Session)]
@@ -90,6 +90,7 @@ impl From<Session> for SessionView {
     responses((status = 200, description = "A page", body = SessionPage)))]
 pub(super) async fn list(
     State(host): Shared,
+    Extension(caller): Extension<Caller>,
     Query(paging): Query<Paging>,
 ) -> Answer<Json<SessionPage>> {
     let page = blocking(&host, move |host| {
@@ -97,7 +98,12 @@ pub(super) async fn list(
     })
     .await?;
     Ok(Json(SessionPage {
-        items: page.items.into_iter().map(Into::into).collect(),
+        items: page
+            .items
+            .into_iter()
+            .filter(|it| caller.may_see(&it.repo))
+            .map(Into::into)
+            .collect(),
         next: page.next,
     }))
 }
@@ -105,6 +111,10 @@ pub(super) async fn list(
 /// Show a session's policy and attempts
 #[utoipa::path(get, path = "/v1/sessions/{id}", operation_id = "get_session", params(("id" = String, Path)),
     responses((status = 200, description = "The session", body = SessionView)))]
-pub(super) async fn show(State(host): Shared, Id(id): Id) -> Answer<Json<SessionView>> {
-    blocking(&host, move |host| Ok(Json(host.store.session(&id)?.into()))).await
+pub(super) async fn show(
+    State(host): Shared,
+    Extension(caller): Extension<Caller>,
+    Id(id): Id,
+) -> Answer<Json<SessionView>> {
+    blocking(&host, move |host| Ok(Json(auth::session(host, &caller, &id)?.into()))).await
 }

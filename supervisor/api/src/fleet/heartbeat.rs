@@ -98,7 +98,7 @@ impl Heartbeat {
             shared.state().sharing = false;
             let Shared { host, attempt, lease, .. } = &*shared;
             let intent = shared.retry(|| {
-                host.runner.share_intent(&attempt.id, intent).map_err(|error| error.to_string())
+                host.runner().share_intent(&attempt.id, intent).map_err(|error| error.to_string())
             })?;
             let may_push = shared.retry(|| {
                 let taken = host.store.intend(lease, &intent);
@@ -213,7 +213,7 @@ impl Shared {
     fn share(&self, progress: &mut Progress) -> attempt::Result<()> {
         for _ in 0..PIECES_A_TICK {
             if progress.pending.is_empty() {
-                let dir = self.host.runner.state().attempt_dir(&self.attempt.id)?;
+                let dir = self.host.runner().state().attempt_dir(&self.attempt.id)?;
                 // The log is absent until the attempt begins.
                 let Ok(mut events) = dir.events_from(progress.position.clone()) else { break };
                 while progress.pending.len() < PIECE_BYTES

@@ -47,7 +47,7 @@ impl Mode for Fleet {
         while reported.1 != HostState::Stopped {
             host.sleep(REPORT_PAUSE.min(lease / 6));
             reported = host.wait(lease / 3, |state| state.condition() != reported).condition();
-            if let Err(error) = self.report(&host.runner, reported.0, reported.1) {
+            if let Err(error) = self.report(host.runner(), reported.0, reported.1) {
                 tracing::warn!(%error, "cannot report to the fleet");
             }
         }
@@ -75,11 +75,11 @@ impl Mode for Fleet {
         // It owns the heartbeat, so that renewals end before the attempt is given up.
         let run = move || {
             let receipt = run(host, taken, self.0.max_tries, &heartbeat, cancel.clone())?;
-            work::conclude(host, taken, &receipt, |id| host.runner.keep_evidence(id))
+            work::conclude(host, taken, &receipt, |id| host.runner().keep_evidence(id))
         };
         work::hold(host, taken, cancel, run, || {
             host.metrics.leases_lost.inc();
-            if let Err(error) = host.runner.state().set_aside(&taken.attempt.id) {
+            if let Err(error) = host.runner().state().set_aside(&taken.attempt.id) {
                 tracing::warn!(%error, "cannot set the lost try aside");
             }
             // If this fails, the lease runs out by itself.
@@ -97,9 +97,9 @@ fn run(
 ) -> Result<Receipt> {
     let Taken { attempt, lease, .. } = taken;
     if let Some(intent) = &attempt.intent {
-        return host.runner.adopt(attempt, intent, lease);
+        return host.runner().adopt(attempt, intent, lease);
     }
-    host.runner.state().set_aside(&attempt.id)?;
+    host.runner().state().set_aside(&attempt.id)?;
     heartbeat.share_events();
     let control =
         Control { cancel, before_push: Some(heartbeat.before_push()), ..Control::default() };

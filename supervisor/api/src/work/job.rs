@@ -29,8 +29,8 @@ pub(crate) fn run(
     };
     let session = session.map_err(Error::from);
     Ok(match session.and_then(|session| prepare(host, taken, session, max_tries, &mut job)) {
-        Ok(()) => host.runner.run(&job, control),
-        Err(error) => host.runner.refuse_to_run(&job, error),
+        Ok(()) => host.runner().run(&job, control),
+        Err(error) => host.runner().refuse_to_run(&job, error),
     })
 }
 
@@ -41,7 +41,7 @@ fn prepare(
     max_tries: u32,
     job: &mut Job,
 ) -> Result<()> {
-    let (attempt, config) = (&taken.attempt, host.runner.config());
+    let (attempt, config) = (&taken.attempt, host.runner().config());
     let submission = Queued::read(&taken.request)?.submission(session.as_ref())?;
     job.request = submission.to_request(config)?;
     job.session = session.as_ref().map(|session| turn(session, &attempt.id)).transpose()?;

@@ -11,6 +11,7 @@ use attempt::{Cancel, Error};
 use evidence::Receipt;
 use store::Taken;
 
+use crate::followers::Progress;
 use crate::host::Host;
 
 /// How long one pull waits, and so how long an idle daemon takes to drain.
@@ -21,10 +22,10 @@ const LAST_TRIES: Duration = Duration::from_secs(60);
 
 /// Pulls whenever a slot is free. Returns once the daemon has drained.
 pub(crate) fn dispatch(host: &Arc<Host>) {
-    let slots = host.runner.config().limits.attempts;
+    let slots = || host.runner().config().limits.attempts;
     let labels = host.mode.labels();
     let mut was_short = false;
-    while !host.wait(Duration::MAX, |state| state.draining || state.busy < slots).draining {
+    while !host.wait(Duration::MAX, |state| state.draining || state.busy < slots()).draining {
         let shortage = host.disk_shortage();
         if let Some(cause) = shortage.as_ref().filter(|_| !was_short) {
             tracing::warn!(cause, "no attempt will start");
@@ -102,7 +103,7 @@ pub(crate) fn conclude(
 ) -> attempt::Result<()> {
     let (id, since) = (&taken.attempt.id, Instant::now());
     let (result, announce) =
-        (host.runner.result_of(receipt), host.runner.config().webhook.is_some());
+        (host.runner().result_of(receipt), host.runner().config().webhook.is_some());
     let mut evidence = None;
     loop {
         let kept = evidence.take().map_or_else(|| keep_evidence(id), Ok);
@@ -112,6 +113,7 @@ pub(crate) fn conclude(
                 Ok(attempt) => {
                     tracing::info!(outcome = %result.outcome, error = result.error, "finished");
                     host.metrics.finished(&attempt, receipt);
+                    host.followers.note(id, Progress::Over);
                     host.finished.send_modify(|count| *count += 1);
                     return Ok(());
                 }

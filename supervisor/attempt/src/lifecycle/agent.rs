@@ -172,9 +172,19 @@ impl Attempt<'_> {
         error.map_or(stopped.and(logged), Err)
     }
 
-    /// A command that meets a limit seldom says so clearly.
+    /// Logs what has been used so far. A command that meets a limit seldom says so clearly.
     pub(super) fn note_limits(&self, resources: &Resources) -> Result<()> {
         let (limits, usage) = (&self.runner.config().limits, resources.group.usage());
+        self.journal.append(evidence::Resources {
+            max_memory_bytes: limits.memory.as_u64(),
+            max_disk_bytes: limits.disk.as_u64(),
+            max_pids: limits.pids,
+            max_millicpus: (limits.cpus * 1000.0).round() as u64,
+            timeout_seconds: self.job.request.timeout.unwrap_or(limits.timeout).as_secs(),
+            peak_memory_bytes: usage.peak_memory,
+            peak_disk_bytes: resources.disk.peak(),
+            cpu_milliseconds: usage.cpu_microseconds.map(|it| it / 1000),
+        })?;
         let met = [
             (usage.memory_kills > 0, "A process was killed", "memory", limits.memory.to_string()),
             (

@@ -7,6 +7,7 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use bstr::ByteSlice;
 use monitor_client::Part;
@@ -203,7 +204,9 @@ impl Mirror {
         self.repo.git_dir.join("refs/pins").join(commit.as_str())
     }
 
+    /// Every use of a mirror starts with this question, so it also marks the mirror as in use.
     pub(super) fn is_pinned(&self, commit: &CommitId) -> bool {
+        let _ = File::open(&self.repo.git_dir).and_then(|it| it.set_modified(SystemTime::now()));
         self.pin_path(commit).exists()
     }
 

@@ -45,6 +45,16 @@ pub fn find(entries: &[String], repo: &str) -> Result<Option<Origin>> {
         .then_some(origin))
 }
 
+/// Whether an entry covers an [`Origin::location`]. It looks at no file, so the repository may be gone.
+pub fn has(entries: &[String], location: &str) -> bool {
+    match local_path(location) {
+        Some(path) => {
+            entries.iter().filter_map(|entry| local_path(entry)).any(|it| path.starts_with(it))
+        }
+        None => find(entries, location).is_ok_and(|found| found.is_some()),
+    }
+}
+
 /// The folders among the entries.
 pub fn folders(entries: &[String]) -> impl Iterator<Item = OsString> {
     entries.iter().filter_map(|entry| local_path(entry)).map(Into::into)

@@ -134,7 +134,7 @@ fn eviction_stops_at_a_mount() {
 #[test]
 fn a_sweep_removes_only_abandoned_temporary_folders() {
     let world = World::new(PROJECT);
-    bind(Path::new("/run/cache/snapshots"), Path::new("/var/tmp"));
+    bind(Path::new("/run/cache/snapshots"), Path::new("/var/cache"));
     let tmp = Path::new("/run/cache/tmp");
     sh(
         tmp,

@@ -77,8 +77,8 @@ impl Forge {
     fn start() -> Self {
         sealed::enter();
         let mut world = World::new(PROJECT);
-        sh(Path::new("/run"), 0, "mount -t tmpfs tmpfs /var/tmp");
-        world.cache = Cache::open(Path::new("/var/tmp/cache")).unwrap();
+        sh(Path::new("/run"), 0, "mount -t tmpfs tmpfs /var/cache");
+        world.cache = Cache::open(Path::new("/var/cache/cache")).unwrap();
         world.mirror = world.mirror_of(URL);
         let ca = Ca::generate();
         fs::write("/run/ca.pem", ca.pem()).unwrap();
@@ -140,7 +140,10 @@ fn a_url_is_fetched_and_pushed_without_root_and_with_the_token_in_no_argument_or
     }
     for secret in [TOKEN, &basic()] {
         assert!(running.iter().all(|(_, line)| !line.contains(secret)));
-        assert_eq!(sh(Path::new("/var/tmp"), 0, &format!("grep -rl {secret} . || ls")), "cache");
+        assert_eq!(
+            sh(Path::new("/var/cache"), 0, &format!("grep -rl {secret} . || ls runnerd-git")),
+            ""
+        );
     }
 }
 

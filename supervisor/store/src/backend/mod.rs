@@ -84,6 +84,8 @@ pub(crate) trait Backend: Send + Sync {
     fn remove(&self, ticket: Ticket<'_>, handle: Option<&str>) -> Result<()>;
     /// Queues again each ticket that has been delivered and that `is_stranded` picks by its attempt.
     fn requeue(&self, is_stranded: &dyn Fn(&str) -> Result<bool>) -> Result<Vec<String>>;
+    /// Each ticket's attempt, delivered or not, in no order.
+    fn ticket_ids(&self) -> Result<Vec<String>>;
     /// Delivered or not.
     fn tickets(&self) -> Result<u64>;
 

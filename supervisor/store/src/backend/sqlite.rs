@@ -201,6 +201,10 @@ impl Backend for Sqlite {
         Ok(Vec::new())
     }
 
+    fn ticket_ids(&self) -> Result<Vec<String>> {
+        self.texts("SELECT attempt FROM queue", [])
+    }
+
     fn tickets(&self) -> Result<u64> {
         Ok(self.value("SELECT count(*) FROM queue", [])?.unwrap_or(0))
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{Attempt, State};
 use crate::backend::Table;
-use crate::error::{Error, Result, conflict, invalid};
+use crate::error::{Result, conflict, invalid};
 use crate::names::{hashed, is_word};
 use crate::records::{decode, encode};
 use crate::{Labels, Store};
@@ -28,7 +28,7 @@ pub struct NewAttempt<'a> {
     /// Opaque here. It is sealed, and erased when the attempt finishes.
     pub request: &'a Value,
     pub idempotency: Option<Idempotency<'a>>,
-    /// It is refused if this many are queued already.
+    /// It is refused if this many are queued already, unless its repository has few of them.
     pub max_queued: u64,
 }
 
@@ -161,10 +161,7 @@ impl Store {
         if self.records.backend.tickets()? < new.max_queued {
             return Ok(());
         }
-        match self.depth()?.queued {
-            queued if queued >= new.max_queued => Err(Error::QueueFull(queued)),
-            _ => Ok(()),
-        }
+        self.check_share(new.repo, new.max_queued)
     }
 }
 

@@ -7,6 +7,7 @@
 mod accept;
 mod lease;
 mod take;
+mod turns;
 
 use evidence::{Outcome, PolicyInForce, Publication, Publishing};
 use jiff::Timestamp;
@@ -19,6 +20,7 @@ pub use accept::{Accepted, Idempotency, NewAttempt, NewSession};
 pub(crate) use accept::{Route, TicketBody};
 pub use lease::Lease;
 pub use take::{Cancelled, Taken};
+pub(crate) use turns::Turns;
 
 evidence::string_enum! {
     /// Where an attempt is in the queue.

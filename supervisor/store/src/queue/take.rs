@@ -39,8 +39,8 @@ enum Step {
 }
 
 impl Store {
-    /// An attempt that may run on a host with these labels, if one comes within `wait`. A session's
-    /// attempts run one at a time, in order. One that comes when it is no longer `wanted` stays queued.
+    /// An attempt that may run on a host with these labels, if one comes within `wait`. Repositories
+    /// take turns, and a session's attempts run one at a time, in order. One that comes when it is no longer `wanted` stays queued.
     pub fn take(
         &self,
         offered: &Labels,
@@ -48,6 +48,13 @@ impl Store {
         wanted: impl Fn() -> bool,
     ) -> Result<Option<Taken>> {
         let deadline = Instant::now() + wait;
+        if let Some(attempt) = self.out_of_order(offered)?.filter(|_| wanted()) {
+            // Also if it cannot start, so that it does not keep the turn.
+            self.count_turn(&attempt.repo);
+            if let Some(taken) = self.take_undelivered(&attempt)? {
+                return Ok(Some(taken));
+            }
+        }
         while let Some(delivery) = self
             .records
             .backend
@@ -120,6 +127,26 @@ impl Store {
         Ok(Cancelled::Queued(Taken { attempt, request, lease, abandoned: false }.into()))
     }
 
+    /// Its ticket is delivered all the same, and then waits for the result or takes over.
+    fn take_undelivered(&self, attempt: &Attempt) -> Result<Option<Taken>> {
+        let Some(sealed) = self.records.backend.peek(attempt.ticket())? else { return Ok(None) };
+        let ticket = self.open_ticket(&attempt.id, &sealed)?;
+        if self.ahead_of(&self.write_records(&ticket)?)? > 0 {
+            return Ok(None);
+        }
+        let lease = Lease::new(&attempt.id, random_word(), None);
+        let attempt = self.change_attempt(&attempt.id, |attempt| {
+            if attempt.state == State::Queued {
+                self.step(attempt, &lease);
+            }
+            Ok(attempt.clone())
+        })?;
+        Ok(lease.holds(&attempt).then(|| {
+            self.count_as_running(&attempt.id);
+            Taken { attempt, request: ticket.request, lease, abandoned: false }
+        }))
+    }
+
     fn consider(&self, delivery: &Delivery) -> Result<Option<Taken>> {
         let ticket = self.open_ticket(&delivery.attempt, &delivery.body)?;
         let recorded = self.write_records(&ticket)?;
@@ -136,6 +163,7 @@ impl Store {
             Step::Settle(attempt) => self.settle(&attempt, Some(&delivery.handle)).map(|()| None),
             Step::Take { attempt, abandoned } => {
                 self.count_as_running(&attempt.id);
+                self.count_turn(&attempt.repo);
                 Ok(Some(Taken { attempt: *attempt, request: ticket.request, lease, abandoned }))
             }
         }

@@ -2,7 +2,9 @@ use std::time::Duration;
 
 use evidence::{Outcome, Publishing};
 use jiff::Timestamp;
-use runnerd_store::{AttemptResult, Cancelled, Depth, Error, Intent, Labels, State, Tokens};
+use runnerd_store::{
+    AttemptResult, Cancelled, Depth, Error, Intent, Labels, NewAttempt, State, Tokens,
+};
 
 use crate::place::{Place, SECRET, enqueue, finish, nothing_to_take, submit, take};
 
@@ -10,6 +12,7 @@ both! {
     attempts_are_taken_once_in_order_and_a_full_queue_refuses,
     an_attempt_that_comes_when_it_is_no_longer_wanted_stays_queued,
     one_key_gives_one_attempt,
+    repositories_take_turns_and_one_cannot_fill_the_queue,
     a_cancel_takes_a_queued_attempt_and_flags_a_running_one,
     a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off,
     an_intent_is_taken_once_and_outlives_its_holder,
@@ -164,4 +167,28 @@ fn lists_are_paged_and_old_attempts_are_forgotten(place: &Place) {
         submit("att_4", Some(("key", "other")), |new| store.enqueue(new)).unwrap().attempt,
         "att_4"
     );
+}
+
+fn repositories_take_turns_and_one_cannot_fill_the_queue(place: &Place) {
+    let store = place.open();
+    let add = |id: usize, repo| {
+        submit(&format!("att_{id:02}"), None, |new| {
+            store.enqueue(&NewAttempt { repo, max_queued: 20, ..*new })
+        })
+    };
+    (0..20).for_each(|id| _ = add(id, "busy").unwrap());
+    assert!(matches!(add(20, "busy"), Err(Error::QueueFull(20))));
+    for (id, repo) in [(21, "b"), (22, "b"), (23, "c")] {
+        add(id, repo).unwrap();
+    }
+    assert!(matches!(add(24, "b"), Err(Error::QueueFull(23))));
+    let next = |_| {
+        let taken = take(&store);
+        finish(&store, &taken);
+        taken.attempt.id
+    };
+    let order: Vec<_> = (0..23).map(next).collect();
+    assert_eq!(order[..7], [0, 21, 23, 1, 22, 2, 3].map(|id| format!("att_{id:02}")));
+    assert!(nothing_to_take(&store));
+    assert_eq!(store.depth().unwrap(), Depth::default());
 }

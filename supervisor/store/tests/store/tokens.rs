@@ -6,13 +6,16 @@ both!(a_token_works_until_it_is_revoked_and_is_never_stored);
 
 fn a_token_works_until_it_is_revoked_and_is_never_stored(place: &Place) {
     let store = place.open();
-    let secret = store.api_tokens().create("plane", Role::Dispatch, "root").unwrap();
+    let secret = store
+        .api_tokens()
+        .create(runnerd_store::Token::new("plane", Role::Dispatch), "root")
+        .unwrap();
     assert!(matches!(
-        store.api_tokens().create("plane", Role::Admin, "root"),
+        store.api_tokens().create(runnerd_store::Token::new("plane", Role::Admin), "root"),
         Err(Error::Conflict(_))
     ));
     assert!(matches!(
-        store.api_tokens().create("two words", Role::Admin, "root"),
+        store.api_tokens().create(runnerd_store::Token::new("two words", Role::Admin), "root"),
         Err(Error::Invalid(_))
     ));
     assert_eq!(

@@ -211,6 +211,11 @@ impl Backend for Nats {
         self.requeue_in_consumers(is_stranded)
     }
 
+    fn ticket_ids(&self) -> Result<Vec<String>> {
+        let keys = self.keys_of(&self.queue())?;
+        Ok(keys.iter().filter_map(|key| Some(key.split_once('.')?.1.into())).collect())
+    }
+
     fn tickets(&self) -> Result<u64> {
         self.messages(&self.queue())
     }
