@@ -56,6 +56,8 @@ pub struct Started {
     pub command: Vec<String>,
     pub providers: BTreeMap<String, Screening>,
     pub env: BTreeMap<String, String>,
+    /// Those that came from a bundle, which setup must never get.
+    pub agent_env: BTreeMap<String, String>,
     /// Only their names.
     pub secrets: Vec<String>,
     pub setup: Option<String>,

@@ -126,6 +126,15 @@ fn a_bundle_replays_on_a_host_with_no_provider_and_chooses_nothing_there() {
     };
     let claims = json!({ "read_only": [private], "image": "absent", "setup": "exit 1", "fetch_allow": ["/"] });
     with(claims).exits(0).says("--read-only, which is not taken from a bundle");
+    repo.commit(&[(
+        ".jern/baseline.json",
+        &BASELINE.replace("}}", r#"}, "environment": {"setup": "test -z $PRIVATE"}}"#),
+    )]);
+    let flags = ["replay", &bundle, "--repo", repo.arg(), "--json"];
+    with(json!({ "lock": "none" })).exits(0);
+    assert_eq!(other.runnerd(&flags).exits(0).json()["receipt"]["lock"], "files");
+    // The replay of that replay is this host's own, and still gives setup nothing of the bundle.
+    other.runnerd(&["replay", "last"]).exits(0);
     with(json!({ "schema": 2 })).exits(2).says("upgrade runnerd");
     // The last reply is missing, so the agent's last call fails.
     fs::write(&path, &recording[..recording.len() - 20]).unwrap();

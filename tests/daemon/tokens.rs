@@ -4,7 +4,7 @@ use harness::daemon::script;
 use harness::{Host, wait_for};
 use serde_json::{Value, json};
 
-use crate::OPEN;
+use crate::{HELD, OPEN, STARTED, release};
 
 fn bearer(host: &Host, flags: &[&str]) -> String {
     let made = host.runnerd(&[&["token", "create"], flags].concat()).exits(0);
@@ -82,6 +82,23 @@ fn a_limited_token_reaches_nothing_of_another_repository() {
         api.get(&link).header("set-cookie").is_some()
     };
     assert!(signs_in(&bearer(&host, &["all", "--role", "review"])) && !signs_in(&auditor));
+}
+
+#[test]
+fn a_link_that_is_moved_while_the_attempt_waits_leads_a_limited_token_nowhere() {
+    let host = Host::new();
+    host.configure("limits.attempts = 1");
+    let (ours, theirs, daemon) = (host.project(OPEN), host.project(OPEN), host.serve());
+    let plane = bearer(&host, &["plane", "--role", "dispatch", "--repo", ours.arg()]);
+    daemon.api.follow_until(&daemon.api.submit(&script(&ours, HELD)), STARTED);
+    ours.sh("ln -s . link");
+    let mut body = script(&ours, "true");
+    body["repo"] = format!("{}/link", ours.arg()).into();
+    let queued = daemon.api.call("POST", "/v1/attempts", &[&plane], &body.to_string()).json(202);
+    ours.sh(&format!("ln -sfn {} link", theirs.arg()));
+    release(&host);
+    let receipt = daemon.api.receipt(queued["attempt"].as_str().unwrap(), "rejected");
+    assert_eq!(receipt["error"], "a repository is no longer one of the token's");
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the monitor may touch for the supervisor. Only root's own words can add to it.
 
 use std::ffi::OsString;
+use std::fs::Metadata;
 use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
@@ -70,6 +71,19 @@ pub fn without_links(path: &Path) -> PathBuf {
     path.ancestors().find_map(resolve).unwrap_or_else(|| path.into())
 }
 
+/// Whether no confined process made a part of the path, or could make one. It looks at each part
+/// once and from the top, since the supervisor may be making and deleting them meanwhile.
+fn is_settled(path: &Path) -> bool {
+    let mut is_open = false;
+    for part in path.ancestors().collect::<Vec<_>>().into_iter().rev() {
+        let Ok(own) = part.symlink_metadata() else { return !is_open };
+        let is_ours = |real: &Metadata| ![own.uid(), real.uid()].into_iter().any(Ids::is_leased);
+        let Some(real) = part.metadata().ok().filter(is_ours) else { return false };
+        is_open = real.mode() & 0o002 != 0;
+    }
+    true
+}
+
 impl Bounds {
     /// The supervisor writes there as root, so nothing there is root's word.
     pub(crate) fn is_supervisors(&self, real: &Path) -> bool {
@@ -85,12 +99,7 @@ impl Bounds {
     /// directory, which it needs no help with, and those that it made or could make in `/tmp`.
     pub fn fix_paths(&mut self) {
         let state = Self { sources: self.sources.clone(), ..Self::default() };
-        let is_fixed = |path: &Path| {
-            let nearest = path.ancestors().skip(1).find_map(|above| above.metadata().ok());
-            let is_free = !path.exists() && nearest.is_none_or(|folder| folder.mode() & 0o002 != 0);
-            let mut owners = path.ancestors().flat_map(Path::symlink_metadata).map(|it| it.uid());
-            !is_free && !owners.any(Ids::is_leased) && !state.leads_through_state(path)
-        };
+        let is_fixed = |path: &Path| is_settled(path) && !state.leads_through_state(path);
         self.sources.named.retain(|path| is_fixed(path));
         self.files.retain(|path| is_fixed(path.as_ref()));
         self.repositories.retain(|path| is_fixed(path.as_ref()));

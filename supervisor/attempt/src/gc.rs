@@ -107,9 +107,12 @@ impl Runner {
         if self.is_short()? { self.evict_mirrors(DAY, done) } else { Ok(()) }
     }
 
-    /// An attempt holds no lock on its mirror, so one is idle only well after any attempt's end.
+    /// An attempt holds no lock on its mirror, so one that was used since any began may be in use.
     fn evict_mirrors(&self, idle: Duration, done: &mut Collected) -> Result<()> {
-        let idle = idle.max(self.config().limits.timeout.saturating_mul(4));
+        let began =
+            |dir: AttemptDir| dir.receipt().ok()?.started_at.map(SystemTime::from)?.elapsed().ok();
+        let idle =
+            self.state().unfinished()?.into_iter().filter_map(began).fold(idle, Duration::max);
         let is_unpushed = |id: &str| {
             let dir = self.state().attempt_dir(id).ok().filter(|dir| dir.path().exists());
             dir.is_some_and(|dir| dir.receipt().map_or(true, |it| it.publication.is_none()))

@@ -133,28 +133,32 @@ impl Recorded {
             agent: started.agent.clone(),
             model: started.model.clone(),
             command: started.command.clone(),
-            lock: started.lock.as_deref().map(str::parse).transpose().map_err(invalid)?,
-            workdir: started.workdir.clone(),
             start_services: started.start_services.clone(),
-            artifacts: started.artifacts.clone(),
             require_tests: started.require_tests,
             timeout: started.timeout_seconds.map(Duration::from_secs),
             token_cap: started.token_cap.map(|cap| cap.max(1)),
             record: true,
             ..given
         };
-        let mut agent_env = started.env.clone();
+        let mut agent_env = started.agent_env.clone();
         if is_own {
             request.policy_rev = receipt.policy.commit.clone().filter(|_| request.rev.is_none());
             request.rev = request.rev.or(self.setup_commit.clone()).filter(|_| from.is_none());
             request.image = request.image.or(started.image.clone());
-            (request.from, request.env) = (from, std::mem::take(&mut agent_env));
+            (request.from, request.env) = (from, started.env.clone());
+            request.lock = started.lock.as_deref().map(str::parse).transpose().map_err(invalid)?;
+            (request.workdir, request.artifacts) =
+                (started.workdir.clone(), started.artifacts.clone());
             (request.setup, request.cache_keys) =
                 (started.setup.clone(), started.cache_keys.clone());
         } else {
             // Setup has more hosts than the agent, so nothing of a bundle may shape it.
+            agent_env.extend(started.env.clone());
             let left_out = [
                 ("--setup", started.setup.is_some()),
+                ("--lock", started.lock.is_some()),
+                ("--workdir", started.workdir.is_some()),
+                ("--artifact", !started.artifacts.is_empty()),
                 ("--image", started.image.is_some() && request.image.is_none()),
                 ("--read-only", !started.read_only.is_empty() && request.read_only.is_empty()),
             ];

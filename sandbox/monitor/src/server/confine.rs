@@ -52,7 +52,7 @@ impl Server {
     fn sources(&self) -> io::Result<sandbox::Sources> {
         let mut sources = self.confining()?.0.sources.clone();
         let reloaded = self.reloaded.read().map_err(|_| io::ErrorKind::Other)?;
-        sources.named.extend(reloaded.iter().flat_map(|bounds| bounds.sources.named.clone()));
+        sources.named.extend(reloaded.values().flat_map(|bounds| bounds.sources.named.clone()));
         Ok(sources)
     }
 

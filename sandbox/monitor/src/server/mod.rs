@@ -6,6 +6,7 @@ mod named;
 mod objects;
 mod repositories;
 
+use std::collections::BTreeMap;
 use std::fmt::Arguments;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
@@ -40,8 +41,8 @@ fn exactly<const N: usize>(descriptors: Vec<OwnedFd>) -> io::Result<[OwnedFd; N]
 pub struct Server {
     /// A process that serves itself has none, since it gains no right by asking.
     bounds: Option<Bounds>,
-    /// What the configuration named when it was last read again.
-    reloaded: RwLock<Option<Bounds>>,
+    /// What each later version of the configuration named, which running attempts may still need.
+    reloaded: RwLock<BTreeMap<Vec<u8>, Bounds>>,
     objects: Objects,
     has_listened: AtomicBool,
     /// Each request holds it to read.
@@ -146,7 +147,7 @@ impl Server {
 
     /// Refuses `what` unless the bounds allow it.
     fn check(&self, allows: impl Fn(&Bounds) -> bool, what: Arguments<'_>) -> io::Result<()> {
-        let is_added = || self.reloaded.read().is_ok_and(|it| it.as_ref().is_some_and(&allows));
+        let is_added = || self.reloaded.read().is_ok_and(|it| it.values().any(&allows));
         if self.bounds.as_ref().is_none_or(&allows) || is_added() { Ok(()) } else { refuse(what) }
     }
 
@@ -162,7 +163,7 @@ impl Server {
         let mut bounds: Bounds = serde_json::from_slice(&printed.stdout).map_err(failed)?;
         (bounds.sources.state, bounds.socket, bounds.port) = (sources.state.clone(), None, None);
         bounds.fix_paths();
-        *self.reloaded.write().map_err(|_| io::ErrorKind::Other)? = Some(bounds);
+        self.reloaded.write().map_err(|_| io::ErrorKind::Other)?.insert(printed.stdout, bounds);
         Ok(())
     }
 

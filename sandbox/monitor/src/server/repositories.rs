@@ -43,8 +43,7 @@ struct Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         // What stays behind is the sweep's.
-        let _ = self.user.act(|| remove(&self.path));
-        let _ = fs::remove_dir(&self.path);
+        let _ = remove(&self.path);
     }
 }
 

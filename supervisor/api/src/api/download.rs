@@ -5,11 +5,12 @@ use std::io::{self, BufWriter, Write};
 use std::sync::Arc;
 
 use axum::body::{Body, Bytes};
+use axum::http::StatusCode;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use evidence::{StreamReader, StreamSealer};
 use futures_util::stream;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
 use super::{Answer, Problem, blocking};
 use crate::host::Host;
@@ -17,15 +18,28 @@ use crate::host::Host;
 const CONTEXT: &str = "download";
 /// A smaller answer is sent from memory.
 const SPOOLED_FROM: usize = 1 << 20;
+const MAX_SPOOLS: usize = 32;
 
 /// Only the output is stored in frames. Any other file is decrypted whole, so answers take turns.
 static TURN: Mutex<()> = Mutex::const_new(());
+static SPOOLS: Semaphore = Semaphore::const_new(MAX_SPOOLS);
 
 /// An answer that waits for its reader: in memory, or encrypted in a file with no name.
 struct Spool<'a> {
     host: &'a Host,
     small: Vec<u8>,
-    large: Option<(File, StreamSealer)>,
+    large: Option<(File, StreamSealer, SemaphorePermit<'static>)>,
+}
+
+impl Spool<'_> {
+    /// Readers who wait must not take the disk from attempts, so near the floor there is only one.
+    fn permit(&self) -> io::Result<SemaphorePermit<'static>> {
+        let runner = self.host.runner();
+        let floor = runner.config().limits.min_free_disk.as_u64().saturating_mul(2);
+        let has_room = SPOOLS.available_permits() == MAX_SPOOLS
+            || runner.state().free_space().is_ok_and(|free| free > floor);
+        SPOOLS.try_acquire().ok().filter(|_| has_room).ok_or(io::ErrorKind::ResourceBusy.into())
+    }
 }
 
 impl Write for Spool<'_> {
@@ -34,9 +48,9 @@ impl Write for Spool<'_> {
         self.small.extend(bytes);
         if self.large.is_none() && self.small.len() > SPOOLED_FROM {
             let file = tempfile::tempfile_in(self.host.runner().state().path())?;
-            self.large = Some((file, self.host.store.key().seal_stream(CONTEXT)));
+            self.large = Some((file, self.host.store.key().seal_stream(CONTEXT), self.permit()?));
         }
-        if let Some((file, sealer)) = &mut self.large {
+        if let Some((file, sealer, _)) = &mut self.large {
             file.write_all(
                 &sealer.seal(&std::mem::take(&mut self.small)).map_err(io::Error::other)?,
             )?;
@@ -63,11 +77,18 @@ where
         let (_turn, mut spool) = (turn, Spool { host, small: Vec::new(), large: None });
         let mut out = BufWriter::with_capacity(64 << 10, &mut spool);
         let written = write(load(host)?, &mut out).and_then(|()| out.flush());
-        written
-            .map_err(|cause| Problem::internal(format!("cannot prepare the download: {cause}")))?;
+        written.map_err(|cause| match cause.kind() {
+            io::ErrorKind::ResourceBusy => Problem::new(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "too many large downloads are under way",
+            ),
+            _ => Problem::internal(format!("cannot prepare the download: {cause}")),
+        })?;
         drop(out);
         Ok(match spool.large {
-            Some((file, _)) => streamed(StreamReader::new(file, host.store.key(), CONTEXT)),
+            Some((file, _, permit)) => {
+                holding(StreamReader::new(file, host.store.key(), CONTEXT), permit)
+            }
             None => spool.small.into(),
         })
     })
@@ -78,12 +99,16 @@ pub(super) fn whole(bytes: Vec<u8>, out: &mut dyn Write) -> io::Result<()> {
     out.write_all(&bytes)
 }
 
-/// After an error the connection is cut, so that a short answer does not pass for a whole one.
 pub(super) fn streamed(reader: StreamReader) -> Body {
-    Body::from_stream(stream::try_unfold(reader, async |mut reader| {
+    holding(reader, ())
+}
+
+/// After an error the connection is cut, so that a short answer does not pass for a whole one.
+fn holding(reader: StreamReader, held: impl Send + 'static) -> Body {
+    Body::from_stream(stream::try_unfold((reader, held), |(mut reader, held)| async move {
         let (piece, reader) = tokio::task::spawn_blocking(|| (reader.read(), reader)).await?;
         let piece = Bytes::from(piece.map_err(io::Error::other)?);
-        io::Result::Ok((!piece.is_empty()).then_some((piece, reader)))
+        io::Result::Ok((!piece.is_empty()).then_some((piece, (reader, held))))
     }))
 }
 

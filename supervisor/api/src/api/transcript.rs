@@ -1,15 +1,18 @@
 //! A recorded attempt's steps.
 
-use axum::Json;
 use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
 use evidence::TRANSCRIPT;
 use recording::{Entry, Transcript};
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::attempts::finished;
+use super::download::spooled;
 use super::extract::AttemptId;
-use super::{Answer, Shared, blocking};
+use super::{Answer, Shared};
+use crate::host::Host;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct TranscriptView {
@@ -24,8 +27,8 @@ pub(super) struct TranscriptView {
 pub(super) async fn show(
     State(host): Shared,
     AttemptId(id): AttemptId,
-) -> Answer<Json<TranscriptView>> {
-    blocking(&host, move |host| {
+) -> Answer<impl IntoResponse> {
+    let load = move |host: &Host| {
         let dir = finished(host, &id)?;
         let (partial, bytes) =
             (dir.receipt()?.recording.is_none(), dir.file(TRANSCRIPT, host.store.key())?);
@@ -33,7 +36,8 @@ pub(super) async fn show(
             return Err(store::Error::NotFound(format!("recording of attempt {id}")).into());
         }
         let entries = Transcript::default().push(&bytes.unwrap_or_default());
-        Ok(Json(TranscriptView { partial, entries }))
-    })
-    .await
+        Ok(TranscriptView { partial, entries })
+    };
+    let body = spooled(&host, load, |view, out| Ok(serde_json::to_writer(out, &view)?)).await?;
+    Ok(([(CONTENT_TYPE, "application/json")], body))
 }

@@ -4,6 +4,7 @@ use attempt::{Control, Error, Job, Request, Result, SessionPin, SessionTurn};
 use evidence::Receipt;
 use store::{Attempt, Session, Taken};
 
+use crate::access::Caller;
 use crate::host::Host;
 use crate::submission::Queued;
 
@@ -54,9 +55,17 @@ fn prepare(
             host.store.host()
         ))
     })?;
+    let mut named = vec![origin.location()];
     for repo in &submission.fetch_allow {
         let unlisted = || Error::Invalid("fetch_allow has a repository outside api.repos".into());
-        config.api.allowed(repo)?.ok_or_else(unlisted)?;
+        named.push(config.api.allowed(repo)?.ok_or_else(unlisted)?.location());
+    }
+    if attempt.caller.starts_with("token:") {
+        let mut callers = host.store.api_tokens().list()?.into_iter().map(Caller::from);
+        if callers.any(|it| it.name == attempt.caller && !named.iter().all(|repo| it.may_see(repo)))
+        {
+            return Err(Error::Invalid("a repository is no longer one of the token's".into()));
+        }
     }
     if origin.local_path().is_some() {
         job.request.repo = origin.location();

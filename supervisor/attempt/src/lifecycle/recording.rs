@@ -116,8 +116,6 @@ impl Attempt<'_> {
                 .collect(),
             pass: provider.pass.clone(),
         };
-        let mut env = request.env;
-        env.extend(self.job.replay.iter().flat_map(|replay| replay.agent_env.clone()));
         let started = Started {
             schema: Default::default(),
             task: request.task,
@@ -128,7 +126,8 @@ impl Attempt<'_> {
             model: request.model,
             command: request.command,
             providers: all.map(|(name, provider)| (name.into(), screening(provider))).collect(),
-            env,
+            env: request.env,
+            agent_env: self.job.replay.iter().flat_map(|replay| replay.agent_env.clone()).collect(),
             secrets: request.secrets.into_keys().collect(),
             setup: request.setup,
             cache_keys: request.cache_keys,

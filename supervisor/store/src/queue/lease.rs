@@ -14,7 +14,7 @@ use crate::error::{Error, Result, conflict};
 pub struct Lease {
     attempt: String,
     pub(super) token: String,
-    handle: Option<String>,
+    pub(super) handle: Option<String>,
 }
 
 impl Lease {

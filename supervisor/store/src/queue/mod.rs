@@ -73,6 +73,9 @@ pub(crate) struct Holder {
     /// Absent on a single host, where a lease lasts as long as its process.
     until: Option<Timestamp>,
     spent: Tokens,
+    /// It took the attempt without its ticket's delivery.
+    #[serde(default)]
+    is_undelivered: bool,
 }
 
 /// The one commit that an attempt may ever publish. Once it is set, the attempt never runs again.

@@ -48,7 +48,9 @@ impl Store {
         wanted: impl Fn() -> bool,
     ) -> Result<Option<Taken>> {
         let deadline = Instant::now() + wait;
-        if let Some(attempt) = self.out_of_order(offered)?.filter(|_| wanted()) {
+        let next =
+            self.orphan(offered)?.map_or_else(|| self.out_of_order(offered), |it| Ok(Some(it)))?;
+        if let Some(attempt) = next.filter(|_| wanted()) {
             // Also if it cannot start, so that it does not keep the turn.
             self.count_turn(&attempt.repo);
             if let Some(taken) = self.take_undelivered(&attempt)? {
@@ -135,16 +137,10 @@ impl Store {
             return Ok(None);
         }
         let lease = Lease::new(&attempt.id, random_word(), None);
-        let attempt = self.change_attempt(&attempt.id, |attempt| {
-            if attempt.state == State::Queued {
-                self.step(attempt, &lease);
-            }
-            Ok(attempt.clone())
-        })?;
-        Ok(lease.holds(&attempt).then(|| {
-            self.count_as_running(&attempt.id);
-            Taken { attempt, request: ticket.request, lease, abandoned: false }
-        }))
+        let step = self.change_attempt(&attempt.id, |attempt| Ok(self.step(attempt, &lease)))?;
+        let Step::Take { attempt, abandoned } = step else { return Ok(None) };
+        self.count_as_running(&attempt.id);
+        Ok(Some(Taken { attempt: *attempt, request: ticket.request, lease, abandoned }))
     }
 
     fn consider(&self, delivery: &Delivery) -> Result<Option<Taken>> {
@@ -214,6 +210,7 @@ impl Store {
             process: self.process.to_string(),
             until: self.lease_end(),
             spent: Tokens::default(),
+            is_undelivered: lease.handle.is_none(),
         });
     }
 }

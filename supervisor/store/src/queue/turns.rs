@@ -5,19 +5,25 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
-use super::Attempt;
+use jiff::Timestamp;
+
+use super::{Attempt, Holder};
 use crate::backend::Table;
 use crate::error::{Error, Result};
 use crate::{Labels, Store};
+
+const SEARCH_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub(crate) struct Turns {
     /// The attempts in the queue, as they were first read.
     known: HashMap<String, Attempt>,
     /// The number of each repository's last turn, while it has an attempt in the queue.
-    last: HashMap<String, u64>,
-    count: u64,
+    last: HashMap<String, i64>,
+    count: i64,
+    searched: Option<Instant>,
 }
 
 impl Store {
@@ -32,16 +38,44 @@ impl Store {
 
     /// The oldest attempt of the repository whose turn it is, unless that is the oldest of all.
     pub(super) fn out_of_order(&self, offered: &Labels) -> Result<Option<Attempt>> {
-        let mut waiting = self.waiting()?;
-        waiting.retain(|it| it.labels.iter().all(|label| offered.iter().any(|ours| ours == label)));
+        let (mut unfinished, running) = self.look()?;
+        let mut sessions = BTreeSet::new();
+        unfinished.retain(|it| {
+            let is_first = it.session.clone().is_none_or(|session| sessions.insert(session));
+            is_first && !running.contains(&it.id) && fits(it, offered)
+        });
         let turns = self.turns();
-        let next = waiting.iter().enumerate().min_by_key(|(_, it)| turns.last.get(&it.repo));
+        let next = unfinished.iter().enumerate().min_by_key(|(_, it)| turns.last.get(&it.repo));
         Ok(next.filter(|(place, _)| *place > 0).map(|(_, attempt)| attempt.clone()))
+    }
+
+    /// An attempt that was taken without a delivery, and whose holder is gone. Its ticket may be far
+    /// back in the queue. It reads every running attempt, so it does nothing for a while if it finds none.
+    pub(super) fn orphan(&self, offered: &Labels) -> Result<Option<Attempt>> {
+        if self.turns().searched.is_some_and(|then| then.elapsed() < SEARCH_EVERY) {
+            return Ok(None);
+        }
+        let is_gone = |holder: &Holder| match holder.until {
+            Some(until) => until < Timestamp::now(),
+            None => *holder.process != *self.process,
+        };
+        for id in self.running()? {
+            if let Ok(attempt) = self.attempt(&id)
+                && attempt.result.is_none()
+                && attempt.holder.as_ref().is_some_and(|it| it.is_undelivered && is_gone(it))
+                && fits(&attempt, offered)
+                && self.records.backend.peek(attempt.ticket())?.is_some()
+            {
+                return Ok(Some(attempt));
+            }
+        }
+        self.turns().searched = Some(Instant::now());
+        Ok(None)
     }
 
     pub(super) fn count_turn(&self, repo: &str) {
         let turns = &mut *self.turns();
-        turns.count += 1;
+        turns.count += 2;
         turns.last.insert(repo.into(), turns.count);
     }
 
@@ -51,16 +85,19 @@ impl Store {
         if queued < max_queued {
             return Ok(());
         }
-        let own = self.waiting()?.iter().filter(|attempt| attempt.repo == repo).count() as u64;
+        let (unfinished, running) = self.look()?;
+        let own =
+            unfinished.iter().filter(|it| it.repo == repo && !running.contains(&it.id)).count()
+                as u64;
         let has_room = own < max_queued.div_ceil(10) && queued < 2 * max_queued;
         has_room.then_some(()).ok_or(Error::QueueFull(queued))
     }
 
-    /// Oldest first.
-    fn waiting(&self) -> Result<Vec<Attempt>> {
+    /// The attempts in the queue, oldest first, and those of them that are running.
+    fn look(&self) -> Result<(Vec<Attempt>, BTreeSet<String>)> {
         let unfinished = self.unfinished()?;
         let running = if unfinished.is_empty() { BTreeSet::new() } else { self.running()? };
-        let Turns { known, last, .. } = &mut *self.turns();
+        let Turns { known, last, count, .. } = &mut *self.turns();
         known.retain(|id, _| unfinished.contains(id));
         for id in &unfinished {
             // One whose record is not written yet, or cannot be read, is left to its delivery.
@@ -72,10 +109,16 @@ impl Store {
         }
         let repos: BTreeSet<_> = known.values().map(|attempt| &attempt.repo).collect();
         last.retain(|repo, _| repos.contains(repo));
-        Ok(unfinished.difference(&running).filter_map(|id| known.get(id).cloned()).collect())
+        // A newcomer goes before the one that was served last, and after all that have waited longer.
+        repos.into_iter().for_each(|repo| _ = last.entry(repo.clone()).or_insert(*count - 1));
+        Ok((unfinished.iter().filter_map(|id| known.get(id).cloned()).collect(), running))
     }
 
     fn turns(&self) -> MutexGuard<'_, Turns> {
         self.turns.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn fits(attempt: &Attempt, offered: &Labels) -> bool {
+    attempt.labels.iter().all(|label| offered.iter().any(|ours| ours == label))
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use evidence::{Outcome, Publishing};
 use jiff::Timestamp;
 use runnerd_store::{
-    AttemptResult, Cancelled, Depth, Error, Intent, Labels, NewAttempt, State, Tokens,
+    AttemptResult, Cancelled, Depth, Error, Intent, Labels, NewAttempt, State, Store, Tokens,
 };
 
 use crate::place::{Place, SECRET, enqueue, finish, nothing_to_take, submit, take};
@@ -12,6 +12,8 @@ both! {
     attempts_are_taken_once_in_order_and_a_full_queue_refuses,
     an_attempt_that_comes_when_it_is_no_longer_wanted_stays_queued,
     one_key_gives_one_attempt,
+    newcomers_do_not_starve_a_backlog,
+    an_attempt_taken_out_of_order_is_taken_over_first,
     repositories_take_turns_and_one_cannot_fill_the_queue,
     a_cancel_takes_a_queued_attempt_and_flags_a_running_one,
     a_dead_holders_attempt_is_taken_over_and_the_holder_is_fenced_off,
@@ -191,4 +193,34 @@ fn repositories_take_turns_and_one_cannot_fill_the_queue(place: &Place) {
     assert_eq!(order[..7], [0, 21, 23, 1, 22, 2, 3].map(|id| format!("att_{id:02}")));
     assert!(nothing_to_take(&store));
     assert_eq!(store.depth().unwrap(), Depth::default());
+}
+
+fn add(store: &Store, id: usize, repo: &str) {
+    let accept = |new: &NewAttempt<'_>| store.enqueue(&NewAttempt { repo, max_queued: 99, ..*new });
+    submit(&format!("att_{id:02}"), None, accept).unwrap();
+}
+
+fn newcomers_do_not_starve_a_backlog(place: &Place) {
+    let store = place.open();
+    (0..5).for_each(|id| add(&store, id, "busy"));
+    let round = |id| {
+        add(&store, id, &format!("new{id}"));
+        let taken = take(&store);
+        finish(&store, &taken);
+        taken.attempt.repo
+    };
+    let served: Vec<_> = (10..18).map(round).collect();
+    assert!((3..=4).contains(&served.iter().filter(|repo| *repo == "busy").count()), "{served:?}");
+}
+
+fn an_attempt_taken_out_of_order_is_taken_over_first(place: &Place) {
+    let dying = place.open_to_die();
+    (0..5).for_each(|id| add(&dying, id, "busy"));
+    add(&dying, 9, "other");
+    finish(&dying, &take(&dying));
+    let lost = take(&dying);
+    assert_eq!(lost.attempt.id, "att_09");
+    dying.abandon(&lost.lease, Duration::ZERO).unwrap();
+    let taken = take(&place.open());
+    assert_eq!((taken.attempt.id.as_str(), taken.abandoned), ("att_09", true));
 }
