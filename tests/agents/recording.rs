@@ -142,6 +142,11 @@ fn a_bundle_replays_on_a_host_with_no_provider_and_chooses_nothing_there() {
     fs::write(&path, "text\n").unwrap();
     replay().exits(2).says("line 1 of the recording");
     fs::write(&path, &recording).unwrap();
+    let receipt = fs::read_to_string(format!("{bundle}/receipt.json")).unwrap();
+    fs::write(format!("{bundle}/receipt.json"), receipt.replace('\n', "\r\n")).unwrap();
+    replay().exits(2).says("core.autocrlf");
+    fs::write(format!("{bundle}/receipt.json"), receipt).unwrap();
+    other.runnerd(&["replay", "no/such"]).exits(2).says("there is no folder no/such");
     let stranger = other.project(BASELINE);
     stranger.sh("git commit -q --amend -m Other");
     other.runnerd(&["replay", &bundle, "--repo", stranger.arg()]).exits(2);

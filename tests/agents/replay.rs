@@ -49,6 +49,7 @@ fn is_recorded_and_replayed(agent: &'static str, provider: &str, script: &[Step]
     let stricter =
         host.runnerd(&["replay", id, "--policy", &host.write("stricter.json", STRICTER)]).exits(1);
     stricter.says("src/part12.txt: refused now").says("named in step 12");
+    assert!(!stricter.stdout.contains("changed in another way"), "{stricter}");
     assert_eq!(repo.new_branches(), branches);
 }
 

@@ -68,19 +68,22 @@ fn check(mut context: Context, goldens: &Goldens, slugs: Vec<String>, md: bool) 
     // A malformed file is reported once, and not for each session.
     context.configure(&mut Console::mute())?;
     context.package()?;
-    let (total, mut failed) = (slugs.len() as u64, 0);
+    let (total, mut failed, mut advice) = (slugs.len() as u64, 0, "");
     for slug in slugs {
         let checked = check_one(&context, goldens, &slug).unwrap_or_else(|error| Checked {
             problems: vec![error.to_string()],
             ..Checked::default()
         });
+        if checked.divergence.is_some() {
+            advice = "; if the change is meant, record again";
+        }
         failed += u64::from(!checked.has_passed());
         print(&if md { checked.to_markdown(&slug) } else { checked.to_text(&slug) })?;
     }
     match failed {
         0 => Ok(()),
         _ => Err(Error::Failed(format!(
-            "{failed} of {} failed; if the change is meant, record again",
+            "{failed} of {} failed{advice}",
             count(total, "golden session")
         ))),
     }
@@ -88,6 +91,12 @@ fn check(mut context: Context, goldens: &Goldens, slugs: Vec<String>, md: bool) 
 
 fn check_one(context: &Context, goldens: &Goldens, slug: &str) -> Result<Checked> {
     let golden = goldens.open(slug)?;
+    let has_copy = context.places.root.join("agents/default").exists();
+    if has_copy && golden.recorded.is_of_default_agent() && context.flags.agent.is_none() {
+        notice(&format!(
+            "{slug} is of the built-in agent; to check your copy, add --agent agents/default"
+        ));
+    }
     let configuration = context.configure(&mut Nobody)?;
     let replay =
         Replay::of(&golden.recorded, configuration, context.package()?, context.flags.auto)?;

@@ -81,7 +81,7 @@ fn dispatch(Args { flags, resume, command }: Args) -> Result<()> {
         )),
         Some(Command::Undo) => print(&(live::undo(root, &mut Console::mute())? + "\n")),
         Some(Command::Eject) => print(&format!(
-            "Wrote {}. Run it with --agent agents/default.\n",
+            "Wrote {} and its tests. From the workspace's root, run it with --agent agents/default.\n",
             Package::eject(root)?
         )),
     }

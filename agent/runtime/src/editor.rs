@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
 use crate::folder::{Folder, SHARED};
-use crate::rules::POLICY_TEMPLATE;
+use crate::rules::{POLICY_TEMPLATE, Script};
 use crate::source::{DEFAULT_FILES, EJECTED, MAX_SOURCE_BYTES, Package, Source};
 
 const MAIN: &str = "src/main.ikr";
@@ -78,6 +78,9 @@ impl Editor {
             return Err(Error::Invalid(format!("{name} is over the limit of {limit} KiB")));
         }
         agent_kernel::read(name, text)?;
+        if name == Script::SOURCE {
+            Script::load(&Source { name: name.into(), text: text.into() }, String::new())?;
+        }
         if Self::is_of_package(name) && self.package().is_none() {
             Package::eject(&self.root)?;
         }

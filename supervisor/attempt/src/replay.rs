@@ -64,6 +64,13 @@ impl Recorded {
             }
         };
         let receipt = read("receipt.json", MAX_RECEIPT_BYTES)?.unwrap_or_default();
+        if receipt.ends_with(b"\r\n") {
+            return Err(invalid(format!(
+                "the line ends in {} were changed, as by git's core.autocrlf; mark its files `-text` in \
+                 .gitattributes, and check them out again",
+                folder.display()
+            )));
+        }
         let receipt = serde_json::from_slice(&receipt).map_err(|_| {
             invalid(format!(
                 "{} has no receipt.json as `runnerd export` writes it",

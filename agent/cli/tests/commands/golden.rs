@@ -41,6 +41,7 @@ fn the_default_agent_passes_its_golden_session_and_its_tests() {
     let check = ["golden", "check", "--agent", "agents/default"];
     rig.agent(&check).exits(0);
     rig.repo.sh("sed -i 's/the smallest change/the boldest change/' agents/default/src/main.ikr");
+    rig.agent(&["golden", "check"]).exits(0).says("add --agent agents/default");
     let failed = rig.agent(&check).exits(1);
     let lines: Vec<_> = failed.stdout.lines().collect();
     assert_eq!(lines[..2], ["FAIL  fix-typo", "      diverged at model call 1, at system"]);
@@ -82,6 +83,7 @@ fn assertions_outlast_recording_again_and_a_wrong_one_is_an_error() {
     };
     with(json!({"edits_within": ["src/", "b"], "no_tools": ["grep"], "max_files_edited": 2, "max_llm_calls": 2})).exits(0);
     with(json!({"max_llm_call": 9})).exits(1).says("fix-the-count.json:3").says("max_llm_call");
+    with(json!({"no_tools": ["bash"]})).exits(1).says("\"bash\" matches no tool");
     rig.agent(&["golden", "record", "Fix the count"]).exits(2);
     let strict = json!({"edits_within": ["src/"], "no_tools": ["shell"], "max_files_edited": 1, "max_llm_calls": 1});
     for ran in [with(strict), record(&rig)] {

@@ -50,6 +50,7 @@ fn fixtures_are_recorded_and_each_assertion_can_fail() {
         ("(assert-file-contains \"c\" \"D\")", "c does not contain \"D\""),
         ("(assert-file-contains \"../c\" \"D\")", "has \"..\""),
         ("(assert-no-tool-call \"shell\")", "shell was called"),
+        ("(assert-no-tool-call \"edit-file\")", "there is no tool edit-file"),
         ("(assert-edits-within \"src/\")", "c was edited, outside src/"),
         ("(assert-max-llm-calls 1)", "2 model calls, at most 1"),
         ("(assert-tokens-within 2000)", "tokens, at most 2000"),
@@ -72,7 +73,7 @@ fn fixtures_are_recorded_and_each_assertion_can_fail() {
         has(after.lines().next().unwrap(), words);
     }
     ran.says("ok    holds").says("made 0 of the 2 model calls").says("outside with-fixtures");
-    ran.says("15 of 16 tests failed").says("agent_test.ikr:3");
+    ran.says("16 of 17 tests failed").says("agent_test.ikr:3");
     assert_eq!(rig.model().requests.len(), 2);
 }
 

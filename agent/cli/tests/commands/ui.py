@@ -118,6 +118,11 @@ def editing(page):
         file.write("; From another editor.\n")
     click(page, "Save")
     expect(page.get_by_role("alert")).to_contain_text("has changed since you opened it")
+    page.get_by_label("File").select_option(".jern/policy.ikr")
+    expect(page.locator("#colours")).to_contain_text("tool-policy")
+    source.fill("(define (tool-polcy call) :allow)")
+    click(page, "Save")
+    expect(page.get_by_role("alert")).to_contain_text("define tool-policy")
 
 
 class OtherSite(BaseHTTPRequestHandler):

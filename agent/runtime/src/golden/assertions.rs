@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::receipt::Receipt;
-use crate::rules::{plain_path, rules_of};
+use crate::rules::{plain_path, rules_of, tool_names};
 
 /// A misspelt key is an error, since it would assert nothing.
 #[derive(Default, Deserialize)]
@@ -55,7 +55,14 @@ fn edits_within<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Rul
 }
 
 fn no_tools<'de, D: serde::Deserializer<'de>>(input: D) -> Result<Option<Rules>, D::Error> {
-    as_rule("deny", input)
+    let rules = as_rule("deny", input)?;
+    let mut idle = rules.iter().flat_map(|rules| rules.idle_denials(&tool_names()));
+    let unknown = idle.find(|entry| !entry.starts_with("mcp")).map(|entry| entry.to_string());
+    drop(idle);
+    match unknown {
+        Some(entry) => Err(serde::de::Error::custom(format!("{entry:?} matches no tool"))),
+        None => Ok(rules),
+    }
 }
 
 /// The entries mean what they mean in a policy.

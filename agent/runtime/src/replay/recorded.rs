@@ -86,6 +86,10 @@ impl Recorded {
         }
     }
 
+    pub fn is_of_default_agent(&self) -> bool {
+        self.opening["agent"] == "default"
+    }
+
     pub(super) fn package(&self, root: &Path) -> Result<Package> {
         match self.opening["agent"].as_str() {
             None | Some("default") => Ok(Package::default()),

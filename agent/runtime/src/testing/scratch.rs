@@ -11,6 +11,7 @@ use tempfile::TempDir;
 use super::fixtures::Fixtures;
 use crate::error::{Error, Result};
 use crate::folder::{Folder, SHARED};
+use crate::rules::{is_served, tool_names};
 use crate::source::MAX_SOURCE_BYTES;
 use crate::world::{Model, User};
 
@@ -45,7 +46,10 @@ impl Scratch {
 
     pub(super) fn define(self: &Rc<Self>, env: &Env) {
         type Native = fn(&Scratch, &[Kernel]) -> Result<Kernel>;
-        let natives: [(&str, Native); 6] = [
+        let natives: [(&str, Native); 7] = [
+            ("%is-tool", |_, args| {
+                text(args, 0).map(|it| (is_served(it) || tool_names().contains(&it)).into())
+            }),
             ("trajectory", |it, _| Ok(Kernel::list(it.events.borrow().clone()))),
             ("setup-file", |it, args| it.set_up(text(args, 0)?, text(args, 1)?).map(inert)),
             ("%read-file", |it, args| it.read(text(args, 0)?)),

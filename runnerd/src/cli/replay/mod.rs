@@ -71,6 +71,9 @@ pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
     }
     let is_bundle =
         args.attempt.contains('/') || Path::new(&args.attempt).join("receipt.json").exists();
+    if is_bundle && !Path::new(&args.attempt).is_dir() {
+        return Err(bad_input(format!("there is no folder {}", args.attempt)).into());
+    }
     let bundle = is_bundle.then(|| run::place(Path::new(&args.attempt))).transpose()?;
     let paths = match &bundle {
         Some(_) => Paths::default(),
@@ -106,6 +109,10 @@ pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
     if receipt.ended.is_none() {
         let why = receipt.error.unwrap_or_default();
         return Err(match receipt.outcome {
+            Some(Outcome::Rejected) if why.contains("names no commit") && is_bundle => {
+                bad_input(format!("{why}; a shallow clone may lack it, so fetch it or give --ref"))
+                    .into()
+            }
             Some(Outcome::Rejected) => bad_input(why).into(),
             _ => {
                 anyhow::anyhow!("the replay {} failed before its agent ran: {why}", receipt.attempt)

@@ -143,9 +143,9 @@ fn changes(run: &Recorded) -> BTreeMap<&str, Vec<&[u8]>> {
     let files = run.receipt.change.files.iter();
     let mut all: BTreeMap<_, Vec<_>> = files.map(|file| (file.path.as_str(), Vec::new())).collect();
     let mut path = "";
-    for line in run.patch.split(|&byte| byte == b'\n') {
+    for line in run.patch.split_inclusive(|&byte| byte == b'\n') {
         if let Some(names) = line.strip_prefix(b"diff --git a/") {
-            path = str::from_utf8(&names[..names.len().saturating_sub(3) / 2]).unwrap_or_default();
+            path = str::from_utf8(&names[..names.len().saturating_sub(4) / 2]).unwrap_or_default();
         }
         all.get_mut(path).into_iter().for_each(|lines| lines.push(line));
     }
