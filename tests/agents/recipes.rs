@@ -110,7 +110,7 @@ fn a_missing_provider_program_or_recipe_rejects_the_attempt_and_says_what_to_do(
     }
     assert_has(
         rejection(&host, "claude", &[]),
-        "aider, builtin, claude-code, codex, jern, mini-swe-agent",
+        "aider, builtin, claude-code, codex, gemini-cli, jern, mini-swe-agent, opencode",
     );
 }
 

@@ -55,7 +55,7 @@ fn every_operation_needs_a_token_on_tcp_and_refuses_each_role_that_lacks_it() {
             (method.to_uppercase(), path.replace("{id}", "1").replace("{path}", "a"))
         }));
     }
-    assert_eq!(operations.len(), 33);
+    assert_eq!(operations.len(), 34);
     for (method, path) in &operations {
         call(&host, None, method, path).problem(401, "Bearer");
         call(&host, Some("runnerd_0000"), method, path).problem(401, "unknown");

@@ -73,7 +73,7 @@ fn schemathesis_finds_no_fault() {
     // A drain would end the daemon.
     let ran = finish(run.args(["--exclude-path", "/v1/drain"]));
     assert_eq!(ran.status, Some(0), "{}{}", ran.stdout, ran.stderr);
-    ran.says("Tested: 31");
+    ran.says("Tested: 32");
     println!("{}", ran.stdout);
     assert!(!daemon.process.so_far().stderr.contains("\"ERROR\""));
 }

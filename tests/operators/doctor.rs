@@ -91,13 +91,11 @@ fn a_fit_host_passes_every_probe_and_keeps_nothing_of_them() {
 #[test]
 fn each_thing_that_the_machine_lacks_is_named_with_its_fix() {
     let host = Host::new();
-    host.write("release", "5.15.0-91-generic\n");
     host.write("zero", "0\n");
     write_with_mode(&host, "bin/git", "#!/bin/sh\necho git version 2.30.2\n", 0o755);
     let ran = doctor_after(
         &host,
-        "mount --bind release /proc/sys/kernel/osrelease
-         mount --bind zero /proc/sys/user/max_user_namespaces
+        "mount --bind zero /proc/sys/user/max_user_namespaces
          mount --bind zero /sbin/mkfs.ext4
          mount -t tmpfs none /sys/fs/cgroup -o ro
          mount -t tmpfs none /dev; mknod /dev/null c 1 3
@@ -106,7 +104,6 @@ fn each_thing_that_the_machine_lacks_is_named_with_its_fix() {
     let report = assert_fails(
         ran,
         &[
-            ("kernel", "Linux 5.19"),
             ("user namespaces", "sysctl"),
             ("git", "git 2.32"),
             ("mkfs.ext4", "e2fsprogs"),

@@ -2,7 +2,7 @@
 
 use agent_runtime::{Answer, Output};
 
-use crate::state::Settings;
+use crate::settings::Settings;
 
 #[derive(Default)]
 pub(crate) struct Feed {

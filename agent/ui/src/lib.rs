@@ -11,7 +11,9 @@ mod guard;
 mod markup;
 mod page;
 mod routes;
+mod settings;
 mod state;
 
 pub use page::{Page, Setup};
-pub use state::{Command, Key, Settings};
+pub use settings::{Key, Settings};
+pub use state::Command;

@@ -11,7 +11,8 @@ use tokio::sync::watch;
 
 use crate::feed::{Asked, Feed, Item};
 use crate::routes;
-use crate::state::{Command, Settings, Shared};
+use crate::settings::Settings;
+use crate::state::{Command, Shared};
 
 /// How soon an answer or a signal is noticed while a question is open.
 const PAUSE: Duration = Duration::from_millis(20);

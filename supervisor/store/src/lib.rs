@@ -23,6 +23,7 @@ mod repos;
 mod sessions;
 mod store;
 mod tokens;
+mod turns;
 mod webhooks;
 
 pub use blobs::Blobs;

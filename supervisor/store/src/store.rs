@@ -8,8 +8,8 @@ use evidence::{Action, AuditLog, DataKey};
 
 use crate::backend::{Nats, Sqlite};
 use crate::names::random_word;
-use crate::queue::Turns;
 use crate::records::Records;
+use crate::turns::Turns;
 use crate::{FleetConfig, Result};
 
 const FILE: &str = "runnerd.db";

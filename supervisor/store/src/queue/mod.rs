@@ -20,7 +20,6 @@ pub use accept::{Accepted, Idempotency, NewAttempt, NewSession};
 pub(crate) use accept::{Route, TicketBody};
 pub use lease::Lease;
 pub use take::{Cancelled, Taken};
-pub(crate) use turns::Turns;
 
 evidence::string_enum! {
     /// Where an attempt is in the queue.

@@ -3,7 +3,7 @@
 //! Both backends deliver in order of arrival. So an attempt whose turn it is gets taken without a
 //! delivery, as for a cancel. Each host keeps its own count of turns.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::sync::{MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -12,19 +12,10 @@ use jiff::Timestamp;
 use super::{Attempt, Holder};
 use crate::backend::Table;
 use crate::error::{Error, Result};
+use crate::turns::{Turns, Unfinished};
 use crate::{Labels, Store};
 
 const SEARCH_EVERY: Duration = Duration::from_secs(5);
-
-#[derive(Default)]
-pub(crate) struct Turns {
-    /// The attempts in the queue, as they were first read.
-    known: HashMap<String, Attempt>,
-    /// The number of each repository's last turn, while it has an attempt in the queue.
-    last: HashMap<String, i64>,
-    count: i64,
-    searched: Option<Instant>,
-}
 
 impl Store {
     /// The attempts that are queued or running.
@@ -42,11 +33,12 @@ impl Store {
         let mut sessions = BTreeSet::new();
         unfinished.retain(|it| {
             let is_first = it.session.clone().is_none_or(|session| sessions.insert(session));
-            is_first && !running.contains(&it.id) && fits(it, offered)
+            is_first && !running.contains(&it.id) && fits(&it.labels, offered)
         });
         let turns = self.turns();
         let next = unfinished.iter().enumerate().min_by_key(|(_, it)| turns.last.get(&it.repo));
-        Ok(next.filter(|(place, _)| *place > 0).map(|(_, attempt)| attempt.clone()))
+        let id = next.filter(|(place, _)| *place > 0).map(|(_, attempt)| &attempt.id);
+        id.map_or(Ok(None), |id| self.records.get(Table::Attempts, id))
     }
 
     /// An attempt that was taken without a delivery, and whose holder is gone. Its ticket may be far
@@ -63,7 +55,7 @@ impl Store {
             if let Ok(attempt) = self.attempt(&id)
                 && attempt.result.is_none()
                 && attempt.holder.as_ref().is_some_and(|it| it.is_undelivered && is_gone(it))
-                && fits(&attempt, offered)
+                && fits(&attempt.labels, offered)
                 && self.records.backend.peek(attempt.ticket())?.is_some()
             {
                 return Ok(Some(attempt));
@@ -94,7 +86,7 @@ impl Store {
     }
 
     /// The attempts in the queue, oldest first, and those of them that are running.
-    fn look(&self) -> Result<(Vec<Attempt>, BTreeSet<String>)> {
+    fn look(&self) -> Result<(Vec<Unfinished>, BTreeSet<String>)> {
         let unfinished = self.unfinished()?;
         let running = if unfinished.is_empty() { BTreeSet::new() } else { self.running()? };
         let Turns { known, last, count, .. } = &mut *self.turns();
@@ -119,6 +111,6 @@ impl Store {
     }
 }
 
-fn fits(attempt: &Attempt, offered: &Labels) -> bool {
-    attempt.labels.iter().all(|label| offered.iter().any(|ours| ours == label))
+fn fits(needed: &Labels, offered: &Labels) -> bool {
+    needed.iter().all(|label| offered.iter().any(|ours| ours == label))
 }
