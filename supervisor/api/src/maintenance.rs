@@ -27,6 +27,9 @@ fn collect_once(host: &Host) {
             forgotten = host.store.forget_before(Timestamp::now() - age)?;
             host.runner().state().remove_lost(age)?;
         }
+        if let Some(size) = host.runner().config().fleet.as_ref().and_then(|it| it.evidence_size) {
+            forgotten += host.store.forget_beyond(size.as_u64())?;
+        }
         Ok(())
     };
     let collected = host.runner().collect_garbage(None, "runnerd", &mut records);

@@ -7,6 +7,7 @@ use std::time::Duration;
 use async_nats::ServerAddr;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use bytesize::ByteSize;
 use evidence::DataKey;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -25,6 +26,8 @@ pub struct FleetConfig {
     pub lease: Duration,
     /// How often an attempt may start, counting the first time.
     pub max_tries: u32,
+    /// Of the bundles and commits that all hosts share.
+    pub evidence_size: Option<ByteSize>,
     /// Starts the name of every stream, so that fleets can share an account.
     pub name: String,
     /// This host's name in the fleet. The default is the system's.
@@ -47,6 +50,7 @@ impl Default for FleetConfig {
             replicas: 3,
             lease: Duration::from_secs(30),
             max_tries: 3,
+            evidence_size: None,
             name: "runnerd".into(),
             host: None,
             labels: Labels::default(),

@@ -28,6 +28,15 @@ pub struct HostReport {
     pub public_keys: String,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct StoredReport {
+    #[serde(flatten)]
+    report: HostReport,
+    /// False for a host of the first release.
+    #[serde(default)]
+    writes_index: bool,
+}
+
 evidence::string_enum! {
     /// `silent` is a host that has not been heard for a lease, and did not say that it would stop.
     HostState {
@@ -49,7 +58,7 @@ impl Store {
     /// `id` tells hosts apart, since their names need not.
     pub fn report_host(&self, id: &str, report: &HostReport) -> Result<()> {
         self.records.update(Table::Hosts, &hashed(id), |stored| {
-            *stored = Some(report.clone());
+            *stored = Some(StoredReport { report: report.clone(), writes_index: true });
             Ok(())
         })
     }
@@ -71,12 +80,14 @@ impl Store {
     }
 
     fn hosts(&self) -> Result<Vec<HostReport>> {
-        let mut hosts = Vec::new();
-        for key in self.records.all_keys(Table::Hosts)? {
-            hosts.extend(self.records.get::<HostReport>(Table::Hosts, &key)?);
-        }
+        let mut hosts: Vec<_> = self.reports()?.into_iter().map(|stored| stored.report).collect();
         hosts.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(hosts)
+    }
+
+    fn reports(&self) -> Result<Vec<StoredReport>> {
+        let keys = self.records.all_keys(Table::Hosts)?;
+        keys.iter().filter_map(|key| self.records.get(Table::Hosts, key).transpose()).collect()
     }
 
     /// Shares the next lines of a running try's log, counted from 0, until the attempt finishes.
@@ -100,13 +111,18 @@ impl Store {
         })
     }
 
-    /// Removes what a host that came back wrote for attempts that others have finished. It reads
-    /// every running attempt, so the hosts of a fleet take turns.
+    /// Removes what a host that came back wrote for attempts that others have finished, and tidies
+    /// the backend. It reads every running attempt, so the hosts of a fleet take turns.
     pub fn sweep(&self) -> Result<()> {
         if self.lease.is_some() && !self.take_turn("last-sweep", SWEEP_EVERY)? {
             return Ok(());
         }
-        [Table::Running, Table::Events].into_iter().try_for_each(|table| self.sweep_table(table))
+        [Table::Running, Table::Events]
+            .into_iter()
+            .try_for_each(|table| self.sweep_table(table))?;
+        let is_older =
+            |it: &StoredReport| !it.writes_index && it.report.seen + SHOWN_FOR > Timestamp::now();
+        self.records.backend.tidy(self.reports()?.iter().any(is_older))
     }
 
     /// Deletes the keys of attempts that have finished or are forgotten.

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Page;
-use crate::backend::{Backend, Revision, Table};
+use crate::backend::{Backend, Order, Revision, Table};
 use crate::error::{Error, Result, storage};
 use crate::names::is_word;
 
@@ -100,7 +100,28 @@ impl Records {
     }
 
     pub(crate) fn all_keys(&self, table: Table) -> Result<Vec<String>> {
-        self.backend.keys(table, None, usize::MAX)
+        self.backend.keys(table, Order::Descending, None, usize::MAX)
+    }
+
+    /// The keys after `past`, read as they are needed: `first` of them, then twice as many, and so on.
+    pub(crate) fn keys(
+        &self,
+        table: Table,
+        order: Order,
+        past: Option<&str>,
+        first: usize,
+    ) -> impl Iterator<Item = Result<String>> {
+        let mut next = Some((past.map(str::to_owned), first));
+        let batch = move || {
+            let (past, size) = next.take()?;
+            let keys = match self.backend.keys(table, order, past.as_deref(), size) {
+                Ok(keys) => keys,
+                Err(error) => return Some(vec![Err(error)]),
+            };
+            next = keys.get(size - 1).map(|last| (Some(last.clone()), size * 2));
+            Some(keys.into_iter().map(Ok).collect())
+        };
+        std::iter::from_fn(batch).flatten()
     }
 
     /// Ids start with their time, so the greatest key is the newest.
@@ -111,16 +132,16 @@ impl Records {
         size: usize,
         load: impl Fn(&str) -> Result<Option<T>>,
     ) -> Result<Page<T>> {
-        let keys = self.backend.keys(table, after, MAX_SCANNED + 1)?;
-        let mut page = Page { items: Vec::new(), next: None };
-        for (scanned, key) in keys.iter().enumerate() {
-            if page.items.len() == size.clamp(1, MAX_PAGE) || scanned == MAX_SCANNED {
-                page.next = Some(keys[scanned - 1].clone());
-                break;
+        let (size, mut items, mut last) = (size.clamp(1, MAX_PAGE), Vec::new(), None);
+        for (scanned, key) in self.keys(table, Order::Descending, after, size + 1).enumerate() {
+            let key = key?;
+            if items.len() == size || scanned == MAX_SCANNED {
+                return Ok(Page { items, next: last });
             }
-            page.items.extend(load(key)?);
+            items.extend(load(&key)?);
+            last = Some(key);
         }
-        Ok(page)
+        Ok(Page { items, next: None })
     }
 }
 

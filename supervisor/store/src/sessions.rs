@@ -119,24 +119,25 @@ impl Store {
         Ok(ahead)
     }
 
-    /// Whether the session is gone, which it may be only if all its attempts are old.
+    /// Forgets a session if all its attempts are old. Once it is gone, returns those attempts.
     pub(crate) fn forget_session(
         &self,
         id: &str,
         is_old: impl Fn(&Attempt) -> bool,
-    ) -> Result<bool> {
+    ) -> Result<Option<Vec<Attempt>>> {
+        let mut members = Vec::new();
         let Some((record, revision)) = self.records.get_revision::<Record>(Table::Sessions, id)?
         else {
-            return Ok(true);
+            return Ok(Some(members));
         };
         for attempt in record.attempts.iter().rev() {
-            if self.records.get(Table::Attempts, attempt)?.is_some_and(|attempt| !is_old(&attempt))
-            {
-                return Ok(false);
+            match self.records.get(Table::Attempts, attempt)? {
+                Some(attempt) if !is_old(&attempt) => return Ok(None),
+                attempt => members.extend(attempt),
             }
         }
         self.records.backend.delete(Table::Sessions, id, Some(revision))?;
-        Ok(self.records.backend.get(Table::Sessions, id)?.is_none())
+        Ok(self.records.backend.get(Table::Sessions, id)?.is_none().then_some(members))
     }
 
     fn find_session(&self, id: &str) -> Result<Option<Session>> {

@@ -38,6 +38,28 @@ mod table {
 /// Changes at every write of a key, and never comes back.
 pub(crate) type Revision = u64;
 
+#[derive(Clone, Copy)]
+pub(crate) enum Order {
+    Ascending,
+    Descending,
+}
+
+impl Order {
+    fn follows(self, key: &str, other: &str) -> bool {
+        match self {
+            Self::Ascending => key > other,
+            Self::Descending => key < other,
+        }
+    }
+
+    fn sort(self, keys: &mut [String]) {
+        keys.sort_unstable();
+        if matches!(self, Self::Descending) {
+            keys.reverse();
+        }
+    }
+}
+
 /// An attempt's place in the work queue. It stays there until it is removed.
 #[derive(Clone, Copy)]
 pub(crate) struct Ticket<'a> {
@@ -68,8 +90,14 @@ pub(crate) trait Backend: Send + Sync {
     fn delete(&self, table: Table, key: &str, through: Option<Revision>) -> Result<()>;
     /// Deletes every key that starts with `parent` and a dot.
     fn delete_under(&self, table: Table, parent: &str) -> Result<()>;
-    /// The greatest keys below `before`, greatest first.
-    fn keys(&self, table: Table, before: Option<&str>, limit: usize) -> Result<Vec<String>>;
+    /// The first keys that come after `past` in this order. One may have no record.
+    fn keys(
+        &self,
+        table: Table,
+        order: Order,
+        past: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<String>>;
     fn count(&self, table: Table) -> Result<u64>;
 
     /// A second push of one attempt may deliver it twice.
@@ -89,6 +117,11 @@ pub(crate) trait Backend: Send + Sync {
     /// Delivered or not.
     fn tickets(&self) -> Result<u64>;
 
+    /// Repairs and removes what the backend keeps for itself. Hosts of an older release neither
+    /// write the index nor expect a consumer to go.
+    fn tidy(&self, has_older_hosts: bool) -> Result<()>;
+
+    fn blob_bytes(&self) -> Result<u64>;
     fn put_blob(&self, name: &str, bytes: &[u8]) -> Result<()>;
     fn blob(&self, name: &str) -> Result<Option<Vec<u8>>>;
     fn delete_blob(&self, name: &str) -> Result<()>;

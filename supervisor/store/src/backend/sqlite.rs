@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use rustix::fs::{CWD, FileType, Mode, mknodat};
 
-use super::{Backend, Delivery, Revision, Table, Ticket};
+use super::{Backend, Delivery, Order, Revision, Table, Ticket};
 use crate::Labels;
 use crate::error::{Error, Result, storage};
 
@@ -131,10 +131,20 @@ impl Backend for Sqlite {
         self.execute(sql, [table.as_str(), parent]).map(drop)
     }
 
-    fn keys(&self, table: Table, before: Option<&str>, limit: usize) -> Result<Vec<String>> {
-        let sql = "SELECT key FROM records WHERE kind = ? AND key < ? ORDER BY key DESC LIMIT ?";
+    fn keys(
+        &self,
+        table: Table,
+        order: Order,
+        past: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<String>> {
+        let (condition, start) = match order {
+            Order::Ascending => ("key > ? ORDER BY key", ""),
+            Order::Descending => ("key < ? ORDER BY key DESC", "~"),
+        };
+        let sql = format!("SELECT key FROM records WHERE kind = ? AND {condition} LIMIT ?");
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        self.texts(sql, params![table.as_str(), before.unwrap_or("~"), limit])
+        self.texts(&sql, params![table.as_str(), past.unwrap_or(start), limit])
     }
 
     fn count(&self, table: Table) -> Result<u64> {
@@ -207,6 +217,14 @@ impl Backend for Sqlite {
 
     fn tickets(&self) -> Result<u64> {
         Ok(self.value("SELECT count(*) FROM queue", [])?.unwrap_or(0))
+    }
+
+    fn tidy(&self, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    fn blob_bytes(&self) -> Result<u64> {
+        Ok(self.value("SELECT ifnull(sum(length(bytes)), 0) FROM blobs", [])?.unwrap_or(0))
     }
 
     fn put_blob(&self, name: &str, bytes: &[u8]) -> Result<()> {

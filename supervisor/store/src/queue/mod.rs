@@ -6,6 +6,7 @@
 
 mod accept;
 mod lease;
+mod retention;
 mod take;
 mod turns;
 
@@ -156,38 +157,6 @@ impl Store {
         })?;
         let unused = replaced.filter(|old| Some(old.as_str()) != evidence);
         unused.map_or(Ok(()), |old| self.records.backend.delete_blob(&old))
-    }
-
-    /// For retention: forgets attempts that finished before `cutoff`, with their idempotency keys
-    /// and blobs. A session goes whole, once all its attempts are that old. Returns their number.
-    pub fn forget_before(&self, cutoff: Timestamp) -> Result<usize> {
-        let is_old = |attempt: &Attempt| attempt.finished.is_some_and(|time| time < cutoff);
-        let mut forgotten = 0;
-        for id in self.records.all_keys(Table::Attempts)?.iter().rev() {
-            let Some(attempt) = self.records.get::<Attempt>(Table::Attempts, id)? else { continue };
-            if attempt.accepted >= cutoff {
-                break;
-            }
-            let session = attempt.session.as_deref();
-            if is_old(&attempt) && session.map_or(Ok(true), |id| self.forget_session(id, is_old))? {
-                self.forget(&attempt)?;
-                forgotten += 1;
-            }
-        }
-        Ok(forgotten)
-    }
-
-    fn forget(&self, attempt: &Attempt) -> Result<()> {
-        // A ticket or a key that outlived the record would bring the attempt back.
-        self.records.backend.remove(attempt.ticket(), None)?;
-        if let Some(key) = &attempt.idempotency {
-            self.records.backend.delete(Table::Idempotency, key, None)?;
-        }
-        let intent = attempt.intent.iter().flat_map(|intent| [&intent.commit, &intent.evidence]);
-        intent
-            .chain(&attempt.evidence)
-            .try_for_each(|blob| self.records.backend.delete_blob(blob))?;
-        self.records.backend.delete(Table::Attempts, &attempt.id, None)
     }
 
     pub(crate) fn change_attempt<T>(

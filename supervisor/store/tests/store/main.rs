@@ -18,6 +18,7 @@ mod claims;
 mod files;
 mod fleet;
 mod memory;
+mod order;
 mod queue;
 mod sessions;
 mod tokens;

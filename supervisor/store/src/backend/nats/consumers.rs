@@ -1,4 +1,4 @@
-//! The work queue's consumers: one for each set of labels that an attempt has needed.
+//! The work queue's consumers: one for each set of labels that a queued attempt needs.
 //!
 //! Consumers of a work queue may not overlap, so a host pulls from each whose labels it has.
 
@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use async_nats::Request;
 use async_nats::jetstream::ErrorCode;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Nats;
-use super::link::{Failure, REQUEST_TIMEOUT};
+use super::link::{Answer, Failure, Link, REQUEST_TIMEOUT};
 use crate::backend::{Delivery, Ticket};
 use crate::{Labels, Result};
 
@@ -34,12 +34,12 @@ struct Known {
 }
 
 /// `any`, or such as `any+arm64+gpu`.
-fn consumer_name(labels: &Labels) -> String {
+pub(super) fn name(labels: &Labels) -> String {
     [PLAIN].into_iter().chain(labels.iter()).collect::<Vec<_>>().join("+")
 }
 
 pub(super) fn key(ticket: Ticket<'_>) -> String {
-    format!("{}.{}", consumer_name(ticket.labels), ticket.attempt)
+    format!("{}.{}", name(ticket.labels), ticket.attempt)
 }
 
 impl Nats {
@@ -47,11 +47,12 @@ impl Nats {
         self.consumers.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn ensure_consumer(&self, labels: &Labels) -> Result<()> {
-        let (consumer, queue) = (consumer_name(labels), self.queue());
-        if self.known_consumers().names.contains(&consumer) {
+    pub(super) fn ensure_consumer(&self, consumer: &str) -> Result<()> {
+        // Another host may have removed any other.
+        if consumer == PLAIN && self.known_consumers().names.contains(PLAIN) {
             return Ok(());
         }
+        let queue = self.queue();
         let definition = json!({
             "stream_name": queue.stream,
             "config": {
@@ -76,8 +77,33 @@ impl Nats {
                 found => found,
             }
         })?;
-        self.known_consumers().names.insert(consumer);
+        self.known_consumers().names.insert(consumer.into());
         Ok(())
+    }
+
+    pub(super) fn remove_unused_consumers(&self) -> Result<()> {
+        let (queue, used) = (self.queue(), self.used_consumers()?);
+        for consumer in self.list_consumers()?.iter().filter(|&name| !used.contains(name)) {
+            let route = format!("CONSUMER.DELETE.{}.{consumer}", queue.stream);
+            self.call("remove a consumer of the queue", async |link| {
+                match link.api(&route, json!({})).await {
+                    Err(Failure { code: Some(ErrorCode::CONSUMER_NOT_FOUND), .. }) => Ok(()),
+                    answer => answer.map(drop),
+                }
+            })?;
+        }
+        // A ticket may have come meanwhile.
+        self.ensure_used_consumers()
+    }
+
+    fn used_consumers(&self) -> Result<BTreeSet<String>> {
+        let keys = self.keys_of(&self.queue())?;
+        let used = keys.iter().filter_map(|key| Some(key.split_once('.')?.0));
+        Ok(used.chain([PLAIN]).map(str::to_owned).collect())
+    }
+
+    fn ensure_used_consumers(&self) -> Result<()> {
+        self.used_consumers()?.iter().try_for_each(|consumer| self.ensure_consumer(consumer))
     }
 
     pub(super) fn pull_from_consumers(
@@ -108,12 +134,12 @@ impl Nats {
     }
 
     fn consumers_for(&self, offered: &Labels) -> Result<Vec<String>> {
-        self.ensure_consumer(&Labels::default())?;
+        self.ensure_consumer(PLAIN)?;
         let is_stale = self.known_consumers().listed.is_none_or(|time| time.elapsed() > LISTED_FOR);
         if is_stale && offered.iter().next().is_some() {
             let names = self.list_consumers()?;
             let mut known = self.known_consumers();
-            known.names.extend(names);
+            known.names = names.into_iter().chain([PLAIN.into()]).collect();
             known.listed = Some(Instant::now());
         }
         let fits = |consumer: &&String| {
@@ -121,7 +147,9 @@ impl Nats {
             parts.next() == Some(PLAIN)
                 && parts.all(|label| offered.iter().any(|ours| ours == label))
         };
-        Ok(self.known_consumers().names.iter().filter(fits).cloned().collect())
+        let known = self.known_consumers();
+        let labelled = known.names.iter().filter(|&name| name != PLAIN).filter(fits);
+        Ok(labelled.cloned().chain([PLAIN.into()]).collect())
     }
 
     fn list_consumers(&self) -> Result<Vec<String>> {
@@ -144,12 +172,16 @@ impl Nats {
         &self,
         is_stranded: &dyn Fn(&str) -> Result<bool>,
     ) -> Result<Vec<String>> {
+        // A host can die between writing a ticket and making its consumer.
+        self.ensure_used_consumers()?;
         let (queue, mut requeued) = (self.queue(), Vec::new());
         let keys = self.keys_of(&queue)?;
         for consumer in self.list_consumers()? {
             let route = format!("CONSUMER.INFO.{}.{consumer}", queue.stream);
-            let info =
-                self.call("read a consumer", async |link| link.api(&route, json!({})).await)?;
+            let Some(info) = self.call("read a consumer", async |link| info(link, &route).await)?
+            else {
+                continue;
+            };
             let delivered = info["delivered"]["stream_seq"].as_u64().unwrap_or(0);
             for key in &keys {
                 let Some((_, attempt)) = key.split_once('.').filter(|(of, _)| *of == consumer)
@@ -179,7 +211,8 @@ impl Nats {
 
     /// A ticket that is sent as this gives up is delivered again after a lease.
     fn pull_from(&self, consumer: &str, wait: Duration) -> Result<Option<Delivery>> {
-        let route = format!("$JS.API.CONSUMER.MSG.NEXT.{}.{consumer}", self.queue().stream);
+        let name = format!("{}.{consumer}", self.queue().stream);
+        let route = format!("$JS.API.CONSUMER.MSG.NEXT.{name}");
         let ask = match wait.as_nanos() as u64 {
             0 => json!({ "batch": 1, "no_wait": true }),
             expires => json!({ "batch": 1, "expires": expires }),
@@ -188,15 +221,32 @@ impl Nats {
             // A delivery keeps its own subject, so it needs an inbox of its own.
             let request =
                 Request::new().inbox(link.client.new_inbox()).timeout(Some(wait + REQUEST_TIMEOUT));
-            link.client
-                .send_request(route.clone(), request.payload(ask.to_string().into()))
-                .await
-                .map_err(Failure::transient)
+            let request = request.payload(ask.to_string().into());
+            match link.client.send_request(route.clone(), request).await {
+                Ok(message) => Ok(Some(message)),
+                // A consumer that was removed does not answer.
+                Err(error) => match info(link, &format!("CONSUMER.INFO.{name}")).await? {
+                    Some(_) => Err(Failure::transient(error)),
+                    None => Ok(None),
+                },
+            }
         })?;
+        let Some(message) = message else {
+            self.known_consumers().names.remove(consumer);
+            return Ok(None);
+        };
         Ok(message.reply.filter(|_| message.status.is_none()).map(|handle| Delivery {
             attempt: message.subject.rsplit('.').next().unwrap_or_default().to_owned(),
             body: message.payload.into(),
             handle: handle.to_string(),
         }))
+    }
+}
+
+/// What the server says of a consumer, unless it is gone.
+async fn info(link: &Link, route: &str) -> Answer<Option<Value>> {
+    match link.api(route, json!({})).await {
+        Err(Failure { code: Some(ErrorCode::CONSUMER_NOT_FOUND), .. }) => Ok(None),
+        answer => answer.map(Some),
     }
 }

@@ -125,12 +125,35 @@ impl Link {
         value: &[u8],
         expected: Option<u64>,
     ) -> Answer<bool> {
-        let message = PublishMessage::build().payload(value.to_vec().into());
-        let mut message = message.expected_last_subject_sequence(expected.unwrap_or(0));
         // A cluster of NATS 2.9.10 compares a revision before it replicates, so two writes in flight
         // can both pass. It finds a repeated id in order, so each revision gets one successor's id.
-        if let Some(revision) = expected {
-            message = message.message_id(format!("after-{revision}"));
+        let id = expected.map(|revision| format!("after-{revision}"));
+        self.publish(place, key, value, expected.unwrap_or(0), id).await
+    }
+
+    /// Creates a key whose creators may race with different values. For a minute afterwards it
+    /// cannot be created again, even if it is deleted.
+    pub(super) async fn create_once(
+        &self,
+        place: &Stream,
+        key: &str,
+        value: &[u8],
+    ) -> Answer<bool> {
+        self.publish(place, key, value, 0, Some(format!("create-{key}"))).await
+    }
+
+    async fn publish(
+        &self,
+        place: &Stream,
+        key: &str,
+        value: &[u8],
+        expected: u64,
+        id: Option<String>,
+    ) -> Answer<bool> {
+        let message = PublishMessage::build().payload(value.to_vec().into());
+        let mut message = message.expected_last_subject_sequence(expected);
+        if let Some(id) = id {
+            message = message.message_id(id);
         }
         let sent = self.jetstream.send_publish(format!("{}.{key}", place.subject), message).await;
         match async { sent?.await }.await {

@@ -5,6 +5,7 @@
 //! purge it is safe for a restarted server to replay.
 
 mod consumers;
+mod index;
 mod link;
 mod setup;
 mod tls;
@@ -18,7 +19,7 @@ use evidence::DataKey;
 use serde_json::{Value, json};
 
 use self::link::{Answer, Failure, Link};
-use super::{Backend, Delivery, Revision, Table, Ticket};
+use super::{Backend, Delivery, Order, Revision, Table, Ticket};
 use crate::{FleetConfig, Labels, Result};
 
 pub(crate) struct Nats {
@@ -116,10 +117,11 @@ impl Nats {
         Ok(keys)
     }
 
-    fn messages(&self, place: &Stream) -> Result<u64> {
+    /// Its `messages` or its `bytes`.
+    fn measure(&self, place: &Stream, what: &str) -> Result<u64> {
         let route = format!("STREAM.INFO.{}", place.stream);
         let info = self.call("measure a stream", async |link| link.api(&route, json!({})).await)?;
-        Ok(info["state"]["messages"].as_u64().unwrap_or(0))
+        Ok(info["state"][what].as_u64().unwrap_or(0))
     }
 }
 
@@ -135,6 +137,9 @@ impl Backend for Nats {
         value: &[u8],
         expected: Option<Revision>,
     ) -> Result<bool> {
+        if let Some(index) = self.index(table).filter(|_| expected.is_none()) {
+            index.add(&[key.into()])?;
+        }
         let (bucket, mut tries) = (self.bucket(table), 0);
         self.call(&format!("write {table}"), async |link| {
             tries += 1;
@@ -150,31 +155,43 @@ impl Backend for Nats {
         self.call(&format!("delete from {table}"), async |link| match through {
             Some(revision) => link.delete(&bucket, revision).await,
             None => link.delete_last(&bucket, key).await,
-        })
+        })?;
+        self.index(table).map_or(Ok(()), |index| index.remove_if_absent(key).map(drop))
     }
 
     fn delete_under(&self, table: Table, parent: &str) -> Result<()> {
         self.delete_all(&self.bucket(table), &format!("{parent}.>"))
     }
 
-    fn keys(&self, table: Table, before: Option<&str>, limit: usize) -> Result<Vec<String>> {
+    fn keys(
+        &self,
+        table: Table,
+        order: Order,
+        past: Option<&str>,
+        limit: usize,
+    ) -> Result<Vec<String>> {
+        if let Some(index) = self.index(table)
+            && self.is_index_complete()?
+        {
+            return index.keys(order, past, limit);
+        }
         let mut keys = self.keys_of(&self.bucket(table))?;
-        keys.retain(|key| before.is_none_or(|before| key.as_str() < before));
-        keys.sort_unstable_by(|a, b| b.cmp(a));
+        keys.retain(|key| past.is_none_or(|past| order.follows(key, past)));
+        order.sort(&mut keys);
         keys.dedup();
         keys.truncate(limit);
         Ok(keys)
     }
 
     fn count(&self, table: Table) -> Result<u64> {
-        self.messages(&self.bucket(table))
+        self.measure(&self.bucket(table), "messages")
     }
 
     fn push(&self, ticket: Ticket<'_>, body: &[u8]) -> Result<()> {
-        self.ensure_consumer(ticket.labels)?;
         let (queue, key) = (self.queue(), consumers::key(ticket));
-        self.call("queue an attempt", async |link| link.write(&queue, &key, body, None).await)
-            .map(drop)
+        self.call("queue an attempt", async |link| link.write(&queue, &key, body, None).await)?;
+        // Afterwards, since a consumer that has no ticket may be removed.
+        self.ensure_consumer(&consumers::name(ticket.labels))
     }
 
     fn pull(&self, offered: &Labels, wait: Duration) -> Result<Option<Delivery>> {
@@ -217,7 +234,19 @@ impl Backend for Nats {
     }
 
     fn tickets(&self) -> Result<u64> {
-        self.messages(&self.queue())
+        self.measure(&self.queue(), "messages")
+    }
+
+    fn tidy(&self, has_older_hosts: bool) -> Result<()> {
+        if has_older_hosts {
+            return self.distrust_index();
+        }
+        self.repair_index()?;
+        self.remove_unused_consumers()
+    }
+
+    fn blob_bytes(&self) -> Result<u64> {
+        self.measure(&self.objects(), "bytes")
     }
 
     fn put_blob(&self, name: &str, bytes: &[u8]) -> Result<()> {
