@@ -48,12 +48,7 @@ pub fn serve(runner: Runner, file: Option<PathBuf>) -> Result<()> {
     runtime.spawn(reload(host.clone(), file, hang_ups.map_err(cannot("handle signals"))?));
 
     // Without the monitor no attempt can run. The next start recovers those that did.
-    thread::spawn(|| {
-        if monitor_client::has_died() {
-            tracing::error!("the monitor died");
-            std::process::exit(1);
-        }
-    });
+    monitor_client::exit_with_monitor(|| tracing::error!("the monitor died"));
     monitor_client::sweep().unwrap_or_else(|error| tracing::warn!(%error, "cannot sweep"));
     // Workers and the collector repeat pushes, so that a forge which hangs cannot hold up the start.
     host.runner().mark_interrupted()?;

@@ -10,7 +10,7 @@ mod programs;
 
 pub use confine::{Disk, Frozen, Group, Jail, Job, Network, Sandbox};
 pub use files::{Output, Place, inspect, open, open_beneath, read, read_to_string, remove};
-pub use link::{cgroup_version, finish, has_died, reload, start, sweep};
+pub use link::{cgroup_version, exit_with_monitor, finish, reload, start, sweep};
 pub use monitor::request::{
     Connection, Folder, Found, Id, Login, NewFile, Part, Stat, Usage, Want,
 };

@@ -1,6 +1,6 @@
 //! The connections to the monitor.
 
-use std::io::{self, Read};
+use std::io;
 use std::net::Shutdown;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -11,6 +11,8 @@ use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use monitor::request::{Failure, Id, Request};
 use monitor::{Bounds, Server, Started};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 use sandbox::{Cgroups, Error, channel};
 use serde::de::DeserializeOwned;
 
@@ -28,6 +30,7 @@ struct Link {
     control: UnixStream,
     monitor: Mutex<Child>,
     is_closed: AtomicBool,
+    last_words: OnceLock<fn()>,
     /// Each carries one request at a time.
     idle: Mutex<Vec<UnixStream>>,
     /// The working directory before root was given up.
@@ -54,6 +57,7 @@ pub fn start(bounds: Bounds, confines: bool) -> Result<Option<Error>, Error> {
                 control,
                 monitor,
                 is_closed,
+                last_words: OnceLock::new(),
                 idle,
                 directory,
                 cgroup_version,
@@ -72,12 +76,12 @@ pub fn finish() {
     }
 }
 
-/// Waits for the monitor to end, and says whether it did so unasked.
-pub fn has_died() -> bool {
-    LINK.get().is_some_and(|link| {
-        let _ = (&link.control).read_to_end(&mut Vec::new());
-        !link.is_closed.load(Ordering::SeqCst)
-    })
+/// From now on, this process exits with 1 if the monitor dies, and no call returns that as an error.
+/// Otherwise a push that had gone through could be recorded as failed, and never be looked at again.
+pub fn exit_with_monitor(last_words: fn()) {
+    let Some(link) = LINK.get() else { return };
+    link.last_words.get_or_init(|| last_words);
+    std::thread::spawn(|| link.exit_if_dead(None));
 }
 
 fn connect(control: &UnixStream) -> io::Result<UnixStream> {
@@ -86,6 +90,19 @@ fn connect(control: &UnixStream) -> io::Result<UnixStream> {
 }
 
 impl Link {
+    /// The monitor never writes to `control`, so that is readable only once it has closed.
+    fn exit_if_dead(&self, patience: Option<&Timespec>) {
+        let Some(last_words) = self.last_words.get() else { return };
+        let closed =
+            retry_on_intr(|| poll(&mut [PollFd::new(&self.control, PollFlags::IN)], patience));
+        if closed == Ok(1) && !self.is_closed.load(Ordering::SeqCst) {
+            static EXITING: Mutex<()> = Mutex::new(());
+            let _first = lock(&EXITING);
+            last_words();
+            std::process::exit(1);
+        }
+    }
+
     fn call<T: DeserializeOwned>(&self, request: &Request, passed: &[BorrowedFd<'_>]) -> Reply<T> {
         let exchange = || -> io::Result<(Result<T, Failure>, _)> {
             let socket = {
@@ -100,8 +117,11 @@ impl Link {
             }
             Ok(reply)
         };
-        let (result, descriptors) = exchange()
-            .map_err(|cause| io::Error::other(format!("cannot reach the monitor: {cause}")))?;
+        let (result, descriptors) = exchange().map_err(|cause| {
+            // A dying process closes its sockets one by one.
+            self.exit_if_dead(Some(&Timespec { tv_sec: 1, tv_nsec: 0 }));
+            io::Error::other(format!("cannot reach the monitor: {cause}"))
+        })?;
         Ok((result?, descriptors))
     }
 }
