@@ -1,75 +1,12 @@
 //! Many attempts, at once and in a row.
 
-use std::fs;
 use std::time::{Duration, Instant};
 
 use harness::daemon::script;
-use harness::{Host, cgroups_of, clean, descendants, finish, playing, wait_for};
+use harness::{Host, cgroups_of, playing, wait_for};
 
+use crate::holdings::{Holdings, own_kib};
 use crate::{BASELINE, size};
-
-/// What must not grow with the number of attempts that have ended.
-#[derive(Debug, PartialEq)]
-struct Holdings {
-    descriptors: usize,
-    mounts: usize,
-    cgroups: usize,
-    loop_devices: usize,
-    children: usize,
-    /// Apart from evidence and the databases, which record each attempt.
-    state_kib: u64,
-}
-
-impl Holdings {
-    fn of(host: &Host, pid: u32) -> Self {
-        let du = finish(
-            clean("du")
-                .args(["-skc", "cache", "disks", "running", "services"])
-                .current_dir(host.path("state")),
-        );
-        // The supervisor's, and the monitor's.
-        let files = || {
-            let holders = [pid].into_iter().chain(harness::playing(pid, "__monitor"));
-            let all = holders.flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")).unwrap());
-            all.flatten().flat_map(|fd| fd.path().read_link())
-        };
-        Self {
-            descriptors: files().count(),
-            mounts: fs::read_to_string(format!("/proc/{pid}/mountinfo")).unwrap().lines().count(),
-            cgroups: files().filter(|path| path.starts_with("/sys/fs/cgroup")).count(),
-            loop_devices: host.loop_devices(),
-            children: descendants(pid).len(),
-            state_kib: du
-                .stdout
-                .lines()
-                .last()
-                .unwrap()
-                .split('\t')
-                .next()
-                .unwrap()
-                .parse()
-                .unwrap(),
-        }
-    }
-
-    /// Once the daemon is idle, and the kernel has let go.
-    fn settled(host: &Host, pid: u32) -> Self {
-        wait_for("the daemon to settle", || {
-            let first = Self::of(host, pid);
-            std::thread::sleep(Duration::from_millis(500));
-            (first.loop_devices == 0 && first == Self::of(host, pid)).then_some(first)
-        })
-    }
-}
-
-/// The memory that the process does not share with its program's file.
-fn own_kib(pid: u32) -> u64 {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix("RssAnon:")?.trim_end_matches("kB").trim().parse().ok())
-        .unwrap()
-}
 
 #[test]
 fn attempts_in_a_row_leave_the_daemon_as_it_was() {
@@ -124,7 +61,7 @@ fn attempts_at_once_all_publish_and_leave_nothing() {
     let after = Holdings::settled(&host, pid);
     println!("{count} ran at once after {all_running:.1?}; {after:?}");
     // The mirror keeps each published commit.
-    assert_eq!(Holdings { state_kib: before.state_kib, ..after }, before);
+    assert_eq!(after.apart_from_disk(), before.apart_from_disk());
     assert!(!groups.iter().any(|group| group.exists()));
     assert_eq!(repo.sh("git fsck --strict 2>&1"), "");
 }

@@ -1,6 +1,8 @@
 //! The daemon under load and beside faults. `scripts/endure` runs these at full size.
 
+mod holdings;
 mod load;
+mod mixed;
 mod neighbours;
 mod outages;
 
