@@ -43,6 +43,11 @@ impl Filter {
     }
 }
 
+#[doc(hidden)]
+pub fn filter_for_fuzzing(bytes: &[u8]) -> String {
+    Filter::default().push(bytes)
+}
+
 impl Perform for Screen {
     fn print(&mut self, character: char) {
         self.safe.extend(Some(character).filter(|character| !character.is_control()));

@@ -11,4 +11,5 @@ mod frame;
 mod pty;
 
 pub use client::{connect, is_present};
+pub use filter::filter_for_fuzzing;
 pub use pty::{log_in, serve};

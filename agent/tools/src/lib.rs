@@ -42,6 +42,7 @@ pub use call::Prepared;
 pub use catalog::{Effect, TOOLS, Tool};
 pub use changes::{ChangedFile, ChangedSet, Status, Totals};
 pub use command_line::shell_allow_grants;
+pub use edit::patch_for_fuzzing;
 pub use error::Error;
 pub use history::Undone;
 pub use options::{Baseline, Options, Programs};

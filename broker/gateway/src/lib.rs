@@ -29,6 +29,7 @@ pub use ledger::{Cap, Report};
 pub use meter::meter_for_fuzzing;
 pub use record::Recorder;
 pub use route::GEMINI;
+pub use screen::screen_for_fuzzing;
 pub use server::Gateway;
 pub use settings::{Caps, Feature, Provider, Secret, Settings, SettingsError};
 pub use upstream::Network;

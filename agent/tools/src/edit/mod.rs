@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use policy::RepoPath;
 use similar::TextDiff;
 
+pub use self::patch::patch_for_fuzzing;
 use crate::answer::{clip, plural};
 use crate::error::{Context, Error, Result, fail};
 use crate::files::Root;

@@ -41,6 +41,11 @@ pub(super) fn apply(patch: &str, path: &RepoPath, text: Option<&str>) -> Result<
     Ok(result.join("\n") + if is_ended && !result.is_empty() { "\n" } else { "" })
 }
 
+#[doc(hidden)]
+pub fn patch_for_fuzzing(patch: &str, text: Option<&str>) -> Option<String> {
+    apply(patch, &RepoPath::new("file"), text).ok()
+}
+
 impl Hunk<'_> {
     /// The index at which the old lines are: the expected one, the first under the heading, or
     /// else the only one from `from` on.

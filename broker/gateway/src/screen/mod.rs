@@ -61,6 +61,14 @@ pub(crate) fn screen(
     Ok(Screened { body, model, stream, notices: screen.notices })
 }
 
+/// The body that a POST to `target` would send on, and the notices, under a provider's defaults.
+#[doc(hidden)]
+pub fn screen_for_fuzzing(target: &str, body: &[u8]) -> Option<(Vec<u8>, Vec<String>)> {
+    let route = Route::of(&http::Request::post(target).body(()).ok()?.into_parts().0).ok()?;
+    let screened = screen(route.api?, &route, &Provider::default(), body).ok()?;
+    Some((screened.body, screened.notices))
+}
+
 struct Screen<'a> {
     api: Api,
     provider: &'a Provider,

@@ -51,7 +51,7 @@ pub struct Server {
 
 impl Server {
     /// Serves each connection that arrives on `control`, until the supervisor is gone.
-    pub(crate) fn run(bounds: Bounds, control: &UnixStream) {
+    pub fn run(bounds: Bounds, control: &UnixStream) {
         let server: &Self = Box::leak(Box::new(Self { bounds: Some(bounds), ..Self::default() }));
         while let Ok(((), sockets)) = channel::receive(control) {
             for socket in sockets {
