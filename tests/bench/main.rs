@@ -43,13 +43,13 @@ fn main() {
         eprintln!("There is no benchmark {other:?}. They are: {}", known.join(", "));
         std::process::exit(2);
     }
-    sealed::enter();
-    // As inside an attempt. A host that defaults to BBR would slow only the peers.
-    std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno").unwrap();
     println!("| Work | runnerd | Beside | Ratio | Goal | Met |\n|---|---|---|---|---|---|");
     for (name, measure) in BENCHMARKS {
         if arguments.is_empty() || arguments.iter().any(|wanted| wanted == name) {
-            measure(&Host::in_this_network());
+            let host = Host::new();
+            // As inside an attempt. A host that defaults to BBR would slow only the peers.
+            std::fs::write("/proc/sys/net/ipv4/tcp_congestion_control", "reno").unwrap();
+            measure(&host);
         }
     }
 }
