@@ -1,4 +1,4 @@
-//! Times the index over a million events: `cargo bench --bench search [-- ATTEMPTS]`.
+//! Times the index over a million events: `cargo bench --workspace --bench search [-- ATTEMPTS]`.
 
 use std::hint::black_box;
 use std::ops::ControlFlow;
