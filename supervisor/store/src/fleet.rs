@@ -57,7 +57,11 @@ pub struct FleetStatus {
 impl Store {
     /// `id` tells hosts apart, since their names need not.
     pub fn report_host(&self, id: &str, report: &HostReport) -> Result<()> {
-        self.records.update(Table::Hosts, &hashed(id), |stored| {
+        self.records.update(Table::Hosts, &hashed(id), |stored: &mut Option<StoredReport>| {
+            // Once the report is replaced, nothing shows that this host left records out of the index.
+            if stored.as_ref().is_some_and(|it| !it.writes_index) {
+                self.records.backend.tidy(true)?;
+            }
             *stored = Some(StoredReport { report: report.clone(), writes_index: true });
             Ok(())
         })
@@ -114,12 +118,13 @@ impl Store {
     /// Removes what a host that came back wrote for attempts that others have finished, and tidies
     /// the backend. It reads every running attempt, so the hosts of a fleet take turns.
     pub fn sweep(&self) -> Result<()> {
-        if self.lease.is_some() && !self.take_turn("last-sweep", SWEEP_EVERY)? {
+        if self.lease.is_none() || self.take_turn("last-sweep", SWEEP_EVERY)? {
+            [Table::Running, Table::Events].into_iter().try_for_each(|it| self.sweep_table(it))?;
+        }
+        // A turn of its own, which no host of the first release can take.
+        if self.lease.is_none() || !self.take_turn("last-tidy", SWEEP_EVERY)? {
             return Ok(());
         }
-        [Table::Running, Table::Events]
-            .into_iter()
-            .try_for_each(|table| self.sweep_table(table))?;
         let is_older =
             |it: &StoredReport| !it.writes_index && it.report.seen + SHOWN_FOR > Timestamp::now();
         self.records.backend.tidy(self.reports()?.iter().any(is_older))

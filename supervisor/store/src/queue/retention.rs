@@ -18,13 +18,18 @@ impl Store {
         )
     }
 
-    /// Forgets the oldest finished attempts until the blobs fit in `bytes`. A session goes whole,
-    /// in its last attempt's turn. Returns their number.
-    pub fn forget_beyond(&self, bytes: u64) -> Result<usize> {
-        self.forget_oldest(
-            |_| Ok(self.records.backend.blob_bytes()? > bytes),
-            |attempt, reached| attempt.finished.is_some() && attempt.id <= reached.id,
-        )
+    /// Forgets the oldest attempts that finished before `cutoff`, until the blobs fit in `bytes`. A
+    /// session goes whole, in its last attempt's turn. Returns their number.
+    pub fn forget_beyond(&self, bytes: u64, cutoff: Timestamp) -> Result<usize> {
+        let is_over = || self.records.backend.blob_bytes().map(|used| used > bytes);
+        let forgotten = self.forget_oldest(
+            |next| Ok(next.accepted < cutoff && is_over()?),
+            |it, reached| it.finished.is_some_and(|time| time < cutoff) && it.id <= reached.id,
+        )?;
+        if is_over()? {
+            tracing::warn!("the shared evidence is still larger than fleet.evidence_size");
+        }
+        Ok(forgotten)
     }
 
     /// `is_old` gets an attempt, and the one that the search has reached.

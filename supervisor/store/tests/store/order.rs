@@ -90,7 +90,7 @@ fn index_nodes(place: &Place) -> usize {
 
 /// Lets the next sweep run at once.
 fn sweep(place: &Place, store: &Store) {
-    let filter = json!({ "filter": "$KV.runnerd_settings.last-sweep" });
+    let filter = json!({ "filter": "$KV.runnerd_settings.last-tidy" });
     store.depth().unwrap();
     assert_eq!(Client::ask(place, "STREAM.PURGE.KV_runnerd_settings", &filter)["success"], true);
     store.sweep().unwrap();
@@ -184,6 +184,7 @@ fn the_oldest_finished_attempts_go_until_their_bundles_fit(place: &Place) {
     let (store, ids) = (place.open(), ["att_1", "att_2", "att_3", "att_4", "att_5"]);
     store.sweep().unwrap();
     ids.iter().for_each(|id| enqueue(&store, id, &[]));
+    let accepted = Timestamp::now();
     let _running = take(&store);
     let bundle = Files::from([("output.log".into(), vec![7; 100_000])]);
     let blobs = [(); 4].map(|()| {
@@ -193,8 +194,9 @@ fn the_oldest_finished_attempts_go_until_their_bundles_fit(place: &Place) {
         store.finish(&taken.lease, &result, Some(&blob), false).unwrap();
         blob
     });
-    assert_eq!(store.forget_beyond(450_000).unwrap(), 0);
-    assert_eq!(store.forget_beyond(250_000).unwrap(), 2);
+    assert_eq!(store.forget_beyond(450_000, Timestamp::now()).unwrap(), 0);
+    assert_eq!(store.forget_beyond(1, accepted).unwrap(), 0);
+    assert_eq!(store.forget_beyond(250_000, Timestamp::now()).unwrap(), 2);
     assert_eq!(listed(&store, 2), ["att_5", "att_4", "att_1"]);
     assert_eq!(blobs.map(|blob| store.blobs().get(&blob).is_ok()), [false, false, true, true]);
 }

@@ -71,6 +71,10 @@ impl Index<'_> {
             return Ok(false);
         }
         self.change(LEAF, key, |children| _ = children.remove(key))?;
+        // Its record may have been on its way. If that comes even later, its writer adds it again.
+        if self.nats.get(self.table, key)?.is_some() {
+            return self.add(&[key.into()]).map(|()| false);
+        }
         for depth in (1..=LEAF).rev() {
             let (children, revision) = self.read(depth, key)?;
             if !children.is_empty() {

@@ -137,17 +137,19 @@ impl Backend for Nats {
         value: &[u8],
         expected: Option<Revision>,
     ) -> Result<bool> {
-        if let Some(index) = self.index(table).filter(|_| expected.is_none()) {
-            index.add(&[key.into()])?;
-        }
+        let index = self.index(table).filter(|_| expected.is_none());
+        let add_to_index = || index.iter().try_for_each(|index| index.add(&[key.into()]));
+        add_to_index()?;
         let (bucket, mut tries) = (self.bucket(table), 0);
-        self.call(&format!("write {table}"), async |link| {
+        let is_written = self.call(&format!("write {table}"), async |link| {
             tries += 1;
             let written = link.write(&bucket, key, value, expected).await?;
             // An earlier try may have been written, and only its answer lost.
             Ok(written
                 || tries > 1 && link.last(&bucket, key).await?.is_some_and(|(now, _)| now == value))
-        })
+        })?;
+        // A repair may have removed the key while it had no record.
+        add_to_index().map(|()| is_written)
     }
 
     fn delete(&self, table: Table, key: &str, through: Option<Revision>) -> Result<()> {
