@@ -8,6 +8,7 @@ use evidence::{Files, Outcome};
 use jiff::Timestamp;
 use runnerd_store::{AttemptResult, Labels, NewAttempt, Store};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::place::{Place, finish, take};
 
@@ -136,6 +137,36 @@ fn the_index_is_built_for_records_that_lack_it_and_shrinks_as_they_go() {
     enqueue(&store, &id(900), &[]);
     sweep(&place, &store);
     assert_eq!((index_nodes(&place), listed(&store, 9)), (4, vec![id(900)]));
+}
+
+#[test]
+fn the_index_is_not_trusted_beside_a_host_of_the_first_release_or_after_its_upgrade() {
+    for is_upgraded in [false, true] {
+        let place = Place::nats();
+        let store = place.open();
+        sweep(&place, &store);
+        // Such a host leaves a record with no entry in the index, and a report with no mark.
+        enqueue(&store, "att_1", &[]);
+        let filter = json!({ "filter": "$KV.runnerd_settings.index-v1.attempts.>" });
+        Client::ask(&place, "STREAM.PURGE.KV_runnerd_settings", &filter);
+        assert_eq!(listed(&store, 9), [""; 0]);
+        let report = json!({ "name": "old", "version": "0.1.0", "labels": [], "slots": 1,
+            "running": 0, "state": "active", "seen": Timestamp::now(), "public_keys": "" });
+        let (key, record) =
+            (hex::encode(Sha256::digest("old")), json!({ "version": 1, "value": report }));
+        let sealed =
+            store.key().seal(&format!("hosts/{key}"), record.to_string().as_bytes()).unwrap();
+        let mut client = Client::new(&place, "answer");
+        let head = format!("PUB $KV.runnerd_hosts.{key} answer {}\r\n", sealed.len());
+        client.0.get_mut().write_all(&[head.as_bytes(), &sealed, b"\r\n"].concat()).unwrap();
+        client.next().unwrap();
+
+        match is_upgraded {
+            true => store.report_host("old", &serde_json::from_value(report).unwrap()).unwrap(),
+            false => sweep(&place, &store),
+        }
+        assert_eq!(listed(&store, 9), ["att_1"]);
+    }
 }
 
 #[test]
