@@ -25,3 +25,4 @@ pub use sockets::{
     DIRECT_ADDRESS, DNS_ADDRESS, GATEWAY_ADDRESS, MCP_ADDRESS, MCP_PATH, MCP_SOCKET, PROXY_ADDRESS,
     Sockets,
 };
+pub use tools::page_for_fuzzing;

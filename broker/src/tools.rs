@@ -11,6 +11,7 @@ use proxy::Proxy;
 use serde_json::{Map, Value, json};
 
 pub(crate) use mcp::listen;
+pub use page::page_for_fuzzing;
 
 use crate::link::Link;
 use crate::protocol::{Answer, Call, Text, Tool};

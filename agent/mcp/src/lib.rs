@@ -18,5 +18,6 @@ mod wait;
 
 pub use client::{Client, Limits};
 pub use error::Error;
+pub use message::read_for_fuzzing;
 pub use server::Server;
 pub use tool::{Tool, ToolResult};

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::error::Problem;
+use crate::tool::{Tool, ToolResult, tools};
 
 pub(crate) const MAX_MESSAGE: usize = 4 << 20;
 const METHOD_NOT_FOUND: i32 = -32601;
@@ -62,4 +63,13 @@ impl Response {
 
 pub(crate) fn too_large() -> Problem {
     Problem::Failed(format!("sent a message of over {} MiB", MAX_MESSAGE >> 20))
+}
+
+/// A message as the answer to a listing of tools, and to a call.
+#[doc(hidden)]
+pub fn read_for_fuzzing(bytes: &[u8]) -> Option<(Vec<Tool>, ToolResult)> {
+    let Message::Response(response) = Message::parse(bytes) else { return None };
+    let result = response.result().ok()?;
+    let listed = result["tools"].as_array().cloned().unwrap_or_default();
+    Some((tools("server", listed).ok()?, ToolResult::read(&result)))
 }

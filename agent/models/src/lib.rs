@@ -25,3 +25,4 @@ pub use config::{Config, Limits, Provider};
 pub use error::Error;
 pub use model::Model;
 pub use reply::Event;
+pub use response::read_for_fuzzing;

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use http::Response;
 use http::header::CONTENT_TYPE;
-use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
+use http_body_util::{BodyExt, Limited, StreamBody};
+use hyper::body::Frame;
 use serde_json::Value;
 use sse_stream::SseStream;
 use tokio::time::timeout;
@@ -24,8 +25,32 @@ const MAX_ERROR: usize = 1 << 20;
 /// The wait for the end of a body after its last event, so that the connection can be used again.
 const LINGER: Duration = Duration::from_millis(50);
 
+pub(crate) trait Body:
+    hyper::body::Body<Data = Bytes, Error = hyper::Error> + Unpin
+{
+}
+
+impl<B: hyper::body::Body<Data = Bytes, Error = hyper::Error> + Unpin> Body for B {}
+
+/// What each format and framing makes of a reply that arrives `step` bytes at a time.
+#[doc(hidden)]
+pub fn read_for_fuzzing(bytes: &[u8], step: usize) -> Vec<Option<Value>> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+    let runtime = runtime.expect("a runtime with no I/O needs nothing of the system");
+    let read = |(format, status, kind): (Format, u16, &str)| {
+        let frames = bytes.chunks(step).map(|piece| Ok(Frame::data(piece.to_vec().into())));
+        let body = StreamBody::new(futures_util::stream::iter(frames));
+        let response = Response::builder().status(status).header(CONTENT_TYPE, kind).body(body);
+        let reply = runtime.block_on(read(response.ok()?, format, LINGER, &mut |_| {}));
+        Some(reply.ok()?.canonical("provider", "model", 1))
+    };
+    let kinds = [(200, "text/event-stream"), (200, "application/json"), (400, "application/json")];
+    let ways = |format| kinds.map(|(status, kind)| (format, status, kind));
+    [Format::Anthropic, Format::OpenAi].into_iter().flat_map(ways).map(read).collect()
+}
+
 pub(crate) async fn read(
-    response: Response<Incoming>,
+    response: Response<impl Body>,
     format: Format,
     silence: Duration,
     on_event: OnEvent<'_>,
@@ -67,7 +92,7 @@ pub(crate) async fn within<T>(
 
 async fn read_stream(
     reply: &mut Reply,
-    body: Incoming,
+    body: impl Body,
     format: Format,
     silence: Duration,
     on_event: OnEvent<'_>,
@@ -106,7 +131,7 @@ async fn read_stream(
     }
 }
 
-async fn whole(body: Incoming, limit: usize) -> Result<Vec<u8>, Failure> {
+async fn whole(body: impl Body, limit: usize) -> Result<Vec<u8>, Failure> {
     let (mut body, mut bytes) = (Limited::new(body, limit), Vec::new());
     while let Some(frame) = body.frame().await {
         bytes.extend(frame.map_err(|cause| unread(cause, limit))?.into_data().unwrap_or_default());

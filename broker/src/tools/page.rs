@@ -44,6 +44,12 @@ pub(super) fn text(headers: &HeaderMap, body: &Body) -> Result<String, Unreadabl
     }
 }
 
+/// What a model is given of an HTML page.
+#[doc(hidden)]
+pub fn page_for_fuzzing(html: &[u8]) -> String {
+    fit(&without_markup(html), true)
+}
+
 fn fit(text: &str, whole: bool) -> String {
     if whole && text.chars().count() <= MAX_CHARACTERS {
         return text.to_owned();
