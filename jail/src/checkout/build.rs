@@ -6,7 +6,6 @@ use std::io;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
 
-use bstr::ByteSlice;
 use policy::RepoPath;
 
 use super::lock::Lock;
@@ -17,7 +16,7 @@ use crate::git::{EntryMode, Git, Repo, TreeEntry};
 use crate::pointer::Pointer;
 use crate::view::View;
 use crate::worker::Supervisor;
-use crate::{CommitId, Error, FileRead, Result, Watch, limits};
+use crate::{CommitId, Error, Result, Watch, limits};
 
 /// Git compares each named path with every entry, so with more it is quicker to refresh them all.
 const FEW_PATHS: usize = 100;
@@ -53,7 +52,7 @@ impl<'a> Builder<'a> {
             None,
             &filled,
         )?;
-        Ok(Built { facts, is_delta: false, bytes, filled })
+        Ok(Built { facts, is_delta: false, is_base: true, bytes, filled })
     }
 
     /// Locks the layer and gives it its `.git`. `only` names its files, unless it has them all.
@@ -111,17 +110,9 @@ impl<'a> Builder<'a> {
             has_attributes: false,
             filters_or_encodes: false,
         };
-        for entry in entries.iter().filter(|entry| is_attributes(&entry.path)) {
-            facts.has_attributes = true;
-            match view.read_file(&entry.path, limits::RULE_FILE_BYTES)? {
-                FileRead::Bytes(rules) => {
-                    facts.lfs |= rules.contains_str("filter=lfs");
-                    facts.filters_or_encodes |= rules.contains_str("filter=")
-                        || rules.contains_str("working-tree-encoding");
-                }
-                _ => (facts.lfs, facts.filters_or_encodes) = (true, true),
-            }
-        }
+        let rules = entries.iter().filter(|entry| is_attributes(&entry.path));
+        let rules = rules.map(|entry| view.read_file(&entry.path, limits::RULE_FILE_BYTES));
+        facts.set_attributes(&rules.collect::<io::Result<Vec<_>>>()?);
         Ok(facts)
     }
 

@@ -1,9 +1,9 @@
-//! A layer with only what differs from a whole checkout. Apart from the index, its cost follows the difference.
+//! A layer with only what differs from the layers below. Apart from the index, its cost follows the difference.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
+use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::path::PathBuf;
 
 use super::build::{Builder, check_shape, is_attributes};
 use super::lock::Lock;
@@ -19,16 +19,28 @@ use crate::{Result, limits};
 const MAX_ARGUMENT_BYTES: usize = 100 << 10;
 
 impl Builder<'_> {
-    /// Writes what differs from the layer `base`. Where that does not pay, it writes nothing.
-    pub(super) fn delta(&self, base: &Path, known: &Facts) -> Result<Option<Built>> {
-        // Each later commit pays for the whole difference again.
-        let Some(changed) = self.list_changes(&known.commit, (known.files / 16).max(100)) else {
+    /// Writes what differs from the layers `base`. Where that does not pay, it writes nothing.
+    pub(super) fn delta(&self, base: &[PathBuf], known: &Facts) -> Result<Option<Built>> {
+        let most = (known.files / 2).max(100);
+        let Some(mut changed) = self.list_changes(&known.commit, most) else { return Ok(None) };
+        if changed.iter().any(|path| is_odd(path)) {
             return Ok(None);
-        };
+        }
+        let action = format!("check out commit {}", self.job.commit);
+        let base = View::of_layers(base).context(&action)?;
+        let index = base
+            .at(b".git/index", |old| io::copy(&mut old.open()?, &mut File::create(&self.index)?));
+        index.and_then(|it| it.ok_or(io::ErrorKind::NotFound.into())).context("copy the index")?;
+        let mut facts = Facts { commit: self.job.commit.clone(), ..known.clone() };
+        if changed.iter().any(|path| is_attributes(path)) {
+            match self.follow_attributes(&known.commit, &changed, &mut facts)? {
+                Some(converted) => changed.extend(converted),
+                None => return Ok(None),
+            }
+        }
         let changed: BTreeSet<_> = changed.iter().map(|path| &path[..]).collect();
         let folders: BTreeSet<_> = changed.iter().flat_map(|path| ancestors(path)).collect();
-        // New attributes can change any file's bytes.
-        if changed.iter().any(|path| is_attributes(path) || is_odd(path))
+        if changed.len() > most
             || folders.iter().map(|path| path.len() + 2).sum::<usize>() > MAX_ARGUMENT_BYTES
         {
             return Ok(None);
@@ -52,11 +64,9 @@ impl Builder<'_> {
         let deleted: Vec<_> = changed.difference(&paths).copied().collect();
         let paths: Vec<_> = paths.into_iter().collect();
 
-        let action = format!("check out commit {}", self.job.commit);
-        let lock = self.lock_over(base, &near, &folders).context(&action)?;
+        let lock = self.lock_over(&base, &near, &folders).context(&action)?;
         // While the layer is empty, no link can lead a write out of it.
         self.hide(&deleted, &near).context(&action)?;
-        fs::copy(base.join(".git/index"), &self.index).context("copy the index")?;
         let no_object = "0".repeat(self.job.commit.as_str().len());
         let removals =
             deleted.iter().map(|path| [b"0 ", no_object.as_bytes(), b"\t", path, b"\0"].concat());
@@ -65,7 +75,7 @@ impl Builder<'_> {
         self.git().args(["update-index", "-z", "--index-info"]).run_with(&lines.concat())?;
         self.git().args(["checkout-index", "-z", "--stdin"]).run_with(&paths.join(&0))?;
 
-        let mut facts = Facts { commit: self.job.commit.clone(), size, ..known.clone() };
+        facts.size = size;
         facts.lfs_missing.retain(|file| !changed.contains(&file.path[..]));
         let filled = self.fill_lfs_files(&paths, &mut facts)?;
         let bytes = self.finish(&lock, Some(&paths), &filled)?;
@@ -73,17 +83,18 @@ impl Builder<'_> {
         let submodules = written.iter().filter(|entry| entry.mode == EntryMode::Submodule);
         facts.submodules.extend(submodules.map(|entry| entry.path.clone()));
         facts.submodules.sort();
-        Ok(Some(Built { facts, is_delta: true, bytes, filled }))
+        // Each later commit pays for the whole difference again, until it becomes a base itself.
+        let is_base = changed.len() > (known.files / 32).max(100);
+        Ok(Some(Built { facts, is_delta: true, is_base, bytes, filled }))
     }
 
     /// The lock of the changed `folders`. A folder in which nothing changed is locked as it is in `base`.
     fn lock_over(
         &self,
-        base: &Path,
+        base: &View,
         near: &[TreeEntry],
         folders: &BTreeSet<&[u8]>,
     ) -> io::Result<Lock<'_>> {
-        let base = View::of_layers(&[base.into()])?;
         let mut lock = Lock::new(self.job.rules.as_ref(), b"", near);
         for entry in near {
             if entry.mode == EntryMode::Tree

@@ -1,5 +1,6 @@
 //! The job that writes a commit's files into a layer.
 
+mod attributes;
 mod build;
 mod delta;
 mod lfs;
@@ -33,8 +34,8 @@ pub struct Job {
     /// The path of the submodule that is checked out, or nothing.
     pub root: Vec<u8>,
     pub git_files: GitFiles,
-    /// A whole layer of another commit, if the difference from it would do.
-    pub base: Option<(PathBuf, Facts)>,
+    /// The layers of another commit, top first, if the difference from it would do.
+    pub base: Option<(Vec<PathBuf>, Facts)>,
     pub lfs_store: PathBuf,
     pub budget: Budget,
     pub layer: PathBuf,
@@ -72,6 +73,8 @@ pub struct Built {
     pub facts: Facts,
     /// Whether the layer holds only the difference from the job's `base`.
     pub is_delta: bool,
+    /// Whether later commits should be stored as their difference from this one.
+    pub is_base: bool,
     /// What the layer takes on disk.
     pub bytes: u64,
     /// The objects of the LFS files that were written. `.git` has a folder ready for each.
@@ -110,7 +113,7 @@ pub fn serve(socket: &UnixStream, _: Vec<OwnedFd>) -> io::Result<()> {
         fs::create_dir_all(&tree).context("make a folder for the checkout")?;
         let builder =
             build::Builder { job: &job, repo, tree, index, supervisor, watch: &Watch::default() };
-        let delta = job.base.as_ref().map(|(layer, facts)| builder.delta(layer, facts));
+        let delta = job.base.as_ref().map(|(layers, facts)| builder.delta(layers, facts));
         delta.transpose()?.flatten().map_or_else(|| builder.full(), Ok)
     })
 }

@@ -101,7 +101,9 @@ impl Operation {
                 "status --porcelain -z --untracked-files=all --no-renames --ignore-submodules=dirty",
                 vec![],
             ),
-            Self::Pack => ("pack-objects --revs --stdout --delta-base-offset -q", vec![]),
+            Self::Pack => {
+                ("pack-objects --revs --stdout --delta-base-offset --window=0 -q", vec![])
+            }
             Self::Unpack => ("unpack-objects -q", vec![]),
             Self::UpdateBranch(branch) => {
                 ("update-ref --no-deref -m runnerd --", vec![format!("refs/heads/{branch}")])

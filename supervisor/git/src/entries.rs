@@ -117,21 +117,25 @@ impl RepoEntries<'_> {
         files::lock(&dir, watch)
     }
 
-    /// The entry last marked with `label`, unless it has been evicted.
+    /// The entries last marked with `label`, and the first one's details, unless one has been evicted.
     pub(crate) fn lease_marked<T: DeserializeOwned>(
         &self,
         label: &str,
-    ) -> Result<Option<(Lease, T)>> {
-        let name = optional(fs::read_to_string(self.bookmarks().join(label)))
+    ) -> Result<Option<(Vec<Lease>, T)>> {
+        let names = optional(fs::read_to_string(self.bookmarks().join(label)))
             .context("read a cache bookmark")?;
         // A power cut can leave a bookmark empty or zeroed.
-        let whole =
-            |name: &String| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_hexdigit());
-        Ok(name.filter(whole).map(|name| self.lease(&name)).transpose()?.flatten())
+        let whole = |name: &str| !name.is_empty() && name.bytes().all(|it| it.is_ascii_hexdigit());
+        let lease = |name| if whole(name) { self.lease(name) } else { Ok(None) };
+        let leased = names.iter().flat_map(|names| names.split(' ')).map(lease);
+        let Some(leased) = leased.collect::<Result<Option<Vec<_>>>>()? else { return Ok(None) };
+        let (leases, details): (Vec<_>, Vec<T>) = leased.into_iter().unzip();
+        Ok(details.into_iter().next().map(|first| (leases, first)))
     }
 
-    pub(crate) fn mark(&self, label: &str, entry: &Lease) -> Result<()> {
-        files::replace(&self.bookmarks().join(label), entry.name.as_bytes(), Flush::Later)
+    pub(crate) fn mark(&self, label: &str, entries: &[Lease]) -> Result<()> {
+        let names: Vec<_> = entries.iter().map(|entry| entry.name.as_str()).collect();
+        files::replace(&self.bookmarks().join(label), names.join(" ").as_bytes(), Flush::Later)
     }
 
     fn bookmarks(&self) -> PathBuf {

@@ -100,7 +100,8 @@ impl Snapshot {
         {
             return Ok(Some(Self { saved, update: None }));
         }
-        let Some((saved, made_on)) = entries.lease_marked::<CommitId>(&key.0)? else {
+        let marked = entries.lease_marked::<CommitId>(&key.0)?;
+        let Some((saved, made_on)) = marked.and_then(|(mut one, on)| Some((one.pop()?, on))) else {
             return Ok(None);
         };
         let update = update_layer(checkout, &saved, &made_on, jails, watch)?;
@@ -131,7 +132,7 @@ impl Snapshot {
             None => entries.insert(&name, &entry, bytes, checkout.commit())?,
         };
         if result.on_default_branch {
-            entries.mark(&key.0, &saved)?;
+            entries.mark(&key.0, std::slice::from_ref(&saved))?;
         }
         Ok(Saved::Kept)
     }

@@ -1,7 +1,7 @@
 //! Having a jail write a commit's files, within the space that they may take.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use jail::checkout::{Budget, Built, Facts, GitFiles, Job, Provide};
@@ -22,8 +22,8 @@ pub(super) struct Part<'a> {
     pub(super) root: &'a [u8],
     pub(super) git_files: GitFiles,
     pub(super) lfs: &'a Downloader<'a>,
-    /// A whole layer of another commit, if the difference from it would do.
-    pub(super) base: Option<(&'a Path, Facts)>,
+    /// The layers of another commit, top first, if the difference from it would do.
+    pub(super) base: Option<(Vec<PathBuf>, Facts)>,
     /// What the checkout's other parts take of its limit.
     pub(super) taken: u64,
 }
@@ -46,13 +46,13 @@ impl Opening<'_> {
             rules: self.rules.clone(),
             root: root.into(),
             git_files,
-            base: base.map(|(layer, facts)| (layer.into(), facts)),
+            base,
             lfs_store: lfs.store.folder()?,
             budget: self.budget(commit, taken, room),
             layer: layer.into(),
             work: work.path().into(),
         };
-        let base = job.base.iter().map(|(layer, _)| layer.clone());
+        let base = job.base.iter().flat_map(|(layers, _)| layers.clone());
         let needs = Needs {
             role: Role::Checkout,
             read: [mirror.repo.objects(), job.lfs_store.clone()].into_iter().chain(base).collect(),

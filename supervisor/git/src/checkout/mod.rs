@@ -1,7 +1,7 @@
 //! The cached layers under an attempt's repository.
 //!
-//! From the top: the refs in `.git`; what differs from a whole commit, if that is another one; the
-//! whole commit; and the submodules.
+//! From the top: the refs in `.git`; the differences that lead from a whole commit to this one;
+//! the whole commit; and the submodules.
 
 mod build;
 mod git_files;
@@ -35,6 +35,9 @@ pub(crate) const TREE: &str = "tree";
 
 /// Part of every layer's name. It changes with what the layers hold.
 const LAYOUT: &str = "3";
+
+/// Of differences and the whole commit. Each is one more place in which to look a name up.
+const MAX_COMMIT_LAYERS: usize = 16;
 
 /// What to check out.
 #[derive(Clone, Copy)]
@@ -154,7 +157,7 @@ impl Checkout {
 
     /// The overlay's lower layers, top first, each to be idmapped.
     pub fn layers(&self) -> Vec<PathBuf> {
-        self.leases.iter().map(|lease| lease.path.join(TREE)).collect()
+        trees(&self.leases)
     }
 
     /// The mirror's objects, which anyone can read, to be shown at [`OBJECTS_INSIDE`].
@@ -173,44 +176,42 @@ impl Checkout {
 }
 
 impl Opening<'_> {
-    /// The layer of the whole commit, or one of its difference above another commit's.
+    /// The layer of the whole commit, or one of its difference above another commit's layers.
     fn commit_layers(&self, lfs: &Downloader) -> Result<(Facts, Vec<Lease>)> {
         let (CheckoutRequest { mirror, commit, .. }, entries, watch) =
             (self.request, &self.entries, self.watch);
         let family = entries.name(&[&self.family, &lfs.store.revision()]);
-        let name_over = |base: Option<&Lease>| {
-            entries.name(&[&family, commit.as_str(), base.map_or("", |base| &base.name)])
+        let name_over = |base: &[Lease]| {
+            entries.name(&[&family, commit.as_str(), base.first().map_or("", |base| &base.name)])
         };
         let mut building = None;
-        let base = loop {
-            if let Some((full, facts)) = entries.lease(&name_over(None))? {
-                return Ok((facts, vec![full]));
+        let (base, base_facts) = loop {
+            let (mut base, facts) = entries.lease_marked::<Facts>(&family)?.unzip();
+            let base = base.get_or_insert_default();
+            // It may have been built before the upper ones were.
+            for lower in 0..=base.len() {
+                if let Some((top, facts)) = entries.lease(&name_over(&base[lower..]))? {
+                    return Ok((facts, [top].into_iter().chain(base.drain(lower..)).collect()));
+                }
             }
-            let base = entries.lease_marked::<Facts>(&family)?;
-            let delta = base
-                .as_ref()
-                .map(|(base, _)| entries.lease(&name_over(Some(base))))
-                .transpose()?
-                .flatten();
-            match (delta, base) {
-                (Some((delta, facts)), Some((base, _))) => return Ok((facts, vec![delta, base])),
-                (_, base) if building.is_some() => break base,
-                // Whoever holds the lock may be building the same, so look again once it is ours.
-                _ => building = Some(entries.lock(watch)?),
+            if building.is_some() {
+                break (std::mem::take(base), facts);
             }
+            // Whoever holds the lock may be building the same, so look again once it is ours.
+            building = Some(entries.lock(watch)?);
         };
 
         watch.report(&format!("Checking out {commit}"));
         let scratch = mirror.cache.scratch()?;
         let entry = scratch.path().join("entry");
-        let base_layer = base.as_ref().map(|(lease, _)| lease.path.join(TREE));
+        let base_facts = base_facts.filter(|_| base.len() < MAX_COMMIT_LAYERS);
         let part = Part {
             mirror,
             commit,
             root: b"",
             git_files: git_files::on_branch(commit),
             lfs,
-            base: base_layer.as_deref().zip(base.as_ref().map(|(_, facts)| facts.clone())),
+            base: base_facts.map(|facts| (trees(&base), facts)),
             taken: 0,
         };
         // A new commit needs a new layer of refs too. Whatever fails here is tried again for that.
@@ -225,11 +226,15 @@ impl Opening<'_> {
             self.listed.set(listing.ok().and_then(|thread| thread.join().ok()?));
             built
         })?;
-        let base = base.map(|(lease, _)| lease).filter(|_| built.is_delta);
-        let made = entries.insert(&name_over(base.as_ref()), &entry, built.bytes, &built.facts)?;
-        if base.is_none() {
-            entries.mark(&family, &made)?;
+        let mut leases = if built.is_delta { base } else { Vec::new() };
+        leases.insert(0, entries.insert(&name_over(&leases), &entry, built.bytes, &built.facts)?);
+        if built.is_base {
+            entries.mark(&family, &leases)?;
         }
-        Ok((built.facts, [made].into_iter().chain(base).collect()))
+        Ok((built.facts, leases))
     }
+}
+
+fn trees(leases: &[Lease]) -> Vec<PathBuf> {
+    leases.iter().map(|lease| lease.path.join(TREE)).collect()
 }

@@ -82,11 +82,37 @@ fn a_folder_is_locked_and_freed_as_commits_add_and_remove_protected_files() {
 }
 
 #[test]
-fn new_attributes_apply_to_files_that_did_not_change() {
-    let world = World::new(PROJECT);
-    world.checkout(OPEN);
-    world.commit("echo '*.md eol=crlf' >.gitattributes");
+fn new_attributes_rewrite_the_files_that_they_convert_and_share_the_rest() {
+    let world = World::new(&format!("{PROJECT}; echo '$Id$' >src/id"));
+    let first = file_layers(&world.checkout(OPEN));
+    let edits = [
+        ("echo '* text=auto eol=lf' >.gitattributes", ".gitattributes"),
+        ("echo '*.md eol=crlf' >>.gitattributes", ".gitattributes README.md docs/guide.md"),
+        (
+            "echo '* -text' >docs/.gitattributes",
+            ".gitattributes README.md docs/.gitattributes docs/guide.md",
+        ),
+        ("git rm -q docs/.gitattributes; echo 'id ident' >.gitattributes", ".gitattributes src/id"),
+    ];
+    for (number, (edit, written)) in edits.into_iter().enumerate() {
+        world.commit(edit);
+        let delta = world.attempt(OPEN, "git diff-files --quiet");
+        let layers = file_layers(&delta.checkout);
+        assert_eq!(layers[1..], first);
+        let list = "echo $(find . -path ./.git -prune -o -type f -printf '%P\\n' | LC_ALL=C sort)";
+        assert_eq!(sh(&layers[0], 0, list), written);
+        let other = format!(r#"{{"policy": {{"protected_paths": ["none-{number}"]}}}}"#);
+        let content = "grep -r --exclude-dir=.git . | sort | cat -v";
+        assert_eq!(delta.sh(content), world.attempt(&other, "").sh(content), "{edit}");
+    }
+}
+
+#[test]
+fn attributes_that_are_removed_no_longer_convert() {
+    let world = World::new(&format!("{PROJECT}; echo '*.md eol=crlf' >.gitattributes"));
     assert_eq!(world.attempt(OPEN, "").sh("wc -c <README.md"), "8");
+    world.commit("rm .gitattributes");
+    assert_eq!(world.attempt(OPEN, "").sh("wc -c <README.md"), "7");
 }
 
 #[test]
@@ -184,15 +210,33 @@ fn a_commit_that_is_too_deep_is_refused_whole_or_as_a_delta() {
 }
 
 #[test]
-fn a_large_difference_becomes_the_base_of_later_ones() {
-    let world = World::new("seq 2000 | xargs touch");
-    let first = file_layers(&world.checkout(OPEN));
-    world.commit("seq 120 | xargs truncate -s 1");
-    assert_eq!(file_layers(&world.attempt(OPEN, "git diff-files --quiet").checkout)[1..], first);
-    world.commit("seq 130 | xargs truncate -s 2");
-    let second = file_layers(&world.checkout(OPEN));
+fn a_large_difference_becomes_the_base_of_later_ones_until_there_are_sixteen_layers() {
+    let world = World::new("mkdir d; touch d/old; seq 400 | xargs touch");
+    let mut base = file_layers(&world.checkout(OPEN));
+    world.commit("seq 90 | xargs truncate -s 1");
+    let small = file_layers(&world.checkout(OPEN));
+    let early = world.sh("git rev-parse HEAD");
+    for size in 2..=16 {
+        let folder = ["rm -r d; mkdir d; touch d/new", "rm -r d; touch d"][size % 2];
+        world.commit(&format!("seq 110 | xargs truncate -s {size}; {folder}"));
+        let layers = file_layers(&world.checkout(OPEN));
+        assert_eq!(layers[1..], base);
+        base = layers;
+    }
+    let attempt = world.attempt(OPEN, "git diff-files --quiet; git diff-index --quiet HEAD");
+    assert_eq!(attempt.sh("ls d; wc -c <110; wc -c <111"), "new\n16\n0");
+    let again = check_out(&world.mirror, &world.pin(&early), OPEN, &watch()).unwrap();
+    assert_eq!(file_layers(&again), small);
     world.commit("rm 1");
-    assert_eq!(file_layers(&world.checkout(OPEN))[1..], second);
+    assert_eq!(file_layers(&world.checkout(OPEN)).len(), 1);
+}
+
+#[test]
+fn a_commit_that_changes_most_files_gets_a_whole_checkout() {
+    let world = World::new("seq 300 | xargs touch");
+    world.checkout(OPEN);
+    world.commit("seq 160 | xargs truncate -s 1");
+    assert_eq!(file_layers(&world.checkout(OPEN)).len(), 1);
 }
 
 #[test]
