@@ -2,8 +2,8 @@
 
 use std::io::{self, ErrorKind};
 use std::net::{IpAddr, SocketAddr};
-use std::sync::OnceLock;
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use hickory_resolver::config::{LookupIpStrategy, NameServerConfig, ResolveHosts, ResolverConfig};
 use hickory_resolver::net::runtime::TokioRuntimeProvider;
@@ -31,11 +31,20 @@ pub struct Dialler {
     upstream: Option<UpstreamProxy>,
     resolver: OnceCell<Box<TokioResolver>>,
     hosts: OnceLock<Hosts>,
+    /// Even from its cache, the resolver takes a tenth of a new tunnel's time to answer.
+    last: Mutex<Option<Answer>>,
+}
+
+struct Answer {
+    name: String,
+    addresses: Vec<IpAddr>,
+    valid_until: Instant,
 }
 
 impl Dialler {
     pub(crate) fn new(nameservers: Vec<SocketAddr>, upstream: Option<UpstreamProxy>) -> Self {
-        Self { nameservers, upstream, resolver: OnceCell::new(), hosts: OnceLock::new() }
+        let (resolver, hosts, last) = Default::default();
+        Self { nameservers, upstream, resolver, hosts, last }
     }
 
     /// Connects to a server that the operator configured, so **no address rule applies**.
@@ -104,6 +113,12 @@ impl Dialler {
     }
 
     async fn resolve(&self, name: &str) -> io::Result<Vec<IpAddr>> {
+        let last = || self.last.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(answer) =
+            last().as_ref().filter(|it| it.name == name && Instant::now() < it.valid_until)
+        {
+            return Ok(answer.addresses.clone());
+        }
         // The resolver would still wait for a name server to answer for the other address family.
         if let Some(addresses) = self.listed(name) {
             return Ok(addresses);
@@ -116,6 +131,8 @@ impl Dialler {
         })?;
         let mut addresses: Vec<IpAddr> = answer.iter().collect();
         addresses.sort_by_key(IpAddr::is_ipv6);
+        let valid_until = answer.valid_until();
+        *last() = Some(Answer { name: name.into(), addresses: addresses.clone(), valid_until });
         Ok(addresses)
     }
 
