@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::errno::Errno;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, linkat, mkdirat, openat, seek};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, SeekFrom, fstatvfs, linkat, mkdirat, openat, seek};
 use rustix::mount::{
     FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsconfig_set_flag,
     fsconfig_set_string, fsmount, fsopen,
@@ -27,6 +27,8 @@ pub(crate) const TOP: &str = "top";
 /// what it mounts, so the supervisor must never reach it.
 pub const TEMPLATES: &str = "disks";
 
+const FEW_BLOCKS: u64 = 64;
+
 /// A mounted scratch disk. Dropping it discards its contents.
 #[derive(Debug)]
 pub struct Disk {
@@ -40,10 +42,14 @@ impl Disk {
     pub fn new(state: &Path, bytes: u64) -> Result<(Self, OwnedFd)> {
         let folder = &state.join(TEMPLATES);
         let template = template(folder, bytes)?;
-        let image = nameless_file(folder)
-            .and_then(|image| copy_sparse(&template, &image, bytes).map(|()| image))
-            .step(format_args!("make a scratch disk in {}", folder.display()))?;
-        let (device, _attached) = attach(&image).step("attach a loop device for limits.disk")?;
+        let step = format!("make a scratch disk in {}", folder.display());
+        let image = nameless_file(folder).step(&step)?;
+        image.set_len(bytes).step(&step)?;
+        // Attaching flushes the file, so it is formatted afterwards, through the device.
+        let (device, writable) = attach(&image).step("attach a loop device for limits.disk")?;
+        let _attached = copy_sparse(&template, &writable).and(File::open(&device)).step(&step)?;
+        // Without CONFIG_BLK_DEV_WRITE_MOUNTED, a device that is open to write cannot be mounted.
+        drop(writable);
         let root = mount(&device)
             .and_then(|mount| {
                 mkdirat(&mount, TOP, Mode::RWXU)?;
@@ -67,8 +73,10 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        // If this fails the unmount is only slower.
-        let _ = sys::abandon_ext4(self.root.as_fd());
+        // It spares the unmount its writes, but the kernel announces it on the console.
+        if fstatvfs(&self.root).is_ok_and(|disk| disk.f_blocks - disk.f_bfree > FEW_BLOCKS) {
+            let _ = sys::abandon_ext4(self.root.as_fd());
+        }
     }
 }
 
@@ -126,8 +134,7 @@ fn nameless_file(folder: &Path) -> io::Result<File> {
     Ok(rustix::fs::open(folder, flags, Mode::RUSR | Mode::WUSR)?.into())
 }
 
-fn copy_sparse(from: &File, to: &File, bytes: u64) -> io::Result<()> {
-    to.set_len(bytes)?;
+fn copy_sparse(from: &File, to: &File) -> io::Result<()> {
     let mut end = 0;
     loop {
         let start = match seek(from, SeekFrom::Data(end)) {
@@ -146,11 +153,8 @@ fn attach(image: &File) -> io::Result<(PathBuf, File)> {
     let control = File::open("/dev/loop-control")?;
     for _ in 0..1000 {
         let path = PathBuf::from(format!("/dev/loop{}", sys::free_loop_device(control.as_fd())?));
-        let attached = File::options().read(true).write(true).open(&path).and_then(|device| {
-            sys::attach_loop_device(device.as_fd(), image.as_fd())?;
-            // Without CONFIG_BLK_DEV_WRITE_MOUNTED, a device that is open to write cannot be mounted.
-            File::open(&path)
-        });
+        let attached = (File::options().read(true).write(true).open(&path))
+            .and_then(|it| Ok(sys::attach_loop_device(it.as_fd(), image.as_fd()).map(|()| it)?));
         match attached.as_ref().map_err(|error| error.raw_os_error().map(Errno::from_raw)) {
             // Another process took the device, or is still letting go of it.
             Err(Some(Errno::EBUSY | Errno::ENXIO)) => std::thread::yield_now(),

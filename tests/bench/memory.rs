@@ -6,7 +6,8 @@ use harness::{Host, Running, descendants, playing, wait_for};
 use crate::peers::{Runc, srt};
 use crate::turns::{Goal, row};
 
-const ATTEMPTS: usize = 200;
+const ATTEMPTS: usize = 1000;
+const RUNS: usize = 200;
 /// The peers need far more memory, and share little of it.
 const PEERS: usize = 20;
 
@@ -52,7 +53,7 @@ pub(crate) fn measure(host: &Host) {
     let runc = Runc::new(host, &["/bin/sleep", "170"]);
     let runc = of_separate(PEERS, |_| runc.run());
     let srt = of_separate(PEERS, |number| srt(host, &format!("srt{number}"), "sleep 170"));
-    let separate = of_separate(ATTEMPTS, |_| host.attempt(&repo, &[], "exec sleep 170"));
+    let separate = of_separate(RUNS, |_| host.attempt(&repo, &[], "exec sleep 170"));
 
     host.configure(&format!("limits.attempts = {ATTEMPTS}"));
     let mut daemon = host.serve();
@@ -61,8 +62,8 @@ pub(crate) fn measure(host: &Host) {
     let served = each(std::slice::from_mut(&mut daemon.process), ATTEMPTS);
     ids.iter().for_each(|id| drop(daemon.api.finished(id)));
 
-    let work = "PSS for each of 200 idle attempts in the daemon";
-    row(work, "MiB", served, ("runc", runc), Goal::AtMost(3.0));
+    let work = "PSS for each of 1,000 idle attempts in the daemon";
+    row(work, "MiB", served, ("runc", runc), Goal::AtMost(2.0));
     row(work, "MiB", served, ("srt", srt), Goal::None);
-    row("The same as 200 separate `run`s", "MiB", separate, ("runc", runc), Goal::AtMost(3.0));
+    row("PSS for each of 200 separate `run`s", "MiB", separate, ("runc", runc), Goal::AtMost(3.0));
 }

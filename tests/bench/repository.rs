@@ -42,7 +42,7 @@ pub(crate) fn measure(host: &Host) {
         "ms",
         in_large,
         ("of 50", in_small),
-        Goal::RatioAtMost(1.5),
+        Goal::RatioAtMost(1.2),
     );
 
     let mut turn = 0;
@@ -69,6 +69,36 @@ pub(crate) fn measure(host: &Host) {
         ("`git clone --local`", clone),
         Goal::RatioAtMost(0.1),
     );
-    row("First `git status` inside", "ms", first, ("on the host", on_host), Goal::RatioAtMost(3.0));
+    row("First `git status` inside", "ms", first, ("on the host", on_host), Goal::RatioAtMost(1.5));
     row("A later `git status`", "ms", later, ("on the host", on_host), Goal::RatioAtMost(2.0));
+    larger_commits(host, &large, clone);
+}
+
+fn larger_commits(host: &Host, large: &Repo, clone: f64) {
+    let first_attempt = |edit: String| {
+        large.sh(&format!("{edit}; git add -A; git commit -qm next"));
+        settle(host);
+        time(&mut host.attempt(large, &[], "true"))
+    };
+    let mut folder = 0;
+    // A folder has 100 files.
+    let mut edit_folders = |count| {
+        folder += count;
+        let files = format!("$(seq -f 'src/%g/*' {} {folder})", folder - count + 1);
+        first_attempt(format!("for file in {files}; do echo more >>$file; done"))
+    };
+    let mut turn = 0;
+    let [attributes, drift, at_once] = medians(3, || {
+        turn += 1;
+        let rules = format!("* text=auto\\n/src/49{turn}/* eol=crlf");
+        [
+            first_attempt(format!("printf '{rules}' >.gitattributes")),
+            [4; 8].map(&mut edit_folders).into_iter().fold(0.0, f64::max),
+            edit_folders(32),
+        ]
+    });
+    let (peer, goal) = (("`git clone --local`", clone), Goal::RatioAtMost(0.3));
+    row("First attempt after a change to `.gitattributes`", "ms", attributes, peer, goal);
+    row("The slowest while 8 commits change a sixteenth of the files", "ms", drift, peer, goal);
+    row("First attempt after one commit does that", "ms", at_once, peer, goal);
 }

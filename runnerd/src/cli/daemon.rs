@@ -15,6 +15,7 @@ use super::terminal::{print, print_json, table};
 use super::{Context, DONE, actor, bad_input, reading, run};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Serve the HTTP API, and run the attempts that it accepts
     Serve {

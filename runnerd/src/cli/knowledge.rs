@@ -14,6 +14,7 @@ use super::terminal::{inert, print, print_json};
 use super::{Context, DONE, actor};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Show, edit or delete what agents remember of a repository
     Memory {

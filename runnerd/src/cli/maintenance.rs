@@ -11,6 +11,7 @@ use super::terminal::{inert, print, print_json};
 use super::{Context, DONE, actor, invoking_user};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// Try an attempt's failed push or pull request again
     Publish {

@@ -43,7 +43,9 @@ struct Cli {
     command: Command,
 }
 
+// Deferred, since building every subcommand's options would take each run half a millisecond.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run one attempt: pin a commit, run a command or agent, judge its change, and publish it
     Run(Box<run::Args>),

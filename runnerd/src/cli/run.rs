@@ -30,8 +30,8 @@ pub(super) struct Args {
     pub(super) json: bool,
 }
 
-/// The options that `run` and `submit` share. They are checked later, so that a mistake in one
-/// still gets a receipt.
+// The options that `run` and `submit` share. They are checked later, so that a mistake in one
+// still gets a receipt.
 #[derive(clap::Args)]
 pub(super) struct Options {
     /// The repository

@@ -43,7 +43,8 @@ pub fn start(mut bounds: Bounds, confines: bool) -> Result<Started, Error> {
     // It keeps standard input and any other descriptor, which a file's name may stand for.
     let mut command = std::process::Command::new("/proc/self/exe");
     command.arg0("runnerd").arg(ROLE).stdout(OwnedFd::from(theirs)).process_group(0);
-    let mut monitor = command.spawn()?;
+    // A heap for each of its threads would cost more than they ever allocate.
+    let mut monitor = command.env("MALLOC_ARENA_MAX", "1").spawn()?;
     drop(command);
     let ids = Ids::lease()?;
     bounds.sources.state = state.clone();

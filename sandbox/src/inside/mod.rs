@@ -43,7 +43,7 @@ pub fn enter(role: Role) -> Option<(UnixStream, Vec<OwnedFd>)> {
         Err(error) => (Err(error), Vec::new()),
     };
     channel::send(&control, &built, &overlays.iter().map(AsFd::as_fd).collect::<Vec<_>>()).ok()?;
-    drop((built.ok()?, overlays));
+    drop((built.ok()?, overlays, build));
     match role.kind() {
         Kind::Sandbox => init::serve(&control).ok().and(None),
         Kind::Helper => Some((control, descriptors)),

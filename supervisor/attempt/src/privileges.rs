@@ -52,7 +52,9 @@ impl Config {
             (self.state_dir.clone(), State::foreign_names(&self.state_dir)?);
         let program = std::env::current_exe().context("find runnerd's own program")?;
         let named = &mut bounds.sources.named;
-        named.extend(self.sandbox.read_only.iter().chain(self.catalog()?.prefixes()).cloned());
+        named.extend(self.sandbox.read_only.iter().cloned());
+        // Each path is costly to vet, and only a daemon outlives the installing of a service.
+        named.extend(self.catalog()?.prefixes().filter(|it| listens || it.exists()).cloned());
         named.extend(ca_roots::system_file().into_iter().chain([program]));
         bounds
             .files

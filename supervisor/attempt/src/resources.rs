@@ -41,7 +41,9 @@ impl Resources {
         let (disk, rest) = in_parallel(disk, || -> Result<_> {
             let limits =
                 Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
-            let (group, network) = (Group::new(limits, roles)?, Network::new()?);
+            let (network, group) =
+                in_parallel(|| Ok(Network::new()?), || Group::new(limits, roles));
+            let (group, network) = (group?, network?);
             Ok((meanwhile(&group, &network)?, group, network))
         });
         let (made, group, network) = rest?;

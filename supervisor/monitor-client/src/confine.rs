@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, Once, PoisonError};
+use std::sync::{Mutex, Once, OnceLock, PoisonError};
 use std::time::Duration;
 
 use monitor::Endpoint;
@@ -68,10 +68,12 @@ impl Network {
     }
 }
 
+/// A file on the file system that holds every disk's image.
+static BENEATH: OnceLock<OwnedFd> = OnceLock::new();
+
 /// A scratch disk. Dropping it discards its contents.
 pub struct Disk {
     root: OwnedFd,
-    beneath: OwnedFd,
     peak: AtomicU64,
     handle: Handle,
 }
@@ -79,7 +81,8 @@ pub struct Disk {
 impl Disk {
     pub fn new(bytes: u64) -> Result<Self> {
         let (handle, mut root) = Route::Monitor.make(Request::Disk { bytes }, &[])?;
-        Ok(Self { beneath: only(root.split_off(1))?, root: only(root)?, peak: 0.into(), handle })
+        let _ = BENEATH.set(only(root.split_off(1))?);
+        Ok(Self { root: only(root)?, peak: 0.into(), handle })
     }
 
     /// Makes a folder at the top of the disk, where no sandbox can write.
@@ -96,7 +99,10 @@ impl Disk {
 
     /// Bytes left on the file system that holds its image.
     pub fn free_beneath(&self) -> u64 {
-        fstatvfs(&self.beneath).map_or(0, |host| host.f_bavail * host.f_frsize)
+        BENEATH
+            .get()
+            .and_then(|it| fstatvfs(it).ok())
+            .map_or(0, |host| host.f_bavail * host.f_frsize)
     }
 
     /// Bytes written to it.

@@ -28,6 +28,7 @@ use super::terminal::{print, print_receipt};
 use super::{Context, DONE};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub(super) enum Command {
     /// List attempts, newest first
     List(list::Args),

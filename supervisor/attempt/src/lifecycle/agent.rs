@@ -80,10 +80,8 @@ impl Live<'_> {
             &mut tail,
         )? {
             Stop::Exited(exit @ (Exit::NotFound | Exit::NotStarted(_))) => {
-                let (program, tree) = (
-                    plan.launch.argv.first().map_or("$SHELL", String::as_str),
-                    workspace.merged.as_fd(),
-                );
+                let (program, tree) =
+                    (plan.launch.argv.first().map_or("$SHELL", String::as_str), workspace.merged());
                 let hint = plan.launch.hint();
                 let own =
                     hint.is_none().then(|| explain_in_repository(program, &exit, workdir, tree));
@@ -217,7 +215,7 @@ impl Attempt<'_> {
         }
         if plan.launch.is_builtin() {
             self.keep_account(home)?;
-        } else if let Some(trace) = plan.launch.trace(result.workspace.merged.as_fd()) {
+        } else if let Some(trace) = plan.launch.trace(result.workspace.merged()) {
             self.journal.recorder().write_file("agent-trace.jsonl", &trace)?;
             self.journal.notice(
                 "agent-trace.jsonl in the evidence is the agent's own account, and proves nothing.",

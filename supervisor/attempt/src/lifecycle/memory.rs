@@ -54,7 +54,7 @@ impl Attempt<'_> {
         };
         let store = || -> Result<bool> {
             let limit = Memory::MAX_BYTES as u64;
-            let bytes = match git::read_file(result.workspace.merged.as_fd(), MEMORY_PATH, limit)? {
+            let bytes = match git::read_file(result.workspace.merged(), MEMORY_PATH, limit)? {
                 FileRead::Bytes(bytes) => bytes,
                 FileRead::Absent => return Err(invalid("the file was deleted")),
                 FileRead::NotRegular => {

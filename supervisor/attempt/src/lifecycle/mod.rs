@@ -67,6 +67,7 @@ impl Attempt<'_> {
         crate::check_can_confine()?;
         let (plan, mut services) = self.plan(self.pin(&origin?)?)?;
         let (broker, mut resources) = allocated()?;
+        self.work_tree.iter().for_each(work_tree::Listing::hurry);
         let start = self.starting_change(&plan)?;
 
         let first = plan.pinned.environment.setup.as_ref().map_or(Phase::Agent, |_| Phase::Setup);
@@ -84,8 +85,8 @@ impl Attempt<'_> {
         let verified = judgement.and_then(|judgement| self.record_verdict(judgement, test));
         // Unmounting takes as long as publishing does. If no thread starts, it happens at once.
         let Resources { disk, network, group } = resources;
-        let _ = Builder::new().spawn_scoped(scope, || drop((result, layers, disk, group)));
-        drop(network);
+        let _ = Builder::new().spawn_scoped(scope, || drop((result, layers, disk)));
+        drop((network, group));
         ending?;
         match verified? {
             judge::Decision::Refused => Ok(Outcome::Refused),

@@ -11,9 +11,8 @@ use crate::error::Result;
 use crate::journal::Journal;
 use crate::{Request, WorkTree};
 
-/// Listing beside the start of an attempt would slow that down, so it begins only after this long.
-/// An attempt that ends sooner has a small work tree listed while its disk is unmounted, and waits
-/// as long again at most. A large one is never waited for.
+/// Listing a large work tree would slow the start of an attempt down, so it begins only after this
+/// long, and is never waited for. A small one is waited for as long at most.
 const MOMENT: Duration = Duration::from_secs(1);
 
 /// Runs beside the attempt.
@@ -41,13 +40,16 @@ impl Listing {
         Some(Self { paths: paths.into(), start: early })
     }
 
+    /// Call it when a core is free. It lists a small work tree now.
+    pub(super) fn hurry(&self) {
+        // It fails only if the listing is done.
+        self.start.iter().for_each(|start| _ = start.send(()));
+    }
+
     /// Logs what it has found, the first time that it is asked after that.
     pub(super) fn report(&self, journal: &Journal) -> Result<()> {
-        let patience = self.start.as_ref().map_or(Duration::ZERO, |start| {
-            // It fails only if the listing is done.
-            let _ = start.send(());
-            MOMENT
-        });
+        self.hurry();
+        let patience = self.start.as_ref().map_or(Duration::ZERO, |_| MOMENT);
         match self.paths.lock().unwrap_or_else(PoisonError::into_inner).recv_timeout(patience) {
             Ok(paths) if !paths.is_empty() => journal.notice(format!(
                 "The work tree has uncommitted changes, which this attempt did not get: {}. Commit them, \

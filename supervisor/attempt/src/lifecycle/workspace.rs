@@ -1,6 +1,6 @@
 //! A sandbox on the repository, above what setup left.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,7 +12,7 @@ use policy::Lock;
 
 use super::plan::Plan;
 use super::variables::Variables;
-use crate::error::{Context, Result, failed};
+use crate::error::{Result, failed};
 use crate::places::{ARTIFACTS, HOME};
 use crate::resources::{Resources, ScratchFolder};
 
@@ -71,7 +71,6 @@ pub(super) struct Workspace {
     pub(super) group: Arc<Group>,
     /// When its time is up.
     pub(super) deadline: Instant,
-    pub(super) merged: OwnedFd,
     pub(super) folders: Folders,
     pub(super) sandbox: Sandbox,
 }
@@ -106,13 +105,17 @@ impl Workspace {
             .as_ref()
             .map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper.name.clone()) });
         let sandbox = resources.start(plan.root.with(image_writes, own))?;
-        let merged = sandbox.overlay(0).ok_or_else(|| failed("the sandbox has no workspace"))?;
-        let merged = merged.try_clone_to_owned().context("open the workspace")?;
-        Ok(Self { group: resources.group.clone(), deadline, merged, folders, sandbox })
+        sandbox.overlay(0).ok_or_else(|| failed("the sandbox has no workspace"))?;
+        Ok(Self { group: resources.group.clone(), deadline, folders, sandbox })
+    }
+
+    /// The repository as the sandbox sees it.
+    pub(super) fn merged(&self) -> BorrowedFd<'_> {
+        self.sandbox.overlay(0).expect("its start found the workspace")
     }
 
     pub(super) fn tree(&self) -> Tree<'_> {
         let (upper, after_setup) = (self.folders.repo.dir.as_fd(), self.sandbox.overlay(1));
-        Tree { merged: self.merged.as_fd(), upper, after_setup }
+        Tree { merged: self.merged(), upper, after_setup }
     }
 }
