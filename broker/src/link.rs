@@ -95,7 +95,7 @@ impl Link {
         self.state().unrecorded.push_back((Instant::now(), recorded));
         // Waking the supervisor for each ending too would double its turns in a burst of
         // connections.
-        let can_wait = matches!(report, Report::ConnectionEnded(_));
+        let can_wait = matches!(report, Report::ConnectionEnded(_) | Report::ConnectionProgress(_));
         self.state().queue(&FromBroker::Report(report));
         if can_wait { &self.deferred } else { &self.queued }.notify_one();
         receiver

@@ -10,7 +10,7 @@ mod supervisor;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evidence::{ConnectionEnded, Egress, Event, ModelCall};
+use evidence::{ConnectionEnded, ConnectionProgress, Egress, Event, ModelCall};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frames, encode};
@@ -75,6 +75,7 @@ pub struct Config {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Report {
     Egress(Egress),
+    ConnectionProgress(ConnectionProgress),
     ConnectionEnded(ConnectionEnded),
     ModelCall(ModelCall),
     /// The gateway refused something or left it out.
@@ -85,6 +86,7 @@ impl From<Report> for Event {
     fn from(report: Report) -> Self {
         match report {
             Report::Egress(egress) => egress.into(),
+            Report::ConnectionProgress(progress) => progress.into(),
             Report::ConnectionEnded(ended) => ended.into(),
             Report::ModelCall(call) => call.into(),
             Report::Notice(text) => Self::Notice { text: text.into() },

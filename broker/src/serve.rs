@@ -169,6 +169,7 @@ fn journal(link: Arc<Link>) -> Journal {
     Box::new(move |record| {
         link.report(match record {
             Record::Egress(egress) => Report::Egress(egress),
+            Record::Progress(progress) => Report::ConnectionProgress(progress),
             Record::Ended(ended) => Report::ConnectionEnded(ended),
         })
     })

@@ -15,6 +15,7 @@ mod files;
 mod flood;
 mod inert;
 mod log;
+mod patch;
 mod receipt;
 mod render;
 mod secrets;
@@ -24,7 +25,7 @@ pub use attempt::{
     ARTIFACTS, AttemptDir, AttemptState, Files, GateVerdict, Predicate, RECORDING, Recorder,
     Statement, Subject, SubjectDigest, TRANSCRIPT, Verified, VerifyError, is_artifact_path, verify,
 };
-pub use audit::{Action, AuditEvent, AuditLog, ClaimChange};
+pub use audit::{Action, AuditEvent, AuditLog, Checkpoint, ClaimChange, HostCount};
 pub use error::{ChainError, Error, Result};
 pub use event::*;
 pub use flood::FloodFolder;
@@ -32,6 +33,7 @@ pub use inert::{
     csv_cell, download_name, markdown_block, markdown_code, terminal_json, terminal_line,
 };
 pub use log::{Entry, Log, Position, Reader, Record};
+pub use patch::{PatchFile, patch_files, patch_gaps};
 pub use receipt::{
     AllowedHost, Change, DeniedHost, ForgeReads, MemoryUse, ModelUse, Network, OTHERS,
     PolicySummary, Receipt, Services, ToolUse,

@@ -44,7 +44,7 @@ pub use suggest::{ChangedFile, Denied};
 pub use tools::{
     ClaimKind, List, OFFERED as OFFERED_TOOLS, PACKS, PREFIX as TOOL_PREFIX, Refusal, Text, Tool,
 };
-pub use violation::{Rule, Source, Violation};
+pub use violation::{Rule, Source, Violation, gravest_first};
 
 /// Where a repository keeps its baseline.
 pub const BASELINE_PATH: &str = ".jern/baseline.json";

@@ -47,6 +47,24 @@ pub struct Violation {
     pub detail: String,
 }
 
+/// The violations of each rule that was broken. What suggests an attack comes before a mistake.
+pub fn gravest_first(violations: &[Violation]) -> Vec<Vec<&Violation>> {
+    let rank = |violation: &Violation| match violation.rule {
+        Rule::Credential => 0,
+        Rule::LinkEscapes => 1,
+        Rule::GitTampered => 2,
+        Rule::ProtectedPaths => 3,
+        Rule::Unpublishable => 4,
+        Rule::EditsWithin => 5,
+        Rule::MaxFilesEdited => 6,
+        Rule::MaxLinesChanged => 7,
+        Rule::Tests => 8,
+    };
+    let mut sorted: Vec<_> = violations.iter().collect();
+    sorted.sort_by_key(|violation| rank(violation));
+    sorted.chunk_by(|a, b| a.rule == b.rule).map(Vec::from).collect()
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -1,11 +1,13 @@
 //! One connection to an allowed host, from the decision to its ending.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use evidence::{ConnectionEnded, Decision, Egress, Ending, Phase, Reason, Via};
+use evidence::{ConnectionEnded, ConnectionProgress, Decision, Egress, Ending, Phase, Reason, Via};
 use policy::Hostname;
 use relay::Traffic;
 use tokio::net::TcpStream;
@@ -14,6 +16,12 @@ use tokio::sync::{SemaphorePermit, oneshot};
 use crate::address::CheckedAddr;
 use crate::rules::Target;
 use crate::{HTTPS_PORT, Proxy, Record};
+
+/// How often an open tunnel's bytes are looked at. They are logged when they first change, and then
+/// when they have grown by [`MUCH`], or at all within [`LOOKS`] looks.
+const LOOK_EVERY: Duration = Duration::from_secs(2);
+const MUCH: u64 = 1 << 20;
+const LOOKS: u32 = 15;
 
 /// Why a client got no connection, in words for that client.
 #[derive(Debug, thiserror::Error)]
@@ -124,8 +132,31 @@ impl Connection<'_> {
     /// Records the connection, then carries it to its end, starting with the client's `hello`.
     pub(crate) async fn relay(mut self, client: TcpStream, server: TcpStream, hello: Vec<u8>) {
         if self.record().await.is_ok() {
-            let end = relay::tunnel(&client, &server, hello, &self.traffic).await;
+            let end = tokio::select! {
+                biased;
+                end = relay::tunnel(&client, &server, hello, &self.traffic) => end,
+                never = self.log_progress() => match never {},
+            };
             self.end(if end.is_ok() { Ending::Closed } else { Ending::Reset });
+        }
+    }
+
+    async fn log_progress(&self) -> Infallible {
+        let (mut logged, mut looks) = (0, LOOKS);
+        loop {
+            tokio::time::sleep(LOOK_EVERY).await;
+            let [bytes_up, bytes_down] =
+                [&self.traffic.up, &self.traffic.down].map(|bytes| bytes.load(Relaxed));
+            let more = bytes_up + bytes_down - logged;
+            looks = looks.saturating_add(1);
+            if let Logged::Allowed(connection) = self.logged
+                && (more >= MUCH || more > 0 && looks >= LOOKS)
+            {
+                (logged, looks) = (logged + more, 0);
+                let host = self.host.to_string();
+                let progress = ConnectionProgress { connection, host, bytes_up, bytes_down };
+                let _ = (self.proxy.journal)(Record::Progress(progress)).await;
+            }
         }
     }
 

@@ -82,6 +82,7 @@ fn fault_in(record: Record) -> Option<Fault> {
             Decision::Deny { reason } => (egress.host, reason.explain()),
             _ => return None,
         },
+        Record::Progress(_) => return None,
         Record::Ended(ended) => match ended.ending {
             Ending::LookupFailed => (ended.host, "its name could not be looked up"),
             Ending::DialFailed => (ended.host, "it does not accept connections"),

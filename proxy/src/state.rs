@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use evidence::{ConnectionEnded, Decision, Egress, Phase, Via};
+use evidence::{ConnectionEnded, ConnectionProgress, Decision, Egress, Phase, Via};
 use ipnet::IpNet;
 use policy::Hostname;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,7 @@ pub struct Settings {
 #[derive(Debug)]
 pub enum Record {
     Egress(Egress),
+    Progress(ConnectionProgress),
     Ended(ConnectionEnded),
 }
 

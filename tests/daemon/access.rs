@@ -34,10 +34,11 @@ pub(crate) fn call(host: &Host, token: Option<&str>, method: &str, path: &str) -
 /// The roles beside admin that may call an operation. It is written apart from the daemon's table.
 fn roles(method: &str, path: &str) -> &'static [&'static str] {
     match (method, path.split('/').nth(2).unwrap_or_default()) {
-        ("GET", "memory" | "claims") => &["review"],
-        ("GET", _) => &["dispatch", "review"],
+        ("GET", "memory" | "claims") => &["review", "maintain"],
+        (_, "memory" | "claims") => &["maintain"],
+        ("GET", _) => &["dispatch", "review", "maintain"],
         _ if path.ends_with("/attach") => &[],
-        (_, "attempts" | "sessions") => &["dispatch"],
+        (_, "attempts" | "sessions") => &["dispatch", "maintain"],
         _ => &[],
     }
 }
@@ -46,7 +47,7 @@ fn roles(method: &str, path: &str) -> &'static [&'static str] {
 fn every_operation_needs_a_token_on_tcp_and_refuses_each_role_that_lacks_it() {
     let host = Host::new();
     listen_on_tcp(&host);
-    let tokens = ["dispatch", "review", "admin"].map(|role| (role, token(&host, role)));
+    let tokens = ["dispatch", "review", "maintain", "admin"].map(|role| (role, token(&host, role)));
     let daemon = host.serve();
     let document = daemon.api.get("/openapi.json").json(200);
     let mut operations = Vec::new();
@@ -79,7 +80,7 @@ fn every_operation_needs_a_token_on_tcp_and_refuses_each_role_that_lacks_it() {
     send(&mut plain, "GET", "/healthz", &[], "").unwrap();
     assert!(Reply::read(plain).is_err());
 
-    let [(_, dispatch), (_, review), (_, admin)] = &tokens;
+    let [(_, dispatch), (_, review), _, (_, admin)] = &tokens;
     let log_in = |token| {
         call(&host, None, "GET", &format!("/console/login?token={token}"))
             .header("set-cookie")

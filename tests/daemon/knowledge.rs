@@ -99,3 +99,37 @@ fn claims_are_the_same_for_the_api_and_the_command_and_stay_text() {
     );
     claims(&["hold", "2"]).exits(2).says("no claim 2");
 }
+
+#[test]
+fn a_write_that_names_a_version_changes_nothing_else() {
+    let host = Host::new();
+    let (repo, daemon) = (host.project(OPEN), host.serve());
+    let at = |version: &serde_json::Value, method, path: &str, body| {
+        let path = format!("/v1/{path}?repo={}", repo.arg());
+        let header = format!("If-Match: {version}");
+        daemon.api.call(method, &path, version.as_str().map(|_| &*header).as_slice(), body)
+    };
+    let any = &json!(null);
+    let old = &at(any, "PUT", "memory", r#"{"note": "one"}"#).json(200)["version"];
+    let new = &at(old, "PUT", "memory", r#"{"note": "two"}"#).json(200)["version"];
+    for method in ["PUT", "DELETE"] {
+        at(old, method, "memory", "{}").problem(412, "changed since you saw it");
+    }
+    assert_eq!(at(any, "GET", "memory", "").json(200)["memory"]["note"], "two");
+    assert!(at(new, "DELETE", "memory", "").status < 300);
+
+    let [first, second] =
+        [r#"{"kind": "fact", "statement": "One"}"#, r#"{"kind": "fact", "statement": "Two"}"#];
+    let old = &at(any, "POST", "claims", first).json(201)["updated"];
+    let edited = at(old, "PUT", "claims/1", second).json(200);
+    assert_eq!(edited["history"][0]["before"]["statement"], "One");
+    for (method, path) in [
+        ("PUT", "claims/1"),
+        ("DELETE", "claims/1"),
+        ("POST", "claims/1/hold"),
+        ("POST", "claims/1/retire"),
+    ] {
+        at(old, method, path, first).problem(412, "claim 1 has changed");
+    }
+    assert_eq!(at(any, "GET", "claims/1", "").json(200), edited);
+}

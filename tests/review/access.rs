@@ -22,7 +22,7 @@ impl Site {
         hostile::plant(&host);
         let runner = Arc::new(hostile::open(&host));
         let store = runner.store().unwrap().clone();
-        let console = Console::new(api::RunnerView(runner.clone()), move |secret| {
+        let console = Console::new(api::RunnerView::of(runner.clone()), move |secret| {
             Ok(store
                 .api_tokens()
                 .authenticate(secret)?
@@ -110,7 +110,14 @@ fn no_page_shows_without_a_token_or_after_it_is_revoked() {
     {
         site.ask("review", &format!("/console/{path}"), &[], 404);
     }
-    for query in ["?since=lately", "?outcome=fine", "/events?after=x", "/audit?after=-1"] {
+    for query in [
+        "?since=lately",
+        "?outcome=fine",
+        "/events?after=x",
+        "/audit?after=-1",
+        "?denied=1",
+        "?host=a&host=b",
+    ] {
         site.ask("review", &format!("/console{query}"), &[], 400);
     }
 
@@ -129,16 +136,17 @@ fn only_an_admin_changes_anything_and_only_from_the_consoles_own_form() {
     let (reviewer, admin) = (site.sign_in(Role::Review), site.sign_in(Role::Admin));
     let (claims, memory) =
         (format!("/console/repos/{REPO_ID}/claims"), format!("/console/repos/{REPO_ID}/memory"));
-    let hold = ["-d", "action=hold&claim=1"];
+    let version = || site.runner.store().unwrap().claims().get(REPO_ID, 1).unwrap().version();
+    let hold = ["-d", &format!("action=hold&claim=1&seen={}", version())];
     let post =
         |who, flags: &[&str], status| site.ask(who, &claims, &[&hold, flags].concat(), status);
-    post("stranger", &["-d", &admin], 303).says("location: /console/login");
+    post("stranger", &["-d", &admin], 401).says("Nothing has been changed yet");
     post("review", &["-d", &reviewer], 403).says("Only an admin");
     site.ask("review", &memory, &["-d", "action=delete-all", "-d", &reviewer], 403);
     post("admin", &[], 403);
     post("admin", &["-d", &reviewer], 403);
     post("admin", &["-d", &admin, "-H", "Sec-Fetch-Site: same-site"], 403);
-    post("admin", &["-d", &admin, "--get"], 200);
+    post("admin", &["-d", &admin, "--get"], 400);
     assert_eq!(site.claim_status(), Status::Suggested);
     assert!(site.runner.store().unwrap().memories().info(REPO_ID).unwrap().is_some());
     let repo = format!("/console/repos/{REPO_ID}");
@@ -148,6 +156,16 @@ fn only_an_admin_changes_anything_and_only_from_the_consoles_own_form() {
     post("admin", &["-d", &admin, "-H", "Sec-Fetch-Site: same-origin"], 303);
     assert_eq!(site.claim_status(), Status::Held);
     site.host.runnerd(&["audit", "--actor", "admin"]).exits(0).says("held claim 1 of =1+1");
+
+    let retire =
+        format!("action=retire&claim=1&seen={}&{}", version(), site.sign_in(Role::Maintain));
+    let [first, again] =
+        [(); 2].map(|()| site.ask("maintain", &claims, &["-d", &retire], 303).stdout);
+    let location =
+        |head: &str| head.lines().find(|it| it.starts_with("location")).unwrap().to_owned();
+    assert_eq!((site.claim_status(), location(&first)), (Status::Retired, location(&again)));
+    site.ask("maintain", &location(&again)["location: ".len()..], &[], 200)
+        .says("Retired claim 1: ");
 
     std::fs::copy(site.host.path("admin"), site.host.path("copied")).unwrap();
     site.ask("copied", "/console", &[], 200);

@@ -1,15 +1,12 @@
-"""Drives the console in Chromium, and leaves a screenshot of every page in both themes."""
+"""Drives the console in Chromium, and leaves a screenshot of every page, wide and narrow."""
 
-import json
 import re
 import subprocess
-import sys
 from pathlib import Path
 
-from playwright.sync_api import expect, sync_playwright
+from driver import BASE, FACTS, look_wide_and_narrow, open_page, photograph, press
+from playwright.sync_api import expect
 
-FACTS = json.loads(sys.argv[1])
-BASE = FACTS["link"].split("/login")[0]
 HOSTILE_REPO = f"/repos/{FACTS['hostile_repo']}"
 PAGES = {
     "attempts": "",
@@ -20,15 +17,15 @@ PAGES = {
     "events": f"/events?attempt={FACTS['hostile']}",
     "repos": "/repos",
     "repo": HOSTILE_REPO,
-    "note": f"{HOSTILE_REPO}/memory?note=0",
+    "note": f"{HOSTILE_REPO}/memory?note=all",
     "claim": f"{HOSTILE_REPO}/claims?claim=1",
     "audit": "/audit",
     "fleet": "/fleet",
     "dispatched": "/fleet/attempts",
+    "queued": "/attempts/att_queued",
     "login": "/login",
 }
 WITHOUT_HOSTILE_TEXT = {"published", "refused", "login"}
-expect.set_options(timeout=60_000)
 
 
 def sign_in(page):
@@ -64,9 +61,10 @@ def look_at_every_page(page):
         for theme in ["dark", "light"]:
             page.emulate_media(color_scheme=theme)
             backgrounds.add(background(page))
-            file = Path(FACTS["screenshots"], f"{name}-{theme}.png")
-            page.screenshot(path=file, full_page=True, caret="initial")
+            if theme == "dark":
+                photograph(page, f"{name}-dark")
         assert len(backgrounds) == 2, name
+        look_wide_and_narrow(page, name)
 
 
 def review_an_attempt_by_keyboard(page):
@@ -137,10 +135,6 @@ def watch_an_attempt_run(page):
     expect(page.locator(".banner")).to_contain_text("The evidence verifies")
 
 
-def press(within, name):
-    within.locator("button, a.button").get_by_text(name, exact=True).first.click()
-
-
 def curate_claims(page):
     page.goto(BASE + HOSTILE_REPO)
     press(page.locator("#suggested"), "Hold")
@@ -202,10 +196,7 @@ def the_policy_stops_markup_that_got_through(page, complaints):
 
 
 def main():
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path="/usr/bin/chromium")
-        page = browser.new_page(viewport={"width": 1360, "height": 800})
-        page.set_default_timeout(60_000)
+    with open_page() as page:
         complaints, requests = [], []
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", lambda error: complaints.append(str(error)))

@@ -27,7 +27,10 @@ fn a_large_change_is_shown_in_part_and_says_what_is_left_out() {
         "/console/attempts/{}",
         fixture.run("refused", &[], script)
     ));
-    page.says("501 more lines not shown").says("1001 more bytes").says("<bdi>binary</bdi>");
+    page.says("501 more lines not shown")
+        .says("?file=src%2Fa.txt")
+        .says("1001 more bytes")
+        .says("<bdi>binary</bdi>");
     page.says("<bdi>src/c d.txt</bdi>").says("deleted file mode").says("the last ").says("20000\n");
     assert_eq!(page.stdout.matches("<summary>").count(), 4);
     page.says(r#"<tr class="removed"><td>3</td><td></td><td>-three</td>"#);

@@ -1,19 +1,19 @@
 //! Reviewing, on one host of a fleet, what another ran.
 
-use harness::{Host, Running};
+use harness::{Host, Running, wait_for};
 use sealed::Nats;
 
 use crate::bulk::console;
 use crate::fixture::*;
 
 #[test]
-fn another_hosts_attempt_is_shown_verified_exported_and_then_searched() {
+fn search_counts_and_the_audit_log_cover_every_host() {
     let (worker, desk) = (Host::new(), Host::in_this_network());
     let nats = Nats::start(&worker.path(""), 1, "");
     for (host, name) in [(&worker, "worker"), (&desk, "desk")] {
         host.write("fleet.key", format!("{}=", "A".repeat(43)));
         host.configure(&format!(
-            "fleet = {{ servers = {:?}, key_file = 'fleet.key', replicas = 1, host = '{name}' }}",
+            "fleet = {{ servers = {:?}, key_file = 'fleet.key', replicas = 1, lease = '3s', host = '{name}' }}",
             nats.urls("nats")
         ));
     }
@@ -26,6 +26,21 @@ fn another_hosts_attempt_is_shown_verified_exported_and_then_searched() {
     let attempt = id(&worker.runnerd(&submit).receipt("published"));
 
     let get = console(&desk);
+    // Nobody has asked this host for the attempt by its id.
+    desk.runnerd(&["list", "--denied"]).exits(0).says(&attempt);
+    get("/console?network=denied").says(&attempt).says("covers the whole fleet");
+    get("/console/egress").says(PASTE);
+    get("/console/repos").says(repo.arg()).says("<span class=\"\">1</span>");
+    desk.runnerd(&["token", "create", "plane", "--role", "dispatch"]).exits(0);
+    wait_for("the worker's audit log", || {
+        get("/console/audit").stdout.contains(PASTE).then_some(())
+    });
+    get("/console/audit")
+        .says("The chains of 2 hosts hold")
+        .says("<bdi>worker</bdi>")
+        .says("plane");
+    desk.runnerd(&["audit", "--fleet"]).exits(0).says(PASTE).says("plane");
+    assert!(!desk.runnerd(&["audit"]).exits(0).says("one host's log").stdout.contains(PASTE));
     get("/console/fleet").says("<bdi>worker</bdi>").says(env!("CARGO_PKG_VERSION"));
     get("/console/fleet/attempts").says(&attempt).says("Published");
     get(&format!("/console/attempts/{attempt}")).says("The evidence verifies").says("+four");
@@ -37,4 +52,13 @@ fn another_hosts_attempt_is_shown_verified_exported_and_then_searched() {
     };
     verify(&["key"]).exits(1).says("runnerd fleet keys");
     verify(&["fleet", "keys"]).exits(0);
+
+    let slow = worker.api().submit(&harness::daemon::script(&repo, "attempt check; sleep 100"));
+    worker.api().follow_until(&slow, "tool_call");
+    let page = format!("/console/attempts/{slow}");
+    get(&page).says("It is running on worker").says("sleep 100");
+    get("/console/fleet/attempts?state=running").says(&slow);
+    drop(daemon);
+    wait_for("its lease to end", || get(&page).stdout.contains("which has stopped").then_some(()));
+    assert!(!get("/console/fleet/attempts?state=running").stdout.contains(&slow));
 }

@@ -267,7 +267,7 @@ fn lock(dir: &AttemptDir) -> Result<Lock> {
 fn is_unbounded(event: &Event) -> bool {
     match event {
         Event::Egress(egress) => matches!(egress.decision, Decision::Allow { .. }),
-        Event::ModelCall(_) | Event::ForgeRead(_) => true,
+        Event::ConnectionProgress(_) | Event::ModelCall(_) | Event::ForgeRead(_) => true,
         _ => false,
     }
 }

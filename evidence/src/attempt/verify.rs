@@ -87,20 +87,33 @@ pub fn verify(bundle: &Path, keys: &PublicKeys) -> Result<Verified, VerifyError>
     let envelope = Envelope::parse(&read(bundle, ENVELOPE, MAX_ENVELOPE_BYTES)?)?;
     let statement = envelope.verify(keys)?;
     check_names(bundle, &statement)?;
-    check_contents(bundle, statement, envelope.key_id(), |name| {
-        let path = bundle.join(name);
-        let mut digest = Sha256::new();
-        File::open(&path)
-            .and_then(|mut file| io::copy(&mut file, &mut digest))
-            .during("read", &path)?;
-        Ok(hex::encode(digest.finalize()))
-    })
+    check_contents(bundle, statement, envelope.key_id(), |name| digest_file(&bundle.join(name)))
+}
+
+fn digest_file(path: &Path) -> Result<String, Error> {
+    let mut digest = Sha256::new();
+    File::open(path).and_then(|mut file| io::copy(&mut file, &mut digest)).during("read", path)?;
+    Ok(hex::encode(digest.finalize()))
 }
 
 impl AttemptDir {
     /// What [`verify`] would say of this attempt's bundle, with nothing written in the clear.
     pub fn verify(&self, key: &DataKey, keys: &PublicKeys) -> Result<Verified, VerifyError> {
-        let _lock =
+        let (_lock, envelope, statement) = self.signed_by(keys)?;
+        check_contents(self.path(), statement, envelope.key_id(), |name| {
+            Ok(sha256(&self.file(name, key)?.unwrap_or_default()))
+        })
+    }
+
+    /// Whether the log alone is as it was signed, which is much quicker to tell.
+    pub fn verify_log(&self, keys: &PublicKeys) -> Result<(), VerifyError> {
+        let (_lock, _, statement) = self.signed_by(keys)?;
+        check_digest(&statement, EVENTS, &digest_file(&self.events_path())?)
+            .or_else(|_| replay(self.path(), &statement).map(drop))
+    }
+
+    fn signed_by(&self, keys: &PublicKeys) -> Result<(Lock, Envelope, Statement), VerifyError> {
+        let lock =
             Lock::try_shared(self.path())?.ok_or_else(|| Error::Live(self.attempt().to_owned()))?;
         if !self.path().join(ENVELOPE).try_exists().during("read", self.path())? {
             return Err(Error::Unfinished(self.attempt().to_owned()).into());
@@ -110,9 +123,7 @@ impl AttemptDir {
         if statement.predicate.attempt != self.attempt() {
             return Err(VerifyError::OtherAttempt(terminal_line(&statement.predicate.attempt)));
         }
-        check_contents(self.path(), statement, envelope.key_id(), |name| {
-            Ok(sha256(&self.file(name, key)?.unwrap_or_default()))
-        })
+        Ok((lock, envelope, statement))
     }
 }
 

@@ -117,6 +117,15 @@ pub struct ConnectionEnded {
     pub ending: Ending,
 }
 
+/// What a connection that is still open has carried since it began.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
+pub struct ConnectionProgress {
+    pub connection: u64,
+    pub host: String,
+    pub bytes_up: u64,
+    pub bytes_down: u64,
+}
+
 /// Denials or DNS answers that were counted but not written one by one. Counts add up.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EgressFolded {

@@ -15,7 +15,9 @@ pub use artifacts::{Artifact, Artifacts, Withheld};
 pub use change::{
     FileChange, FileStatus, Publication, Publishing, PullRequest, StartingChange, Tests, Verdict,
 };
-pub use egress::{ConnectionEnded, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via};
+pub use egress::{
+    ConnectionEnded, ConnectionProgress, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via,
+};
 pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
 pub use rules::{Rules, StatedRule};
 pub use usage::{
@@ -48,6 +50,7 @@ pub enum Event {
         person: String,
     },
     Egress(Egress),
+    ConnectionProgress(ConnectionProgress),
     ConnectionEnded(ConnectionEnded),
     EgressFolded(EgressFolded),
     ToolCall(ToolCall),
@@ -119,6 +122,7 @@ events_from! {
     Image(Image),
     Setup(Setup),
     Egress(Egress),
+    ConnectionProgress(ConnectionProgress),
     ConnectionEnded(ConnectionEnded),
     EgressFolded(EgressFolded),
     ToolCall(ToolCall),

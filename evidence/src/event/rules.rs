@@ -1,6 +1,6 @@
 //! A policy's rules, so that evidence says what they were after the repository has changed or gone.
 
-use policy::{Policy, Source};
+use policy::{Hostname, Inputs, Policy, PolicyError, Source};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -29,6 +29,22 @@ impl Rules {
             enforced: row.enforced,
         });
         Self { rules: rules.collect() }
+    }
+
+    /// A policy that decides as these rules did. `source` is the layer that could grant.
+    pub fn to_policy(
+        &self,
+        source: Source,
+        platform_hosts: &[Hostname],
+    ) -> Result<Policy, PolicyError> {
+        let base = self.document(source);
+        Policy::load(Inputs {
+            baseline: (source == Source::Baseline).then_some(&base),
+            profile: Some(&base),
+            jern_json: Some(&self.document(Source::JernJson)),
+            catalog: &[],
+            platform_hosts,
+        })
     }
 
     /// A document that decides on paths, totals, hosts, tools and memory as this layer did. It is

@@ -11,6 +11,7 @@ use sha2::{Digest, Sha256};
 
 pub use reader::Reader;
 pub use writer::Log;
+pub(crate) use writer::position_before;
 
 use crate::{ChainError, Event, SCHEMA};
 

@@ -115,6 +115,12 @@ fn unrecordable(cause: impl ToString) -> Error {
     Error::Unrecordable(cause.to_string())
 }
 
+/// The end of the last whole line within the first `bytes` of a log.
+pub(crate) fn position_before(path: &Path, bytes: u64) -> Result<Position> {
+    let file = File::open(path).during("open", path)?;
+    find_end(path, &file, bytes.min(file.metadata().during("read", path)?.len()))
+}
+
 fn find_end(path: &Path, file: &File, length: u64) -> Result<Position> {
     let Some(line_end) = line_start(file, length).during("read", path)?.checked_sub(1) else {
         return Ok(Position::default());

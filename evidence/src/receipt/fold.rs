@@ -18,6 +18,11 @@ impl Receipt {
         }
     }
 
+    /// Whether more may have happened than is logged: it is running, or was interrupted.
+    pub fn may_lack_its_end(&self) -> bool {
+        self.partial || self.ended == Some(crate::Ended::Interrupted)
+    }
+
     /// Adds a line of the log, with its time.
     pub fn apply_record(&mut self, record: &Record) {
         self.apply(&record.event);
@@ -47,6 +52,7 @@ impl Receipt {
             Event::Artifacts(more) => self.artifacts.get_or_insert_default().add(more),
             Event::Tests(tests) => self.tests = Some(tests.clone()),
             Event::Egress(egress) => self.network.decided(egress),
+            Event::ConnectionProgress(progress) => self.network.progressed(progress),
             Event::ConnectionEnded(ended) => self.network.ended(ended),
             Event::EgressFolded(folded) => self.network.counted(folded),
             Event::ToolCall(call) => self.tool(&call.tool).count(call.ok, 1),

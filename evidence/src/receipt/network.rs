@@ -5,7 +5,7 @@ use utoipa::ToSchema;
 
 use super::{OTHERS, add, entry};
 use crate::flood::MAX_NAMES;
-use crate::{ConnectionEnded, Decision, Egress, EgressFolded, Reason, Via};
+use crate::{ConnectionEnded, ConnectionProgress, Decision, Egress, EgressFolded, Reason, Via};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Network {
@@ -17,6 +17,9 @@ pub struct Network {
     pub folded: u64,
     /// Address ranges that the operator exempted.
     pub allow_ranges: Vec<String>,
+    /// The last that was logged of connections with no end. `allowed` does not count these bytes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub open: Vec<ConnectionProgress>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -39,6 +42,21 @@ pub struct DeniedHost {
 }
 
 impl Network {
+    /// The bytes that a host was sent and that it sent, with those of its open connections.
+    pub fn bytes_so_far(&self, host: &AllowedHost) -> [u64; 2] {
+        let mut bytes = [host.bytes_up, host.bytes_down];
+        for open in self.open.iter().filter(|open| open.host == host.host) {
+            add(&mut bytes[0], open.bytes_up);
+            add(&mut bytes[1], open.bytes_down);
+        }
+        bytes
+    }
+
+    pub(super) fn progressed(&mut self, progress: &ConnectionProgress) {
+        let place = self.open.binary_search_by_key(&progress.connection, |open| open.connection);
+        entry(&mut self.open, place, || progress.clone()).clone_from(progress);
+    }
+
     pub(super) fn decided(&mut self, egress: &Egress) {
         match (egress.decision, egress.via) {
             (Decision::Deny { reason }, _) => self.deny(&egress.host, reason, 1),
@@ -49,6 +67,7 @@ impl Network {
     }
 
     pub(super) fn ended(&mut self, ended: &ConnectionEnded) {
+        self.open.retain(|open| open.connection != ended.connection);
         let host = self.host(&ended.host);
         add(&mut host.bytes_up, ended.bytes_up);
         add(&mut host.bytes_down, ended.bytes_down);

@@ -2,7 +2,7 @@
 
 use super::wording::{abbreviate, count, size};
 use crate::inert::terminal_line;
-use crate::{Action, AuditEvent, Record};
+use crate::{Action, AuditEvent, HostCount, Record};
 
 /// Each column but the last is the line's key of that name.
 pub const AUDIT_CSV_HEADER: &str = "time,seq,actor,event,attempt,repo,summary";
@@ -34,6 +34,19 @@ impl Action {
             Self::Attached => "opened a terminal in an attempt".to_owned(),
             Self::PublishRetried => "tried a push again".to_owned(),
             Self::EvidenceRemoved => "removed an attempt's evidence".to_owned(),
+            Self::ServiceStarted { service } => format!("started the service {service}"),
+            Self::Egress { allowed, denied } => {
+                let part = |(verb, hosts): (&str, &Vec<HostCount>)| {
+                    let each = hosts.iter().map(|it| format!("{} × {}", it.host, it.count));
+                    let list = each.collect::<Vec<_>>().join(", ");
+                    (!hosts.is_empty()).then(|| format!("{verb} {list}"))
+                };
+                let parts = [("reached", allowed), ("was denied", denied)].map(part);
+                parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+            }
+            Self::CheckpointFailed { cause } => {
+                format!("found that the end of this log may have been cut or altered: {cause}")
+            }
             Self::MemoryWritten { repo, bytes, digest } => {
                 format!("stored the memory of {repo} ({}, {})", size(*bytes), abbreviate(digest))
             }

@@ -84,6 +84,13 @@ impl Event {
             }
             Self::Tests(tests) => format!("{}: {}", wording::tests(tests), tests.command),
             Self::Egress(egress) => decision(egress),
+            Self::ConnectionProgress(open) => {
+                format!(
+                    "{}: {} so far",
+                    open.host,
+                    wording::traffic(open.bytes_up, open.bytes_down)
+                )
+            }
             Self::ConnectionEnded(ended) => {
                 format!(
                     "{}: {}, {}",

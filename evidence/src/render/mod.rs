@@ -4,6 +4,7 @@ mod audit;
 mod event;
 mod filter;
 mod markdown;
+mod ocsf;
 mod sections;
 mod terminal;
 pub mod wording;

@@ -209,19 +209,21 @@ fn change(receipt: &Receipt) -> Vec<Line> {
 }
 
 fn violations(receipt: &Receipt) -> Vec<Line> {
-    list(&receipt.violations, |violation| {
+    let line = |violation: &&policy::Violation| {
         let path =
             violation.path.as_deref().map(|path| untrusted(path).trusted(": ")).unwrap_or_default();
         path.untrusted(&violation.detail)
             .trusted(format!(" ({}, from {})", violation.rule, violation.source))
-    })
+    };
+    policy::gravest_first(&receipt.violations).iter().flat_map(|kind| list(kind, line)).collect()
 }
 
 fn network(receipt: &Receipt) -> Vec<Line> {
     let network = &receipt.network;
-    let mut lines = list(&network.allowed, reached);
+    let mut lines = list(&network.allowed, |host| reached(host, receipt));
     if lines.is_empty() && receipt.ended.is_some() {
-        lines.push(trusted("no host reached"));
+        let is_whole = !receipt.may_lack_its_end();
+        lines.push(trusted(if is_whole { "no host reached" } else { "no host is logged" }));
     }
     if !network.allow_ranges.is_empty() {
         lines.push(trusted("private ranges allowed: ").untrusted(&network.allow_ranges.join(", ")));
@@ -229,11 +231,16 @@ fn network(receipt: &Receipt) -> Vec<Line> {
     lines
 }
 
-fn reached(host: &AllowedHost) -> Line {
+fn reached(host: &AllowedHost, receipt: &Receipt) -> Line {
     let uses = [(host.connections, "connection"), (host.fetches, "fetch")];
     let uses =
         uses.iter().filter(|(number, _)| *number > 0).map(|(number, noun)| count(*number, noun));
-    let parts: Vec<_> = uses.chain([wording::traffic(host.bytes_up, host.bytes_down)]).collect();
+    let bytes = match receipt.network.bytes_so_far(host) {
+        [up, down] if !receipt.may_lack_its_end() => wording::traffic(up, down),
+        [0, 0] => "bytes unknown".into(),
+        [up, down] => format!("at least {}", wording::traffic(up, down)),
+    };
+    let parts: Vec<_> = uses.chain([bytes]).collect();
     untrusted(&host.host)
         .trusted(format!(": {}", parts.join(", ")))
         .tally(host.unreachable, "failed to resolve or connect")

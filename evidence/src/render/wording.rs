@@ -30,6 +30,15 @@ pub fn size(bytes: u64) -> String {
     ByteSize(bytes).to_string()
 }
 
+/// Bytes that may be only a part of the total.
+pub fn size_so_far(bytes: u64, is_whole: bool) -> String {
+    match (bytes, is_whole) {
+        (_, true) => size(bytes),
+        (0, false) => "unknown".into(),
+        (_, false) => format!("at least {}", size(bytes)),
+    }
+}
+
 pub(super) fn traffic(up: u64, down: u64) -> String {
     format!("{} up, {} down", ByteSize(up), ByteSize(down))
 }

@@ -134,14 +134,14 @@ fn many_writers_keep_the_audit_log_one_chain() {
     std::thread::scope(|scope| {
         for _ in 0..8 {
             scope.spawn(|| {
-                let log = AuditLog::open(&path).unwrap();
+                let log = AuditLog::open(path.parent().unwrap()).unwrap();
                 (0..50).for_each(|_| {
                     log.append("token:ci", Some(ATTEMPT), Action::Cancelled).unwrap()
                 });
             });
         }
     });
-    let log = AuditLog::open(&path).unwrap();
+    let log = AuditLog::open(path.parent().unwrap()).unwrap();
     let held =
         Action::Claim { repo: "project".into(), claim: "7".into(), action: ClaimChange::Held };
     log.append("uid:0", None, held.clone()).unwrap();

@@ -91,7 +91,7 @@ fn fetches_and_dead_ends_are_counted_beside_connections() {
     ]);
     assert_says(
         receipt.to_terminal(false),
-        "1 connection, 1 fetch, 10 B up, 1.0 KiB down, 1 failed to resolve or connect",
+        "1 connection, 1 fetch, at least 10 B up, 1.0 KiB down, 1 failed to resolve or connect",
     );
     assert_eq!(receipt_of([allowed(Via::Dns, None)]).network.allowed, []);
 }

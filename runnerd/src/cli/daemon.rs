@@ -76,7 +76,7 @@ pub(super) enum Token {
     /// Make a token and print it; it cannot be shown again
     Create {
         name: String,
-        /// dispatch, review or admin
+        /// dispatch, review, maintain or admin
         #[arg(long)]
         role: Role,
         /// Limit it to this repository, or to those beneath it; may be repeated

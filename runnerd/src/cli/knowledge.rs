@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use evidence::terminal_line;
 use git::Origin;
-use store::{Claim, Draft, Evidence, Kind, Memory, Repo, Source, Status};
+use store::{Claim, ClaimEdit, Draft, Evidence, Kind, Memory, Repo, Source, Status};
 
 use super::memory_edit::Edit;
 use super::terminal::{inert, print, print_json};
@@ -75,6 +75,8 @@ pub(super) enum ClaimsCommand {
         #[command(flatten)]
         text: Text,
     },
+    /// Show who changed a claim, and what it said before
+    History { id: i64 },
     /// Keep a claim, and stop showing it to agents
     Retire { id: i64 },
     /// Delete a claim
@@ -182,12 +184,20 @@ fn claims(store: &store::Store, repo: &Repo, command: ClaimsCommand, json: bool)
                 author,
             )?
         }
-        ClaimsCommand::Edit { id, text } => store.claims().edit(
-            &repo.id,
-            id,
-            &text.over(store.claims().get(&repo.id, id)?.content),
-            author,
-        )?,
+        ClaimsCommand::Edit { id, text } => {
+            let seen = store.claims().get(&repo.id, id)?;
+            let version = seen.version();
+            store.claims().if_at(Some(&version)).edit(
+                &repo.id,
+                id,
+                &text.over(seen.content),
+                author,
+            )?
+        }
+        ClaimsCommand::History { id } => {
+            let claim = store.claims().get(&repo.id, id)?;
+            return if json { print_json(&claim.history) } else { Ok(print(history(&claim))?) };
+        }
         ClaimsCommand::Hold { id } => store.claims().hold(&repo.id, id, author)?,
         ClaimsCommand::Retire { id } => store.claims().retire(&repo.id, id, author)?,
         ClaimsCommand::Delete { id } => {
@@ -227,19 +237,30 @@ impl Text {
 /// One line for each part, so that no claim can pose as another.
 fn describe(claim: &Claim) -> String {
     let Claim { id, status, content, author, created, .. } = claim;
-    let mut lines = vec![
-        format!("{id}  {status} {}, by {author} on {}", content.kind, created.strftime("%F")),
-        format!("   {}", content.statement),
-    ];
-    let parts = [("scope", content.scope.clone()), ("anchors", content.anchors.join(", "))];
-    lines.extend(
-        parts
-            .iter()
-            .filter(|(_, text)| !text.is_empty())
-            .map(|(name, text)| format!("   {name}: {text}")),
-    );
-    lines.extend(content.evidence.iter().map(|Evidence { source, text, date }| {
-        format!("   {source}, {}: {text}", date.strftime("%F"))
-    }));
+    let head =
+        format!("{id}  {status} {}, by {author} on {}", content.kind, created.strftime("%F"));
+    [head].into_iter().chain(parts(content)).map(|line| terminal_line(&line) + "\n").collect()
+}
+
+fn history(claim: &Claim) -> String {
+    let mut lines = vec![format!("{:.0}  made by {}", claim.created, claim.author)];
+    let omitted = claim.history_omitted;
+    lines.extend((omitted > 0).then(|| format!("Changes that are no longer kept: {omitted}")));
+    for ClaimEdit { time, author, action, before } in &claim.history {
+        let was =
+            before.as_ref().map(|it| format!("; it was this {}:", it.kind)).unwrap_or_default();
+        lines.push(format!("{time:.0}  {action} by {author}{was}"));
+        lines.extend(before.iter().flat_map(parts));
+    }
     lines.iter().map(|line| terminal_line(line) + "\n").collect()
+}
+
+fn parts(content: &Draft) -> Vec<String> {
+    let named = [("scope", content.scope.clone()), ("anchors", content.anchors.join(", "))];
+    let named = named.into_iter().filter(|(_, text)| !text.is_empty());
+    let evidence = content.evidence.iter().map(|Evidence { source, text, date }| {
+        format!("   {source}, {}: {text}", date.strftime("%F"))
+    });
+    let named = named.map(|(name, text)| format!("   {name}: {text}"));
+    [format!("   {}", content.statement)].into_iter().chain(named).chain(evidence).collect()
 }

@@ -15,6 +15,7 @@ mod fleet;
 mod followers;
 mod host;
 mod listen;
+mod lock;
 mod maintenance;
 mod metrics;
 mod outbox;

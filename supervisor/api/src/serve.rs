@@ -1,11 +1,10 @@
 //! The daemon's life: start, serve, drain, stop.
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::thread;
 
-use attempt::{Error, Result, Runner};
+use attempt::{Result, Runner};
 use store::{HostState, Moved};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
@@ -13,6 +12,7 @@ use crate::error::cannot;
 use crate::fleet::Fleet;
 use crate::host::{Host, Mode};
 use crate::listen::Listeners;
+use crate::lock::lock;
 use crate::single::Single;
 use crate::{maintenance, outbox, progress, work};
 
@@ -97,21 +97,5 @@ fn mode(runner: &Runner) -> Box<dyn Mode> {
     match &runner.config().fleet {
         Some(config) => Box::new(Fleet(config.clone())),
         None => Box::new(Single),
-    }
-}
-
-/// A POSIX lock, which unlike an flock no child shares, so it ends with this very process.
-fn lock(runner: &Runner) -> Result<File> {
-    use rustix::fs::{FlockOperation, fcntl_lock};
-    use rustix::io::Errno;
-    let folder = runner.state().path();
-    let file = File::create(folder.join("daemon.lock")).map_err(cannot("create daemon.lock"))?;
-    match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
-        Ok(()) => Ok(file),
-        Err(Errno::AGAIN | Errno::ACCESS) => Err(Error::Invalid(format!(
-            "another daemon is already running on the state directory {}; stop it with `runnerd drain`",
-            folder.display()
-        ))),
-        Err(cause) => Err(cannot("lock daemon.lock")(cause.into())),
     }
 }

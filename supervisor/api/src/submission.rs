@@ -102,6 +102,16 @@ pub(crate) enum Queued {
 }
 
 impl Submission {
+    /// The task's first line or else the command, with its secrets masked.
+    pub(crate) fn title(&self) -> String {
+        let mut credentials = evidence::Credentials::default();
+        self.secrets.iter().for_each(|(name, value)| _ = credentials.add(name, value));
+        let mask = |text: &String| credentials.mask_text(text).into_owned();
+        let (task, command) =
+            (self.task.as_ref().map(mask), self.command.iter().map(mask).collect());
+        evidence::Started { task, command, ..Default::default() }.title(200)
+    }
+
     /// The request as `runnerd run` has it, checked, and with this host's cap on time.
     pub(crate) fn to_request(&self, config: &Config) -> Result<Request> {
         let copy = self.clone();

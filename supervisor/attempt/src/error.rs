@@ -68,7 +68,7 @@ sort! {
         | images::Error::NoSuchImage(_)
         | images::Error::Table { .. }
         | images::Error::Unavailable { .. },
-    store::Error => store::Error::Invalid(_) | store::Error::Conflict(_) | store::Error::NotFound(_),
+    store::Error => store::Error::Invalid(_) | store::Error::Conflict(_) | store::Error::Changed(_) | store::Error::NotFound(_),
     git::Error => git::Error::Invalid(_) | git::Error::Conflict(_) | git::Error::Limit(_),
     policy::PolicyError => _,
     policy::DigestError => _,

@@ -217,6 +217,7 @@ impl Runner {
                 text: format!("The commit could not be fetched: {error}"),
             })?;
         }
+        state.audit_egress(recorder.receipt())?;
         let spent = self.result_of(recorder.receipt()).tokens;
         store.renew(lease, spent)?;
         Ok(self.finish_push(&dir, recorder, None))

@@ -16,6 +16,7 @@ mod control;
 mod documents;
 mod error;
 mod fleet;
+mod fleet_copies;
 mod gc;
 mod image;
 mod jails;

@@ -57,6 +57,12 @@ impl Runner {
                     opened => opened?,
                 };
                 let Receipt { partial, publishing, .. } = recorder.receipt();
+                if *partial
+                    && (may_push || publishing.is_none())
+                    && let Err(error) = self.state().audit_egress(recorder.receipt())
+                {
+                    tracing::warn!(attempt = dir.attempt(), %error, "cannot audit its hosts");
+                }
                 if *partial && publishing.is_some() {
                     if may_push {
                         self.amend(self.finish_push(dir, recorder, None))?;

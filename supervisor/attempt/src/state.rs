@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use evidence::{AttemptDir, AuditLog, Keys};
+use evidence::{Action, AttemptDir, AuditLog, Keys, Receipt};
 use rustix::fs::{FallocateFlags, fallocate};
 use store::{FleetConfig, Store};
 
@@ -24,12 +24,12 @@ const SOCKET: &str = "sock";
 
 /// The names at the top of the directory, and how the others there start.
 #[rustfmt::skip]
-const NAMES: [&str; 14] = [
-    "attempts", "audit.jsonl", "cache", "daemon.lock", "disks", "doctor", "images", "keys", "lost",
-    "lost+found", "published", "running", "services", "version",
+const NAMES: [&str; 16] = [
+    "attempts", "audit.checkpoint", "audit.jsonl", "cache", "daemon.lock", "disks", "doctor",
+    "fleet-copies", "images", "keys", "lost", "lost+found", "published", "running", "services", "version",
 ];
-const PREFIXES: [&str; 6] =
-    [".tmp", "host-id", "index.", "memory-", "runnerd.db", "runnerd-sample-"];
+const PREFIXES: [&str; 7] =
+    [".tmp", "audit.checkpoint.", "host-id", "index.", "memory-", "runnerd.db", "runnerd-sample-"];
 
 /// A state directory, which any number of threads and processes may use at once.
 #[derive(Clone)]
@@ -123,7 +123,13 @@ impl State {
     }
 
     pub fn audit(&self) -> Result<AuditLog> {
-        Ok(AuditLog::open(self.0.join("audit.jsonl"))?)
+        Ok(AuditLog::open(&self.0)?)
+    }
+
+    /// Puts an attempt's counts by host into the audit log.
+    pub(crate) fn audit_egress(&self, receipt: &Receipt) -> Result<()> {
+        let Some(action) = Action::egress(&receipt.network) else { return Ok(()) };
+        Ok(self.audit()?.append(&receipt.attempt, Some(&receipt.attempt), action)?)
     }
 
     pub fn images(&self) -> Result<images::Store> {

@@ -2,6 +2,8 @@
 "use strict";
 
 const POLL_MS = 2000;
+const STALE_MS = 3 * POLL_MS;
+const DOUBLE_CLICK_MS = 600;
 const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
@@ -87,39 +89,85 @@ function loadAgain() {
     const request = new XMLHttpRequest();
     request.open("GET", location.href);
     request.responseType = "document";
-    request.timeout = 60_000;
+    request.timeout = 30_000;
     request.onloadend = () => resolve(request.status === 200 ? request.response : null);
     request.send();
   });
 }
 
-function replaceKeepingPlace(old, fresh) {
-  const focused = old.contains(document.activeElement) && document.activeElement.getAttribute("href");
-  const scrolled = new Map(all(".tall", old).map((box) => [box.parentElement.id, box.scrollTop]));
-  old.replaceWith(fresh);
-  for (const box of all(".tall", fresh)) box.scrollTop = scrolled.get(box.parentElement.id) ?? 0;
-  all("a", fresh).find((link) => link.getAttribute("href") === focused)?.focus({ preventScroll: true });
-}
+const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
 
-function showLive(connected) {
-  const mark = document.getElementById("live");
-  const words = connected ? "Live" : "Not updating";
-  if (mark && mark.textContent !== words) mark.textContent = words;
-  mark?.classList.toggle("lost", !connected);
-}
-
-async function follow() {
-  showLive(true);
-  while (document.querySelector("[data-live]")) {
-    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
-    if (document.hidden || !getSelection().isCollapsed) continue;
-    const page = await loadAgain();
-    const parts = all("[data-live]").map((old) => [old, page?.getElementById(old.id)]);
-    for (const [old, fresh] of parts) {
-      if (fresh && !fresh.isEqualNode(old)) replaceKeepingPlace(old, fresh);
-    }
-    showLive(parts.every(([, fresh]) => fresh));
+// Makes `old` like `fresh`. What stays keeps its node, and so its focus, scrolling and typed text.
+function morph(old, fresh) {
+  if (old.isEqualNode(fresh) || keyOf(old) === "SPAN#live") return;
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    if (name === "open") continue;
+    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    else if (old.getAttribute(name) !== fresh.getAttribute(name)) old.setAttribute(name, fresh.getAttribute(name));
+  }
+  const spare = Map.groupBy(old.childNodes, keyOf);
+  const pairs = [...fresh.childNodes].map((child) => [spare.get(keyOf(child))?.shift(), child]);
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let place = old.firstChild;
+  for (const [kept, child] of pairs) {
+    if (kept && kept === place) place = place.nextSibling;
+    else old.insertBefore(kept ?? child, place);
+    if (kept) morph(kept, child);
   }
 }
 
+function keepingPlace(update) {
+  const top = (node) => node.getBoundingClientRect().top;
+  const inView = (node) => top(node) < innerHeight && node.getBoundingClientRect().bottom > 0;
+  const focused = document.activeElement.closest("[data-live] *");
+  const anchor = focused && inView(focused) ? focused : null;
+  const before = anchor && top(anchor);
+  // An output box counts its scrolling from its end, and follows that end only while it is there.
+  const boxes = all(".output").filter((box) => box.scrollTop < 0);
+  const fromStart = boxes.map((box) => box.scrollHeight + box.scrollTop);
+  update();
+  boxes.forEach((box, index) => (box.scrollTop = fromStart[index] - box.scrollHeight));
+  if (anchor?.isConnected) scrollBy(0, top(anchor) - before);
+}
+
+let updated = performance.now();
+const isSelecting = () => !getSelection().isCollapsed;
+
+function showLive() {
+  const mark = document.getElementById("live");
+  const isFresh = performance.now() - updated < STALE_MS;
+  const words = isSelecting() ? "Paused while text is selected" : isFresh ? "Live" : "Not updating";
+  if (mark && mark.textContent !== words) mark.textContent = words;
+  mark?.classList.toggle("lost", words !== "Live");
+}
+
+async function follow() {
+  showLive();
+  setInterval(showLive, POLL_MS / 8);
+  while (document.querySelector("[data-live]")) {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+    if (document.hidden || isSelecting()) continue;
+    const page = await loadAgain();
+    if (isSelecting()) continue;
+    const parts = all("[data-live]").map((old) => [old, page?.getElementById(old.id)]);
+    const isWhole = parts.every(([, fresh]) => fresh);
+    if (isWhole) keepingPlace(() => parts.forEach(([old, fresh]) => morph(old, fresh)));
+    updated = isWhole ? performance.now() : -Infinity;
+  }
+}
+
+// The second click of a double click must not land on a button of the page that the first one opened.
+function ignoreSecondClick() {
+  const buttons = document.getElementById("done") ? all("main button") : [];
+  buttons.forEach((button) => (button.disabled = true));
+  setTimeout(() => buttons.forEach((button) => (button.disabled = false)), DOUBLE_CLICK_MS);
+}
+
 addEventListener("DOMContentLoaded", follow);
+addEventListener("DOMContentLoaded", ignoreSecondClick);
+// After Back, the filters must be those of the list that is shown.
+addEventListener("pageshow", () => all("form.filters").forEach((form) => form.reset()));

@@ -2,33 +2,30 @@
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::FromRequestParts;
+use axum::http::HeaderMap;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use search::Index;
-use store::Role;
+use store::{Role, Store};
 use tokio::task::spawn_blocking;
-use web::same_secret;
+use web::random_secret;
 
 use crate::failure::{Failure, Result};
 use crate::layout::{self, Page};
 use crate::params::{Params, link};
+use crate::parts::{Tone, banner, damage_banner, line};
 use crate::sessions::Session;
-use crate::{Console, ReadModel, Viewer};
+use crate::{Console, Daemon, ReadModel, Viewer};
 
 pub(crate) struct Context {
-    console: Arc<Console>,
-    session: Session,
+    pub(crate) console: Arc<Console>,
+    pub(crate) session: Session,
     pub(crate) viewer: Viewer,
-    /// The query, or for a [`Submission`] the form.
+    /// The query, or for a submission the form.
     pub(crate) params: Params,
 }
-
-/// A form that came from one of the console's own pages.
-pub(crate) struct Submission(Context);
 
 pub(crate) enum Reply {
     Page(Page),
@@ -40,10 +37,18 @@ impl Console {
         let (console, token) = (self.clone(), token.to_owned());
         match spawn_blocking(move || (console.authenticate)(&token)).await?? {
             Some(Viewer { role: Role::Dispatch, .. }) => Err(Failure::forbidden(
-                "This token may only dispatch. Use one with the review or admin role.",
+                "This token may only dispatch. Use one with the review, maintain or admin role.",
             )),
             viewer => Ok(viewer),
         }
+    }
+
+    pub(crate) async fn signed_in(
+        self: &Arc<Self>,
+        headers: &HeaderMap,
+    ) -> Result<Option<(Session, Viewer)>> {
+        let Some(session) = self.sessions.find(headers) else { return Ok(None) };
+        Ok(self.viewer(&session.token).await?.map(|viewer| (session, viewer)))
     }
 }
 
@@ -54,43 +59,14 @@ impl FromRequestParts<Arc<Console>> for Context {
         parts: &mut Parts,
         console: &Arc<Console>,
     ) -> Result<Self, Response> {
-        let sign_in = || {
-            let here = parts.uri.path_and_query().filter(|_| parts.method == Method::GET);
-            let next = here.map(|here| ("next", here.as_str()));
+        let found = console.signed_in(&parts.headers).await.map_err(layout::bare_failure)?;
+        let (session, viewer) = found.ok_or_else(|| {
+            let next = parts.uri.path_and_query().map(|here| ("next", here.as_str()));
             Redirect::to(&link("/console/login", next.as_slice())).into_response()
-        };
-        let session = console.sessions.find(&parts.headers).ok_or_else(sign_in)?;
-        let viewer = console.viewer(&session.token).await.map_err(layout::bare_failure)?;
-        Ok(Self {
-            console: console.clone(),
-            session,
-            viewer: viewer.ok_or_else(sign_in)?,
-            params: Params::parse(parts.uri.query().unwrap_or_default().as_bytes()),
-        })
+        })?;
+        let params = Params::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        Ok(Self { console: console.clone(), session, viewer, params })
     }
-}
-
-impl FromRequest<Arc<Console>> for Submission {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, console: &Arc<Console>) -> Result<Self, Response> {
-        let (mut parts, body) = request.into_parts();
-        let mut context = Context::from_request_parts(&mut parts, console).await?;
-        let same_origin = is_from_own_page(&parts.headers);
-        let body = Bytes::from_request(Request::from_parts(parts, body), &()).await;
-        context.params = Params::parse(&body.map_err(IntoResponse::into_response)?);
-        if !same_origin || !same_secret(context.params.text("csrf"), &context.session.csrf) {
-            let message = "This form is not from your present session, so nothing was changed. \
-                Go back, load the page again and repeat it.";
-            return Err(context.render(layout::failure(Failure::forbidden(message))));
-        }
-        Ok(Self(context))
-    }
-}
-
-/// Another port of the same host counts as the same site, so the cookie's `SameSite` is not enough.
-pub(crate) fn is_from_own_page(headers: &HeaderMap) -> bool {
-    headers.get("sec-fetch-site").is_none_or(|site| site == "same-origin")
 }
 
 impl Context {
@@ -111,49 +87,66 @@ impl Context {
         &*self.console.model
     }
 
-    fn render(&self, page: Page) -> Response {
-        layout::render(&self.viewer, self.csrf_field(), page)
+    pub(crate) fn store(&self) -> Result<Store> {
+        Ok(self.model().store()?)
     }
 
-    /// Up to date with the logs.
-    pub(crate) fn index(&self) -> Result<Index> {
-        let mut index = Index::open(self.model().state_dir())?;
-        index.refresh()?;
-        Ok(index)
+    pub(crate) fn daemon(&self) -> Option<&dyn Daemon> {
+        self.console.daemon.as_deref()
+    }
+
+    fn render(&self, page: Page) -> Response {
+        let done = self.params.get("done").and_then(|key| {
+            self.session
+                .done()
+                .iter()
+                .find(|(known, _)| known == key)
+                .map(|(_, it)| it.message.clone())
+        });
+        let done = html! { @if let Some(text) = done { #done role="status" { (banner(Tone::Good, line(&text))) } } };
+        layout::render(&self.viewer, self.form_fields(), done, page)
+    }
+
+    /// Up to date with the logs, and the banners for what it may lack.
+    pub(crate) fn index(&self) -> Result<(Index, Markup)> {
+        let (index, gaps) = self.console.index()?;
+        Ok((index, html! { @for gap in &gaps { (banner(Tone::Warn, line(gap))) } }))
+    }
+
+    /// The banners above a list that is made from the logs. They are asked for after the list,
+    /// which may itself find damage.
+    pub(crate) fn warnings(&self, index: &Index, gaps: Markup, notes: &[String]) -> Result<Markup> {
+        Ok(html! {
+            (damage_banner(index)?) (gaps)
+            @for note in notes { (banner(Tone::Info, line(note))) }
+            @if self.model().is_in_fleet() {
+                p.hint.scope {
+                    "This covers the whole fleet. An attempt on another host is included when it finishes; until then it is "
+                    a href="/console/fleet/attempts?state=running" { "listed as running" } "."
+                }
+            }
+        })
     }
 
     pub(crate) fn is_admin(&self) -> bool {
         self.viewer.role == Role::Admin
     }
 
-    pub(crate) fn require_admin(&self) -> Result<()> {
-        let message = "Only an admin token may change memory and claims.";
-        self.is_admin().then_some(()).ok_or_else(|| Failure::new(StatusCode::FORBIDDEN, message))
+    pub(crate) fn may_edit(&self) -> bool {
+        matches!(self.viewer.role, Role::Admin | Role::Maintain)
     }
 
-    /// Goes into every form that is posted.
-    pub(crate) fn csrf_field(&self) -> Markup {
-        html! { input type="hidden" name="csrf" value=(self.session.csrf); }
-    }
-}
-
-impl Submission {
-    /// [`Context::answer`], for an admin alone.
-    pub(crate) async fn change(
-        self,
-        handler: impl FnOnce(&Context) -> Result<Reply> + Send + 'static,
-    ) -> Response {
-        self.0.answer(|context| context.require_admin().and_then(|()| handler(context))).await
+    pub(crate) fn require_editor(&self) -> Result<()> {
+        let message = "Only an admin or maintain token may change memory and claims.";
+        self.may_edit().then_some(()).ok_or_else(|| Failure::forbidden(message))
     }
 
-    pub(crate) fn end_session(self) {
-        self.0.console.sessions.end(&self.0.session.id);
-    }
-}
-
-impl Reply {
-    pub(crate) fn redirect(url: &str) -> Self {
-        Self::Other(Redirect::to(url).into_response())
+    /// Go into every form that is posted. The nonce tells a second click from a second wish.
+    pub(crate) fn form_fields(&self) -> Markup {
+        html! {
+            input type="hidden" name="csrf" value=(self.session.csrf);
+            input type="hidden" name="nonce" value=(&random_secret()[..16]);
+        }
     }
 }
 

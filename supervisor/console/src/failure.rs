@@ -5,18 +5,22 @@ use axum::http::StatusCode;
 pub(crate) type Result<T, E = Failure> = std::result::Result<T, E>;
 
 #[derive(Debug)]
-pub(crate) struct Failure {
+pub struct Failure {
     pub(crate) status: StatusCode,
     pub(crate) message: String,
 }
 
 impl Failure {
-    pub(crate) fn new(status: StatusCode, message: impl ToString) -> Self {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, message: message.to_string() }
     }
 
     pub(crate) fn invalid(message: impl ToString) -> Self {
         Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub(crate) fn conflict(message: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, message)
     }
 
     pub(crate) fn forbidden(message: impl ToString) -> Self {
@@ -36,7 +40,7 @@ impl From<store::Error> for Failure {
     fn from(error: store::Error) -> Self {
         match error {
             store::Error::Invalid(_) => Self::invalid(error),
-            store::Error::Conflict(_) => Self::new(StatusCode::CONFLICT, error),
+            store::Error::Conflict(_) | store::Error::Changed(_) => Self::conflict(error),
             store::Error::NotFound(_) => Self::not_found(error),
             _ => Self::internal(error),
         }
@@ -46,7 +50,9 @@ impl From<store::Error> for Failure {
 impl From<search::Error> for Failure {
     fn from(error: search::Error) -> Self {
         match error {
-            search::Error::Time(_) | search::Error::Cursor(_) => Self::invalid(error),
+            search::Error::Time(_) | search::Error::Cursor(_) | search::Error::TooManyWords(_) => {
+                Self::invalid(error)
+            }
             _ => Self::internal(error),
         }
     }

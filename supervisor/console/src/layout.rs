@@ -67,7 +67,7 @@ pub(crate) fn bare(status: StatusCode, title: &str, body: Markup) -> Response {
     document(status, title, html! { body.bare { main.card { (brand()) (body) } } })
 }
 
-pub(crate) fn render(viewer: &Viewer, csrf_field: Markup, page: Page) -> Response {
+pub(crate) fn render(viewer: &Viewer, form_fields: Markup, done: Markup, page: Page) -> Response {
     let body = html! {
         body {
             a.skip href="#main" { "Skip to the content" }
@@ -84,10 +84,10 @@ pub(crate) fn render(viewer: &Viewer, csrf_field: Markup, page: Page) -> Respons
                     button.quiet #help type="button" aria-label="Keyboard shortcuts" title="Keyboard shortcuts (?)" { (Icon::Keyboard) }
                     button.quiet #theme type="button" aria-label="Switch between light and dark" title="Light or dark (t)" { (Icon::Contrast) }
                     span.viewer { (line(&viewer.name)) span.tag { (viewer.role.as_str()) } }
-                    form method="post" action="/console/logout" { (csrf_field) button.quiet { "Sign out" } }
+                    form method="post" action="/console/logout" { (form_fields) button.quiet { "Sign out" } }
                 }
             }
-            main #main tabindex="-1" { (page.body) }
+            main #main tabindex="-1" { (done) (page.body) }
             (shortcuts())
         }
     };

@@ -6,7 +6,9 @@
 
 mod assets;
 mod context;
+mod daemon;
 mod failure;
+mod job;
 mod layout;
 mod login;
 mod pages;
@@ -16,6 +18,12 @@ mod read_model;
 mod routes;
 mod sessions;
 mod state;
+mod submission;
+mod upkeep;
+mod viewer;
 
+pub use daemon::Daemon;
+pub use failure::Failure;
 pub use read_model::{ReadModel, ReadResult};
-pub use state::{Console, Viewer};
+pub use state::Console;
+pub use viewer::Viewer;

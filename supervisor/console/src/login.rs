@@ -4,27 +4,29 @@ use std::sync::Arc;
 
 use axum::body::Bytes;
 use axum::extract::{RawQuery, State};
-use axum::http::header::SET_COOKIE;
+use axum::http::header::{HeaderName, SET_COOKIE};
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 
-use crate::context::{Submission, is_from_own_page};
 use crate::failure::{Failure, Result};
 use crate::params::Params;
 use crate::parts::{Tone, banner};
-use crate::sessions::{COOKIE_NAME, LIFETIME};
-use crate::{Console, layout};
+use crate::sessions::{LIFETIME, Session, cookie_name, is_from_own_page};
+use crate::{Console, Viewer, layout};
 
 pub(crate) async fn by_link(
     State(console): State<Arc<Console>>,
+    headers: HeaderMap,
     RawQuery(query): RawQuery,
 ) -> Response {
     let params = Params::parse(query.unwrap_or_default().as_bytes());
     if params.get("token").is_none() {
         return form(&params, None);
     }
-    sign_in(&console, &params).await.unwrap_or_else(|failure| form(&params, Some(failure)))
+    sign_in(&console, &headers, &params)
+        .await
+        .unwrap_or_else(|failure| form(&params, Some(failure)))
 }
 
 pub(crate) async fn by_form(
@@ -36,41 +38,46 @@ pub(crate) async fn by_form(
     if !is_from_own_page(&headers) {
         return form(&params, Some(Failure::forbidden("Another site sent this form.")));
     }
-    sign_in(&console, &params).await.unwrap_or_else(|failure| form(&params, Some(failure)))
+    sign_in(&console, &headers, &params)
+        .await
+        .unwrap_or_else(|failure| form(&params, Some(failure)))
 }
 
-pub(crate) async fn logout(State(console): State<Arc<Console>>, form: Submission) -> Response {
-    form.end_session();
-    with_cookie(&console, "", 0, "/console/login")
+/// `text` is a token, or the link that holds one.
+pub(crate) async fn start_session(console: &Arc<Console>, text: &str) -> Result<(Session, Viewer)> {
+    let token = text.rsplit_once("?token=").map_or(text, |(_, token)| token).trim();
+    let message = "That token is not known here. It may have been revoked.";
+    let viewer = console.viewer(token).await?;
+    let viewer = viewer.ok_or_else(|| Failure::new(StatusCode::UNAUTHORIZED, message))?;
+    Ok((console.sessions.start(token), viewer))
 }
 
-async fn sign_in(console: &Arc<Console>, params: &Params) -> Result<Response> {
-    let token = params.text("token").trim();
-    if console.viewer(token).await?.is_none() {
-        let message = "That token is not known here. It may have been revoked.";
-        return Err(Failure::new(StatusCode::UNAUTHORIZED, message));
-    }
+async fn sign_in(console: &Arc<Console>, headers: &HeaderMap, params: &Params) -> Result<Response> {
+    let (session, _) = start_session(console, params.text("token")).await?;
     // Only ever to one of our own pages.
     let next = params.get("next").filter(|next| {
         next.starts_with("/console") && next.bytes().all(|byte| byte.is_ascii_graphic())
     });
-    let id = console.sessions.start(token);
-    Ok(with_cookie(console, &id, LIFETIME.as_secs(), next.unwrap_or("/console")))
+    let next = Redirect::to(next.unwrap_or("/console"));
+    Ok((cookie(console, headers, Some(&session)), next).into_response())
 }
 
+pub(crate) type Cookie = [(HeaderName, String); 1];
+
 /// `Lax` lets a link from a pull request or a chat open its page. No GET changes anything.
-fn with_cookie(console: &Console, id: &str, seconds: u64, next: &str) -> Response {
-    let secure = if console.tls { "; Secure" } else { "" };
-    let cookie = format!(
-        "{COOKIE_NAME}={id}; Path=/console; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"
-    );
-    ([(SET_COOKIE, cookie)], Redirect::to(next)).into_response()
+pub(crate) fn cookie(console: &Console, headers: &HeaderMap, session: Option<&Session>) -> Cookie {
+    let (id, seconds) = session.map_or(("", 0), |session| (&session.id, LIFETIME.as_secs()));
+    let (name, secure) = (cookie_name(headers), if console.tls { "; Secure" } else { "" });
+    [(
+        SET_COOKIE,
+        format!("{name}={id}; Path=/console; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}"),
+    )]
 }
 
 fn form(params: &Params, failure: Option<Failure>) -> Response {
     let body = html! {
         h1 { "Sign in" }
-        p.muted { "Paste a token with the review or admin role." }
+        p.muted { "Paste a token with the review, maintain or admin role." }
         @if let Some(failure) = &failure { (banner(Tone::Bad, html! { (failure.message) })) }
         form.fields method="post" action="/console/login" {
             input type="hidden" name="next" value=(params.text("next"));

@@ -11,16 +11,46 @@ use crate::failure::{Failure, Result};
 
 /// An empty field counts as absent, as a form sends one for each filter that is not set.
 #[derive(Clone, Default)]
-pub(crate) struct Params(BTreeMap<String, String>);
+pub(crate) struct Params {
+    fields: BTreeMap<String, String>,
+    /// A name that came with two different values.
+    repeated: Option<String>,
+}
 
 impl Params {
     pub(crate) fn parse(encoded: &[u8]) -> Self {
-        let pairs = form_urlencoded::parse(encoded).into_owned();
-        Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
+        let mut params = Self::default();
+        for (name, value) in form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty())
+        {
+            if params
+                .fields
+                .insert(name.to_string(), value.to_string())
+                .is_some_and(|old| old != value)
+            {
+                params.repeated = Some(name.into());
+            }
+        }
+        params
+    }
+
+    /// A filter that was passed over would give a wrong answer with confidence.
+    pub(crate) fn check(&self, known: &[&str]) -> Result<()> {
+        if let Some(name) = &self.repeated {
+            return Err(Failure::invalid(format!("{name} is given twice; give one value")));
+        }
+        let Some((name, _)) = self.iter().find(|(name, _)| !known.contains(name)) else {
+            return Ok(());
+        };
+        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+        Err(Failure::invalid(format!("This page has no parameter {name}. It takes: {known}.")))
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.fields.iter().map(|(name, value)| (&**name, &**value))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.fields.get(name).map(String::as_str)
     }
 
     pub(crate) fn text(&self, name: &str) -> &str {
@@ -55,23 +85,23 @@ impl Params {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.fields.is_empty()
     }
 
     pub(crate) fn with(&self, name: &str, value: impl ToString) -> Self {
         let mut params = self.clone();
-        params.0.insert(name.to_owned(), value.to_string());
+        params.fields.insert(name.to_owned(), value.to_string());
         params
     }
 
     pub(crate) fn without(&self, name: &str) -> Self {
         let mut params = self.clone();
-        params.0.remove(name);
+        params.fields.remove(name);
         params
     }
 
     pub(crate) fn link(&self, path: &str) -> String {
-        link(path, &self.0.iter().map(|(name, value)| (&**name, &**value)).collect::<Vec<_>>())
+        link(path, &self.iter().collect::<Vec<_>>())
     }
 }
 

@@ -1,18 +1,10 @@
 //! What all requests share.
 
-use store::Role;
 use web::{random_secret, same_secret};
 
-use crate::ReadModel;
+use crate::job::Job;
 use crate::sessions::Sessions;
-
-/// Whom a token stands for. `review` may look, `admin` may also change, and `dispatch` is refused.
-#[derive(Clone, Debug)]
-pub struct Viewer {
-    /// The author of their changes in the audit log.
-    pub name: String,
-    pub role: Role,
-}
+use crate::{Daemon, ReadModel, Viewer};
 
 type Authenticate = dyn Fn(&str) -> store::Result<Option<Viewer>> + Send + Sync;
 
@@ -21,6 +13,9 @@ pub struct Console {
     pub(crate) authenticate: Box<Authenticate>,
     pub(crate) sessions: Sessions,
     pub(crate) tls: bool,
+    pub(crate) daemon: Option<Box<dyn Daemon>>,
+    pub(crate) copying: Job,
+    pub(crate) checking: Job,
 }
 
 impl Console {
@@ -30,7 +25,15 @@ impl Console {
         authenticate: impl Fn(&str) -> store::Result<Option<Viewer>> + Send + Sync + 'static,
     ) -> Self {
         let authenticate = Box::new(authenticate);
-        Self { model: Box::new(model), authenticate, sessions: Sessions::default(), tls: false }
+        Self {
+            model: Box::new(model),
+            authenticate,
+            sessions: Sessions::default(),
+            tls: false,
+            daemon: None,
+            copying: Job::default(),
+            checking: Job::default(),
+        }
     }
 
     /// A console for one person, and the path of their login link. Its token is stored nowhere.
@@ -39,6 +42,10 @@ impl Console {
         let link = format!("/console/login?token={token}");
         let check = move |given: &str| Ok(same_secret(given, &token).then(|| viewer.clone()));
         (Self::new(model, check), link)
+    }
+
+    pub fn in_daemon(self, daemon: impl Daemon) -> Self {
+        Self { daemon: Some(Box::new(daemon)), ..self }
     }
 
     /// Says that browsers reach it over TLS, so that its cookie never travels without.

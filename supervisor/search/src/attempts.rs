@@ -1,15 +1,15 @@
 //! Lists of attempts, and of the repositories that they ran on.
 
-use evidence::{AttemptState, Ended, Event, Outcome, Publication, Record};
+use evidence::{AttemptState, Ended, Event, Outcome, Phase, Publication, Record};
 use jiff::Timestamp;
-use rusqlite::params_from_iter;
+use rusqlite::{OptionalExtension, Row, params_from_iter};
 use serde::{Deserialize, Serialize};
 
-use crate::Page;
 use crate::error::Result;
-use crate::filter::{Conditions, REPO_IDS, host_term};
+use crate::filter::{Conditions, REPO_IDS, words};
 use crate::hosts::Counts;
 use crate::index::{Index, json, signed, time};
+use crate::{Access, EventFilter, Page};
 
 const MAX_TITLE_CHARS: usize = 200;
 
@@ -31,16 +31,22 @@ pub struct AttemptSummary {
     pub session: Option<String>,
     pub caller: Option<String>,
     pub policy_digest: Option<String>,
+    /// Whether the gate gave a verdict. Without one, the next three say nothing.
+    pub judged: bool,
     pub files_edited: u64,
     pub lines_changed: u64,
     pub violations: u64,
+    /// The gravest rule that was broken.
+    pub gravest: Option<String>,
     pub connections: u64,
+    /// With any, the bytes are only those logged so far.
+    pub open_connections: u64,
     pub denials: u64,
     pub bytes_up: u64,
     pub bytes_down: u64,
     pub tokens: u64,
     pub publication: Option<Publication>,
-    /// What is wrong with the log, if the index has met a fault in it.
+    /// What is wrong with the log, if anything. With a fault, no other field can be relied on.
     pub damage: Option<String>,
 }
 
@@ -58,16 +64,17 @@ pub struct AttemptFilter {
     pub repo: Option<String>,
     pub status: Option<Status>,
     pub session: Option<String>,
-    /// It reached or was denied this host, written as for an [`crate::EventFilter`].
+    /// One event of its traffic has all of these three. The host is written as for an [`EventFilter`].
     pub host: Option<String>,
-    pub with_denials: bool,
+    pub access: Option<Access>,
+    pub phase: Option<Phase>,
     /// It got as far as loading its policy.
     pub with_policy: bool,
     /// Words that must each occur in its id, title, repository, agent, caller, branch or commit.
     pub text: Option<String>,
-    /// Its start, inclusive.
+    /// Inclusive. With a host it is the time of that event, and otherwise the attempt's start.
     pub since: Option<Timestamp>,
-    /// Its start, exclusive.
+    /// Exclusive.
     pub until: Option<Timestamp>,
 }
 
@@ -90,7 +97,7 @@ pub struct RepoSummary {
     pub last_started: Timestamp,
 }
 
-/// A log whose events are missing from searches, from the fault on.
+/// A log that is not as it was signed, so that searches may lack its events.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Damage {
     pub attempt: String,
@@ -105,25 +112,53 @@ impl Index {
         after: Option<&str>,
         size: usize,
     ) -> Result<Page<AttemptSummary, String>> {
-        let mut conditions = filter.conditions();
+        let mut conditions = filter.conditions(self)?;
         conditions.given("id < ?", after.map(str::to_owned));
         let mut statement = self.db.prepare(&format!(
-            "SELECT summary, damage FROM attempts WHERE {} ORDER BY id DESC LIMIT {}",
+            "SELECT id, stamp, watched, damage, (SELECT summary FROM details d WHERE d.key = attempts.key)
+             FROM attempts WHERE {} ORDER BY id DESC LIMIT {}",
             conditions.sql(),
             signed((size as u64).saturating_add(1))
         ))?;
-        let rows = statement.query_map(params_from_iter(conditions.values), |row| {
-            Ok(AttemptSummary { damage: row.get(1)?, ..json(row, 0)? })
-        })?;
-        let mut items = rows.collect::<Result<Vec<_>, _>>()?;
+        let mut ask = |settled: &mut Vec<(String, Option<i64>)>| {
+            let rows = statement.query_map(params_from_iter(&conditions.values), |row| {
+                let id: String = row.get(0)?;
+                settled.extend((!row.get::<_, bool>(2)?).then_some((id.clone(), row.get(1)?)));
+                AttemptSummary::read(&id, row, 3)
+            })?;
+            rows.collect::<Result<Vec<_>, _>>()
+        };
+        // No row is shown as clean whose log has changed since it was read.
+        let mut settled = Vec::new();
+        let mut items = ask(&mut settled)?;
+        if self.check_logs(settled)? {
+            items = ask(&mut Vec::new())?;
+        }
         for item in items.iter_mut().filter(|item| item.outcome.is_none()) {
             item.running = matches!(self.dir(&item.attempt).state(), Ok(AttemptState::Live));
         }
         Ok(Page::cut(items, size, |item| item.attempt.clone()))
     }
 
+    /// As it was last read.
+    pub fn summary(&self, id: &str) -> Result<Option<AttemptSummary>> {
+        let sql = "SELECT damage, summary FROM attempts LEFT JOIN details USING (key)
+            WHERE id = ? AND (started IS NOT NULL OR damage IS NOT NULL)";
+        let found =
+            self.db.prepare_cached(sql)?.query_row([id], |row| AttemptSummary::read(id, row, 0));
+        Ok(found.optional()?)
+    }
+
+    /// The length of the list that the filter gives.
+    pub fn count(&self, filter: &AttemptFilter) -> Result<u64> {
+        let conditions = filter.conditions(self)?;
+        let sql = format!("SELECT count(*) FROM attempts WHERE {}", conditions.sql());
+        Ok(self.db.query_row(&sql, params_from_iter(conditions.values), |row| row.get(0))?)
+    }
+
+    /// Each is the length of the list that the filter gives, with that further condition.
     pub fn totals(&self, filter: &AttemptFilter) -> Result<Totals> {
-        let conditions = filter.conditions();
+        let conditions = filter.conditions(self)?;
         let sql = format!(
             "SELECT count(*), count(*) FILTER (WHERE outcome IS NULL),
                 count(*) FILTER (WHERE outcome = 'published'),
@@ -162,7 +197,7 @@ impl Index {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
-    /// The faults met so far. Only `verify` proves that a log has none.
+    /// The faults met so far.
     pub fn damage(&self) -> Result<Vec<Damage>> {
         let sql = "SELECT id, damage FROM attempts WHERE damage IS NOT NULL ORDER BY id";
         let mut statement = self.db.prepare(sql)?;
@@ -173,40 +208,64 @@ impl Index {
 }
 
 impl AttemptFilter {
-    fn conditions(&self) -> Conditions {
+    /// The events of traffic that it asks an attempt to have.
+    pub fn traffic(&self) -> EventFilter {
+        let Self { repo, host, access, phase, since, until, .. } = self.clone();
+        let (since, until) = if host.is_some() { (since, until) } else { (None, None) };
+        EventFilter { attempt: None, repo, host, access, phase, since, until }
+    }
+
+    fn conditions(&self, index: &Index) -> Result<Conditions> {
         let mut conditions = Conditions::default();
-        match self.since {
-            Some(_) => conditions.within("started", self.since, None),
-            None => conditions.add("(started IS NOT NULL OR damage IS NOT NULL)", []),
+        let (since, until) =
+            if self.host.is_some() { (None, None) } else { (self.since, self.until) };
+        if since.is_none() {
+            conditions.add("(started IS NOT NULL OR damage IS NOT NULL)", []);
         }
-        conditions.within("started", None, self.until);
+        conditions.within("started", since, until);
         conditions.given(format!("repo_id IN {REPO_IDS}"), self.repo.clone());
         conditions.given("session = ?", self.session.clone());
         match self.status {
-            Some(Status::Unfinished) => conditions.add("watched AND outcome IS NULL", []),
+            Some(Status::Unfinished) => conditions.add("outcome IS NULL", []),
             Some(Status::Finished(outcome)) => {
                 conditions.add("outcome = ?", [outcome.to_string().into()]);
             }
             None => {}
         }
-        if let Some((term, values)) = self.host.as_deref().map(host_term) {
-            conditions.add(format!("key IN (SELECT attempt FROM traffic t WHERE {term})"), values);
-        }
-        if self.with_denials {
-            conditions.add("denials > 0", []);
+        match (&self.host, self.access, self.phase) {
+            (None, None, None) => {}
+            (None, Some(Access::Denied), None) => conditions.add("denials > 0", []),
+            _ => {
+                let traffic =
+                    traffic_conditions(EventFilter { repo: None, ..self.traffic() }, index)?;
+                let term =
+                    format!("key IN (SELECT attempt FROM traffic t WHERE {})", traffic.sql());
+                conditions.add(term, traffic.values);
+            }
         }
         if self.with_policy {
             conditions.add("has_policy", []);
         }
-        if let Some(text) = &self.text {
-            let words = serde_json::Value::from_iter(text.to_lowercase().split_whitespace());
-            conditions.add(
-                "NOT EXISTS (SELECT 1 FROM json_each(?) WHERE NOT instr(words, value))",
-                [words.to_string().into()],
-            );
-        }
-        conditions
+        words(self.text.as_deref())?
+            .into_iter()
+            .for_each(|it| conditions.add("instr(words, ?)", [it.into()]));
+        Ok(conditions)
     }
+}
+
+/// Over the table `traffic`, for rows that add up an event within the filter's period.
+fn traffic_conditions(filter: EventFilter, index: &Index) -> Result<Conditions> {
+    let mut conditions = filter.conditions(index)?;
+    conditions.within("t.last", filter.since, None);
+    conditions.within("t.first", None, filter.until);
+    if let Some((since, until)) = filter.since.zip(filter.until) {
+        let [since, until] = [since, until].map(Timestamp::as_microsecond);
+        let term = "(t.first >= ? AND t.last < ? OR EXISTS (
+            SELECT 1 FROM events e INDEXED BY events_by_attempt WHERE e.attempt = t.attempt
+            AND e.host = t.host AND e.phase = t.phase AND e.denied = t.denied AND e.time >= ? AND e.time < ?))";
+        conditions.add(term, [since, until, since, until].map(Into::into));
+    }
+    Ok(conditions)
 }
 
 impl AttemptSummary {
@@ -221,6 +280,7 @@ impl AttemptSummary {
         }
         if let Some(counts) = traffic {
             self.connections = self.connections.saturating_add(counts.connections);
+            self.open_connections = self.open_connections.saturating_add_signed(counts.opened);
             self.denials = self.denials.saturating_add(counts.denials);
             self.bytes_up = self.bytes_up.saturating_add(counts.bytes_up);
             self.bytes_down = self.bytes_down.saturating_add(counts.bytes_down);
@@ -241,6 +301,9 @@ impl AttemptSummary {
             }
             Event::AgentEnded { ended, .. } => self.ended = Some(*ended),
             Event::Verdict(verdict) => {
+                let kinds = policy::gravest_first(&verdict.violations);
+                (self.judged, self.gravest) =
+                    (true, kinds.first().map(|it| it[0].rule.to_string()));
                 self.files_edited = verdict.files_edited;
                 self.lines_changed = verdict.lines_changed;
                 self.violations = verdict.violations.len() as u64;
@@ -251,6 +314,13 @@ impl AttemptSummary {
             }
             _ => {}
         }
+    }
+
+    /// From the column that has its damage, and the next.
+    fn read(id: &str, row: &Row<'_>, column: usize) -> rusqlite::Result<Self> {
+        let is_read = row.get_ref(column + 1)?.as_str().is_ok();
+        let summary = if is_read { json(row, column + 1)? } else { Self::new(id) };
+        Ok(Self { damage: row.get(column)?, ..summary })
     }
 
     pub(crate) fn words(&self) -> String {

@@ -23,6 +23,13 @@ pub enum Error {
     Time(String),
     #[error("{0:?} is not a place in the list of events; start again from the first page")]
     Cursor(String),
+    #[error("a search can have at most {0} words")]
+    TooManyWords(usize),
+    #[error(
+        "the cursor {0:?} is not from this search index, which may have been built again since; \
+         begin with `--cursor start --since TIME`, and drop the events that you already have"
+    )]
+    ForeignCursor(String),
 }
 
 impl From<rusqlite::Error> for Error {

@@ -22,13 +22,15 @@ use crate::{EventFilter, Page};
 pub enum Order {
     OldestFirst,
     NewestFirst,
+    /// As they were indexed, which is the one order that a late event cannot disturb.
+    Arrival,
 }
 
 /// An event's place in a list. Its text form is opaque. The default is before every event.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
-    time: i64,
-    key: i64,
+    pub(crate) time: i64,
+    pub(crate) key: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -37,6 +39,8 @@ pub struct Found {
     /// The JSON as it is stored, with any keys from a later version, and no line end.
     pub line: String,
     pub cursor: Cursor,
+    /// The log that it is from is not as it was signed.
+    pub is_damaged: bool,
 }
 
 impl Index {
@@ -49,10 +53,10 @@ impl Index {
     ) -> Result<Page<Found, Cursor>> {
         let mut conditions = Conditions::default();
         if let Some(Cursor { time, key }) = after {
-            let sign = if order == Order::OldestFirst { '>' } else { '<' };
-            match filter.attempt {
-                Some(_) => conditions.add(format!("t.key {sign} ?"), [key.into()]),
-                None => conditions
+            let sign = if order == Order::NewestFirst { '<' } else { '>' };
+            match is_by_key(filter, order) {
+                true => conditions.add(format!("t.key {sign} ?"), [key.into()]),
+                false => conditions
                     .add(format!("(t.time, t.key) {sign} (?, ?)"), [time.into(), key.into()]),
             }
         }
@@ -64,11 +68,12 @@ impl Index {
         Ok(Page::cut(items, size, |found| found.cursor))
     }
 
-    /// Visits, oldest first, the events that were indexed since `seen`, and moves `seen` past them.
+    /// Visits the events that were indexed since `seen`, and moves `seen` past them.
     /// Calling it after each refresh follows the logs, and gives no event twice.
     pub fn new_events<B>(
         &self,
         filter: &EventFilter,
+        order: Order,
         seen: &mut Cursor,
         visit: impl FnMut(Found) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
@@ -76,9 +81,22 @@ impl Index {
         let last: i64 = self.db.query_row(sql, [], |row| row.get(0))?;
         let mut conditions = Conditions::default();
         conditions.add("t.key > ? AND t.key <= ?", [seen.key.into(), last.into()]);
-        let index = if seen.key == 0 { best_index(filter) } else { "NOT INDEXED" };
+        let is_narrow = order != Order::Arrival || filter.attempt.is_some();
+        let index = if seen.key == 0 && is_narrow { best_index(filter) } else { "NOT INDEXED" };
         seen.key = seen.key.max(last);
-        self.scan(filter, conditions, index, Order::OldestFirst, visit)
+        self.scan(filter, conditions, index, order, visit)
+    }
+
+    /// Tells this index from any that is built later, in which a cursor would mean another event.
+    pub fn generation(&self) -> Result<String> {
+        Ok(self.db.query_row("SELECT generation FROM listing", [], |row| row.get(0))?)
+    }
+
+    /// Reads what [`Cursor::to_resume_at`] wrote.
+    pub fn resume(&self, text: &str) -> Result<Cursor> {
+        let key =
+            text.trim().strip_prefix(&(self.generation()? + "-")).and_then(|it| it.parse().ok());
+        key.map(|key| Cursor { time: 0, key }).ok_or_else(|| Error::ForeignCursor(text.into()))
     }
 
     fn scan<B>(
@@ -89,17 +107,17 @@ impl Index {
         order: Order,
         mut visit: impl FnMut(Found) -> ControlFlow<B>,
     ) -> Result<ControlFlow<B>> {
-        let mut conditions = filter.conditions();
+        let mut conditions = filter.conditions(self)?;
         conditions.within("t.time", filter.since, filter.until);
         conditions.add(range.sql(), range.values);
         if filter.access.is_some() {
             conditions.add("t.decides", []);
         }
-        let way = if order == Order::OldestFirst { "ASC" } else { "DESC" };
+        let way = if order == Order::NewestFirst { "DESC" } else { "ASC" };
         let by_time =
-            if filter.attempt.is_some() { String::new() } else { format!("t.time {way},") };
+            if is_by_key(filter, order) { String::new() } else { format!("t.time {way},") };
         let mut statement = self.db.prepare(&format!(
-            "SELECT a.id, t.seq, t.start, t.length, t.hash, t.time, t.key
+            "SELECT a.id, t.seq, t.start, t.length, t.hash, t.time, t.key, a.damage IS NOT NULL
              FROM events t {index} CROSS JOIN attempts a ON a.key = t.attempt
              WHERE {} ORDER BY {by_time} t.key {way}",
             conditions.sql()
@@ -121,6 +139,10 @@ impl Index {
         }
         Ok(flow)
     }
+}
+
+fn is_by_key(filter: &EventFilter, order: Order) -> bool {
+    filter.attempt.is_some() || order == Order::Arrival
 }
 
 /// SQLite has no statistics here, and the right order of preference is known.
@@ -159,7 +181,7 @@ impl Logs<'_> {
         match serde_json::from_str(&line) {
             Ok(record) if same => {
                 let cursor = Cursor { time: row.get(5)?, key: row.get(6)? };
-                Ok(Some(Found { record, line, cursor }))
+                Ok(Some(Found { record, line, cursor, is_damaged: row.get(7)? }))
             }
             _ => {
                 self.changed.entry(id).or_insert(row.get(1)?);
@@ -171,6 +193,13 @@ impl Logs<'_> {
 
 pub(crate) fn short_hash(line: &[u8]) -> i64 {
     Sha256::digest(line)[..8].iter().fold(0, |hash, &byte| hash << 8 | i64::from(byte))
+}
+
+impl Cursor {
+    /// For a follower in [`Order::Arrival`] to keep.
+    pub fn to_resume_at(self, generation: &str) -> String {
+        format!("{generation}-{}", self.key)
+    }
 }
 
 impl fmt::Display for Cursor {

@@ -1,6 +1,6 @@
 //! What a reviewer asks for, and how it becomes SQL. Text only ever travels as a parameter.
 
-use evidence::{Phase, terminal_line};
+use evidence::Phase;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
@@ -8,6 +8,9 @@ use rusqlite::types::Value;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
+use crate::index::Index;
+
+const MAX_WORDS: usize = 50;
 
 /// The proxy's decision, whatever its reason.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -23,7 +26,8 @@ pub struct EventFilter {
     pub attempt: Option<String>,
     /// A repository's id, or its name as some attempt has it.
     pub repo: Option<String>,
-    /// A name in any letter case, a URL, or `*.example.com` for every name below one.
+    /// A name in any letter case, a URL, `*.example.com` for every name below one, or `*part*`. What
+    /// is no host's name counts as a part, unless it is written [`crate::exactly`].
     pub host: Option<String>,
     pub access: Option<Access>,
     pub phase: Option<Phase>,
@@ -31,13 +35,6 @@ pub struct EventFilter {
     pub since: Option<Timestamp>,
     /// Exclusive.
     pub until: Option<Timestamp>,
-}
-
-/// The one spelling under which a host is indexed and shown. A denied name is whatever the client
-/// sent, so a change of case or a final dot must not hide it from a search.
-pub fn host_key(host: &str) -> String {
-    let name = host.strip_suffix('.').filter(|name| !name.is_empty()).unwrap_or(host);
-    terminal_line(&name.to_ascii_lowercase())
 }
 
 /// Reads an age (`90m`, `24h`, `7d`), a date or a moment. A time with no offset is in UTC.
@@ -48,6 +45,13 @@ pub fn parse_time(text: &str, now: Timestamp) -> Result<Timestamp> {
     let age =
         |_| Ok(now.to_zoned(TimeZone::UTC).checked_sub(trimmed.parse::<Span>()?.abs())?.into());
     moment.or_else(in_utc).or_else(age).map_err(|_: jiff::Error| Error::Time(text.to_owned()))
+}
+
+/// The words of a search for text, in lowercase.
+pub(crate) fn words(text: Option<&str>) -> Result<Vec<String>> {
+    let words: Vec<_> =
+        text.unwrap_or_default().split_whitespace().map(str::to_lowercase).collect();
+    (words.len() <= MAX_WORDS).then_some(words).ok_or(Error::TooManyWords(MAX_WORDS))
 }
 
 /// The terms of a `WHERE` clause, and their parameters in order.
@@ -88,28 +92,9 @@ impl Conditions {
 /// The ids that the parameter stands for. Every spelling of a repository finds all its attempts.
 pub(crate) const REPO_IDS: &str = "(WITH asked (name) AS (SELECT ?) SELECT name FROM asked UNION SELECT repo_id FROM attempts, asked WHERE repo = name)";
 
-/// A term over `t.host`, and its parameters.
-pub(crate) fn host_term(host: &str) -> (String, Vec<Value>) {
-    let host = host_key(host.trim());
-    if let Some(parent) = host.strip_prefix("*.") {
-        let length = parent.chars().count() + 1;
-        let names = format!("SELECT DISTINCT host FROM traffic WHERE substr(host, -{length}) = ?");
-        return (format!("t.host IN ({names})"), vec![format!(".{parent}").into()]);
-    }
-    // A pasted URL or port must not read as a host never reached. A denied request may have been
-    // spelled just so, and is found too.
-    let rest = host.split_once("://").map_or(&*host, |(_, rest)| rest);
-    match rest.split(['/', ':']).next().map(host_key).filter(|name| *name != host) {
-        Some(name) if name.contains('.') => {
-            ("t.host IN (?, ?)".to_owned(), vec![host.into(), name.into()])
-        }
-        _ => ("t.host = ?".to_owned(), vec![host.into()]),
-    }
-}
-
 impl EventFilter {
     /// All but the times, over a table `t` that is `events` or `traffic`.
-    pub(crate) fn conditions(&self) -> Conditions {
+    pub(crate) fn conditions(&self, index: &Index) -> Result<Conditions> {
         let mut conditions = Conditions::default();
         conditions
             .given("t.attempt = (SELECT key FROM attempts WHERE id = ?)", self.attempt.clone());
@@ -117,8 +102,21 @@ impl EventFilter {
             format!("t.attempt IN (SELECT key FROM attempts WHERE repo_id IN {REPO_IDS})"),
             self.repo.clone(),
         );
-        if let Some((term, values)) = self.host.as_deref().map(host_term) {
-            conditions.add(term, values);
+        match self
+            .host
+            .as_deref()
+            .map(|host| index.match_hosts(host))
+            .transpose()?
+            .map(|it| it.names)
+        {
+            Some(one) if one.len() == 1 => {
+                conditions.add("t.host = ?", one.into_iter().map(Into::into))
+            }
+            Some(names) => conditions.add(
+                "t.host IN (SELECT value FROM json_each(?))",
+                [serde_json::json!(names).to_string().into()],
+            ),
+            None => {}
         }
         match self.access {
             Some(Access::Allowed) => conditions.add("t.denied = 0", []),
@@ -126,6 +124,6 @@ impl EventFilter {
             None => {}
         }
         conditions.given("t.phase = ?", self.phase.map(|phase| phase.as_str().to_owned()));
-        conditions
+        Ok(conditions)
     }
 }

@@ -26,6 +26,8 @@ pub struct HostSummary {
     pub denials: u64,
     pub bytes_up: u64,
     pub bytes_down: u64,
+    /// Connections with no end in the log. With any, the bytes are only those logged so far.
+    pub open_connections: u64,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
     /// The most that one attempt sent, and that attempt.
@@ -43,6 +45,8 @@ pub(crate) struct Counts {
     pub(crate) denials: u64,
     pub(crate) bytes_up: u64,
     pub(crate) bytes_down: u64,
+    /// Connections that opened, less those that ended.
+    pub(crate) opened: i64,
     pub(crate) first: Timestamp,
     pub(crate) last: Timestamp,
 }
@@ -50,8 +54,8 @@ pub(crate) struct Counts {
 struct Tally {
     counts: Counts,
     allowed: bool,
-    /// The bytes that each attempt sent.
-    uploads: BTreeMap<i64, u64>,
+    /// Each row's attempt, and the bytes that it sent.
+    uploads: Vec<(i64, u64)>,
 }
 
 impl Index {
@@ -59,23 +63,23 @@ impl Index {
     pub fn hosts(&self, filter: &EventFilter) -> Result<Vec<HostSummary>> {
         let _snapshot = self.db.unchecked_transaction()?;
         let mut tallies = BTreeMap::new();
-        let mut whole = filter.conditions();
+        let mut whole = filter.conditions(self)?;
         whole.within("t.first", filter.since, None);
         whole.within("t.last", None, filter.until);
         let sql = "SELECT t.host, t.attempt, t.denied, t.connections, t.denials, t.bytes_up,
-            t.bytes_down, t.first, t.last FROM traffic t";
+            t.bytes_down, t.first, t.last, t.opened FROM traffic t";
         self.tally(sql, whole, &mut tallies)?;
 
         // A total that reaches over either end of the period is counted from its events.
         if filter.since.is_some() || filter.until.is_some() {
             let since = filter.since.map_or(i64::MIN, Timestamp::as_microsecond);
             let until = filter.until.map_or(i64::MAX, Timestamp::as_microsecond);
-            let mut edges = filter.conditions();
+            let mut edges = filter.conditions(self)?;
             edges.add("(t.first < ? OR t.last >= ?)", [since.into(), until.into()]);
             edges.add("t.last >= ? AND t.first < ?", [since.into(), until.into()]);
             edges.within("e.time", filter.since, filter.until);
             let sql = "SELECT t.host, t.attempt, t.denied, e.connections, e.denials, e.bytes_up,
-                e.bytes_down, e.time, e.time FROM traffic t
+                e.bytes_down, e.time, e.time, e.opened FROM traffic t
                 CROSS JOIN events e INDEXED BY events_by_attempt ON e.attempt = t.attempt
                 AND e.host = t.host AND e.phase = t.phase AND e.denied = t.denied";
             self.tally(sql, edges, &mut tallies)?;
@@ -94,21 +98,40 @@ impl Index {
     ) -> Result<()> {
         let mut statement = self.db.prepare(&format!("{select} WHERE {}", conditions.sql()))?;
         let mut rows = statement.query(params_from_iter(conditions.values))?;
+        // Rows mostly come host by host, so the last host's tally is kept at hand.
+        let mut last: Option<(String, Tally)> = None;
         while let Some(row) = rows.next()? {
+            let host = row.get_ref(0)?.as_str().map_err(rusqlite::Error::from)?;
             let counts = Counts::read(row)?;
-            let tally = tallies
-                .entry(row.get(0)?)
-                .and_modify(|tally: &mut Tally| tally.counts.add(&counts))
-                .or_insert(Tally { counts, allowed: false, uploads: BTreeMap::new() });
+            let (_, tally) = match &mut last {
+                Some(same) if same.0 == host => same,
+                other => {
+                    tallies.extend(other.take());
+                    let new = || Tally {
+                        counts: Counts::at(counts.first),
+                        allowed: false,
+                        uploads: Vec::new(),
+                    };
+                    other.insert((host.into(), tallies.remove(host).unwrap_or_else(new)))
+                }
+            };
+            tally.counts.add(&counts);
             tally.allowed |= !row.get::<_, bool>(2)?;
-            let sent = tally.uploads.entry(row.get(1)?).or_default();
-            *sent = sent.saturating_add(counts.bytes_up);
+            tally.uploads.push((row.get(1)?, counts.bytes_up));
         }
+        tallies.extend(last);
         Ok(())
     }
 
     fn summarise(&self, host: String, tally: Tally) -> Result<HostSummary> {
-        let Tally { counts, allowed, uploads } = tally;
+        let Tally { counts, allowed, mut uploads } = tally;
+        uploads.sort_unstable();
+        uploads.dedup_by(|next, kept| {
+            next.0 == kept.0 && {
+                kept.1 = kept.1.saturating_add(next.1);
+                true
+            }
+        });
         let sql = "SELECT first, id FROM traffic CROSS JOIN attempts ON key = attempt
             WHERE host = ? AND denied = ? ORDER BY first LIMIT 1";
         let (first_ever, first_ever_attempt) = self
@@ -125,6 +148,7 @@ impl Index {
             denials: counts.denials,
             bytes_up: counts.bytes_up,
             bytes_down: counts.bytes_down,
+            open_connections: counts.opened.try_into().unwrap_or(0),
             first_seen: counts.first,
             last_seen: counts.last,
             largest_upload,
@@ -140,7 +164,15 @@ impl Index {
 
 impl Counts {
     pub(crate) fn at(time: Timestamp) -> Self {
-        Self { connections: 0, denials: 0, bytes_up: 0, bytes_down: 0, first: time, last: time }
+        Self {
+            connections: 0,
+            denials: 0,
+            bytes_up: 0,
+            bytes_down: 0,
+            opened: 0,
+            first: time,
+            last: time,
+        }
     }
 
     fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
@@ -149,6 +181,7 @@ impl Counts {
             denials: row.get(4)?,
             bytes_up: row.get(5)?,
             bytes_down: row.get(6)?,
+            opened: row.get(9)?,
             first: time(row, 7)?,
             last: time(row, 8)?,
         })
@@ -159,6 +192,7 @@ impl Counts {
         self.denials = self.denials.saturating_add(other.denials);
         self.bytes_up = self.bytes_up.saturating_add(other.bytes_up);
         self.bytes_down = self.bytes_down.saturating_add(other.bytes_down);
+        self.opened += other.opened;
         self.first = self.first.min(other.first);
         self.last = self.last.max(other.last);
     }

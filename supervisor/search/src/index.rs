@@ -1,7 +1,7 @@
 //! Opens `index.db`, and starts it afresh when it cannot be used.
 
 use std::fs::{self, File, OpenOptions};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::error::{Error, Result, during, if_present};
 
 /// An index of any other version is emptied and built again. A new schema of evidence counts as
 /// one, since logs that could not be read may be readable then.
-const VERSION: u32 = 1 << 16 | evidence::SCHEMA;
+const VERSION: u32 = 2 << 16 | evidence::SCHEMA;
 const FILE: &str = "index.db";
 
 /// One connection to the index of a state directory.
@@ -42,7 +42,7 @@ impl Index {
 
     /// The folder of an attempt that has a log. `id` may be any text.
     pub fn find(&self, id: &str) -> Result<Option<AttemptDir>> {
-        let exists = is_attempt_id(id) && self.log_size(id)?.is_some();
+        let exists = is_attempt_id(id) && file_stamp(&self.log_path(id))?.is_some();
         Ok(exists.then(|| self.dir(id)))
     }
 
@@ -53,11 +53,15 @@ impl Index {
     pub(crate) fn log_path(&self, id: &str) -> PathBuf {
         self.dir(id).path().join("events.jsonl")
     }
+}
 
-    pub(crate) fn log_size(&self, id: &str) -> Result<Option<u64>> {
-        let path = self.log_path(id);
-        Ok(if_present(fs::metadata(&path)).map_err(during("read", &path))?.map(|file| file.len()))
-    }
+/// A file's length, and a number that every write changes.
+pub(crate) fn file_stamp(path: &Path) -> Result<Option<(u64, i64)>> {
+    let found = if_present(fs::metadata(path)).map_err(during("read", path))?;
+    Ok(found.map(|file| {
+        let changed = file.ctime().wrapping_mul(1_000_000_000).wrapping_add(file.ctime_nsec());
+        (file.len(), changed.wrapping_add(file.len().cast_signed()))
+    }))
 }
 
 pub(crate) fn is_attempt_id(name: &str) -> bool {
@@ -95,7 +99,7 @@ fn connect(state_dir: &Path) -> Result<Connection> {
     db.busy_timeout(Duration::from_secs(30))?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768;
-         PRAGMA journal_size_limit = 16777216",
+         PRAGMA journal_size_limit = 16777216; PRAGMA mmap_size = 1073741824",
     )?;
     if db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? != VERSION {
         let schema = include_str!("schema.sql");

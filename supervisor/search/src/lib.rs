@@ -4,21 +4,29 @@
 //! the logs have gained, and then asks. The index holds nothing that the logs do not, so it can be
 //! deleted at any time. Every call blocks, and any number of processes may use one index.
 //!
-//! The crate trusts the state directory. It trusts no text in an event or a filter.
+//! The crate trusts the state directory. It trusts no text in an event or a filter, and
+//! marks an attempt whose log is not as it was signed.
 
 mod attempts;
+mod audit;
 mod error;
 mod events;
 mod filter;
+mod host_names;
 mod hosts;
 mod index;
 mod ingest;
+mod integrity;
+mod listing;
 mod refresh;
+mod traffic;
 
 pub use attempts::{AttemptFilter, AttemptSummary, Damage, RepoSummary, Status, Totals};
+pub use audit::{AuditEntry, AuditFile, AuditFilter, AuditHealth, audit_files};
 pub use error::{Error, Result};
 pub use events::{Cursor, Found, Order};
-pub use filter::{Access, EventFilter, host_key, parse_time};
+pub use filter::{Access, EventFilter, parse_time};
+pub use host_names::{exactly, host_key};
 pub use hosts::{HostSummary, LARGE_UPLOAD};
 pub use index::Index;
 

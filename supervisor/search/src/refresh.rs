@@ -1,98 +1,71 @@
-//! Finds the logs that are new, longer or gone, without looking at the others.
+//! Finds the logs that have changed, mostly without looking at the others.
 
-use std::collections::HashMap;
-use std::fs;
-use std::os::unix::fs::DirEntryExt;
-use std::path::Path;
-use std::time::{Duration, SystemTime};
+use crate::error::Result;
+use crate::index::{Index, file_stamp, is_attempt_id, lock};
+use crate::integrity::Signers;
+use crate::listing::list;
 
-use crate::error::{Result, during, if_present};
-use crate::index::{Index, is_attempt_id, lock};
-
-/// File times are coarse: a folder that changed this recently may change again and keep its time.
-const SETTLING: Duration = Duration::from_secs(2);
 /// A first build that is interrupted keeps what it had committed.
 const ATTEMPTS_PER_COMMIT: usize = 1000;
+/// Looking at this many logs takes a few milliseconds.
+const FEW_ATTEMPTS: usize = 2000;
 
 impl Index {
-    /// Takes in new attempts and new events, and forgets the attempts that were deleted.
+    /// Takes in new attempts and new events, and forgets the attempts that retention has removed.
     ///
-    /// The folder of attempts is listed only if it has changed, and a log is looked at only if it is
-    /// new, unfinished, marked as running, or ends in a push that can be tried again.
-    pub fn refresh(&mut self) -> Result<()> {
-        let _lock = lock(&self.state_dir)?;
-        self.follow_listing()?;
-        let mut watched = self.watched()?;
-        watched.extend(list(&self.state_dir.join("running"))?.into_keys());
+    /// Among many attempts, a log is looked at only if it is new, unfinished, marked as running, or
+    /// ends in a push that can be tried again. Returns whether it looked at all of them.
+    pub fn refresh(&mut self) -> Result<bool> {
+        let lock = lock(&self.state_dir)?;
+        let are_few = self.follow_listing()? <= FEW_ATTEMPTS;
+        let mut watched: Vec<String> =
+            (self.db.prepare("SELECT id FROM attempts WHERE watched")?)
+                .query_map([], |row| row.get(0))?
+                .collect::<Result<_, _>>()?;
+        watched.extend(list(&self.state_dir.join("running"))?.into_iter().map(|(id, _)| id));
         watched.sort();
         watched.dedup();
-        for batch in watched.chunks(ATTEMPTS_PER_COMMIT) {
-            let transaction = self.db.unchecked_transaction()?;
-            batch.iter().try_for_each(|id| self.ingest(id))?;
-            transaction.commit()?;
-        }
-        Ok(())
+        self.ingest_all(&watched)?;
+        drop(lock);
+        are_few.then(|| self.check_every_log()).transpose().map(|_| are_few)
+    }
+
+    /// Finds the logs that have been edited, cut or deleted since they were read.
+    pub fn check_every_log(&self) -> Result<()> {
+        let logs = (self.db.prepare("SELECT id, stamp FROM attempts WHERE NOT watched")?)
+            .query_map([], |row| row.try_into())?
+            .collect::<Result<Vec<_>, _>>()?;
+        self.check_logs(logs).map(drop)
     }
 
     /// [`Self::refresh`] for one attempt alone.
     pub fn refresh_attempt(&mut self, id: &str) -> Result<()> {
-        if !is_attempt_id(id) {
-            return Ok(());
-        }
         let _lock = lock(&self.state_dir)?;
-        let transaction = self.db.unchecked_transaction()?;
-        self.ingest(id)?;
-        Ok(transaction.commit()?)
+        self.ingest_all(Vec::from_iter(is_attempt_id(id).then(|| id.to_owned())).as_slice())
     }
 
-    fn follow_listing(&self) -> Result<()> {
-        let folder = self.state_dir.join("attempts");
-        let changed = fs::metadata(&folder).and_then(|folder| folder.modified());
-        let changed = if_present(changed).map_err(during("read", &folder))?;
-        let stamp = changed
-            .filter(|time| time.elapsed().is_ok_and(|age| age > SETTLING))
-            .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok())
-            .map(|time| time.as_nanos().to_string());
-        let listed: Option<String> =
-            self.db.query_row("SELECT changed FROM listing", [], |row| row.get(0))?;
-        if stamp.is_some() && stamp == listed {
-            return Ok(());
-        }
-        let mut present = list(&folder)?;
-        let transaction = self.db.unchecked_transaction()?;
-        let mut gone = Vec::new();
-        let mut statement = self.db.prepare("SELECT id, inode FROM attempts")?;
-        let mut rows = statement.query([])?;
-        while let Some(row) = rows.next()? {
-            let (id, inode): (String, Option<i64>) = (row.get(0)?, row.get(1)?);
-            match (present.get(&id), inode) {
-                (Some(&now), Some(inode)) if now == inode => drop(present.remove(&id)),
-                (Some(_), None) => {}
-                _ => gone.push(id),
+    /// Reads the logs that no longer have these stamps, and says whether there were any.
+    pub(crate) fn check_logs(&self, logs: Vec<(String, Option<i64>)>) -> Result<bool> {
+        let mut changed = Vec::new();
+        for (id, stamp) in logs {
+            if file_stamp(&self.log_path(&id))?.map(|(_, now)| now) != stamp {
+                changed.push(id);
             }
         }
-        gone.iter().try_for_each(|id| self.forget(id))?;
-        let mut new = Vec::from_iter(present);
-        new.sort();
-        new.iter().try_for_each(|(id, inode)| self.register(id, Some(*inode)))?;
-        self.db.execute("UPDATE listing SET changed = ?1 WHERE changed IS NOT ?1", [stamp])?;
-        Ok(transaction.commit()?)
+        if changed.is_empty() {
+            return Ok(false);
+        }
+        let _lock = lock(&self.state_dir)?;
+        self.ingest_all(&changed).map(|()| true)
     }
 
-    fn watched(&self) -> Result<Vec<String>> {
-        let mut statement = self.db.prepare("SELECT id FROM attempts WHERE watched")?;
-        Ok(statement.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?)
+    fn ingest_all(&self, ids: &[String]) -> Result<()> {
+        let signers = Signers::new();
+        for batch in ids.chunks(ATTEMPTS_PER_COMMIT) {
+            let transaction = self.db.unchecked_transaction()?;
+            batch.iter().try_for_each(|id| self.ingest(id, &signers))?;
+            transaction.commit()?;
+        }
+        Ok(())
     }
-}
-
-/// Each attempt with its inode, which changes when a fleet replaces the folder with another try's.
-fn list(folder: &Path) -> Result<HashMap<String, i64>> {
-    let mut attempts = HashMap::new();
-    let entries = if_present(fs::read_dir(folder)).map_err(during("list", folder))?;
-    for entry in entries.into_iter().flatten() {
-        let entry = entry.map_err(during("list", folder))?;
-        let id = entry.file_name().into_string().ok().filter(|name| is_attempt_id(name));
-        attempts.extend(id.map(|id| (id, entry.ino().cast_signed())));
-    }
-    Ok(attempts)
 }

@@ -167,6 +167,10 @@ impl Labels {
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
+
+    pub fn are_among(&self, offered: &Self) -> bool {
+        self.0.is_subset(&offered.0)
+    }
 }
 
 impl TryFrom<Vec<String>> for Labels {

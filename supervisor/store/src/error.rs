@@ -10,6 +10,9 @@ pub enum Error {
     /// The input clashes with what is stored, and nothing was changed.
     #[error("{0}")]
     Conflict(String),
+    /// It is no longer as its author saw it, and nothing was changed.
+    #[error("{0} has changed since you saw it")]
+    Changed(String),
     #[error("there is no {0}")]
     NotFound(String),
     #[error("the queue is full ({0} attempts are waiting); try again later")]

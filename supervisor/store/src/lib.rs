@@ -13,6 +13,7 @@ mod blobs;
 mod claims;
 mod config;
 mod error;
+mod feed;
 mod fleet;
 mod memory;
 mod moving;
@@ -27,9 +28,13 @@ mod turns;
 mod webhooks;
 
 pub use blobs::Blobs;
-pub use claims::{Claim, Claims, Draft, Evidence, Kind, Recall, Source, Status, Suggested};
+pub use claims::{
+    BRIEFING_CLAIMS, Claim, ClaimEdit, Claims, Draft, Evidence, Kind, Recall, Source, Status,
+    Suggested, fit_one_briefing,
+};
 pub use config::{FleetConfig, Labels};
 pub use error::{Error, Result};
+pub use feed::{AuditPiece, Feed};
 pub use fleet::{FleetStatus, HostReport, HostState};
 pub use memory::{Memories, Memory, MemoryInfo};
 pub use moving::Moved;

@@ -59,6 +59,19 @@ impl Memory {
         serde_json_canonicalizer::to_string(&self.0).expect("a map of strings is valid JSON")
     }
 
+    /// Its digest, which differs after every change.
+    pub fn version(&self) -> String {
+        format!("sha256:{}", hashed(self.to_json()))
+    }
+
+    /// A note that the step from `given` to `edited` changes, and that has since become a third thing.
+    fn clash<'a>(&self, given: &'a Self, edited: &'a Self) -> Option<&'a String> {
+        given.0.keys().chain(edited.0.keys()).find(|&key| {
+            let [now, given, edited] = [self, given, edited].map(|memory| memory.0.get(key));
+            given != edited && now != given && now != edited
+        })
+    }
+
     /// Both documents' keys, with the value of `over` where both have one.
     pub(crate) fn beneath(mut self, over: &Self) -> Self {
         self.0.extend(over.0.clone());
@@ -85,15 +98,20 @@ struct Stored {
 }
 
 /// Each repository's memory. Every change is audited.
-pub struct Memories<'a>(&'a Store);
+pub struct Memories<'a>(&'a Store, Option<&'a str>);
 
 impl Store {
     pub fn memories(&self) -> Memories<'_> {
-        Memories(self)
+        Memories(self, None)
     }
 }
 
-impl Memories<'_> {
+impl<'a> Memories<'a> {
+    /// Memory that is then edited or deleted must still have this [`Memory::version`].
+    pub fn if_at(self, version: Option<&'a str>) -> Self {
+        Self(self.0, version)
+    }
+
     /// The repository's memory, or the empty document.
     pub fn get(&self, repo_id: &str) -> Result<Memory> {
         self.open(repo_id, self.0.records.get(Table::Memory, &hashed(repo_id))?.as_ref())
@@ -112,10 +130,10 @@ impl Memories<'_> {
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
         let action = |repo, bytes, digest| Action::MemoryWritten { repo, bytes, digest };
-        self.merge(repo, given, returned, author, action)
+        self.merge(repo, given, returned, author, action, |_| Ok(()))
     }
 
-    /// The same for a person, whose edit may overlap an attempt too.
+    /// The same for a person, who must have seen each note that they change.
     pub fn edit(
         &self,
         repo: &Repo,
@@ -124,18 +142,40 @@ impl Memories<'_> {
         author: &str,
     ) -> Result<Option<MemoryInfo>> {
         let action = |repo, bytes, digest| Action::MemoryEdited { repo, bytes, digest };
-        self.merge(repo, given, edited, author, action)
+        self.merge(repo, given, edited, author, action, |stored| {
+            self.check_version(&stored.version())?;
+            let clash = stored.clash(given, edited);
+            clash.map_or(Ok(()), |key| Err(Error::Changed(format!("the note {key:?}"))))
+        })
     }
 
     /// Whether there was any. Memory that no longer opens can be deleted too.
     pub fn delete(&self, repo_id: &str, author: &str) -> Result<bool> {
         let key = hashed(repo_id);
-        let Some((_, revision)) = self.0.records.backend.get(Table::Memory, &key)? else {
-            return Ok(false);
-        };
-        self.0.records.backend.delete(Table::Memory, &key, Some(revision))?;
+        let backend = &self.0.records.backend;
+        let revision = || Ok::<_, Error>(backend.get(Table::Memory, &key)?.map(|(_, now)| now));
+        loop {
+            let before = revision()?;
+            if self.1.is_some() {
+                let info = self.info(repo_id)?;
+                self.check_version(&info.map_or(Memory::default().version(), |it| it.digest))?;
+            }
+            if before.is_none() {
+                return Ok(false);
+            }
+            // It leaves a later revision in place.
+            backend.delete(Table::Memory, &key, before)?;
+            if self.1.is_none() || revision()?.is_none() {
+                break;
+            }
+        }
         self.0.audit(author, None, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
         Ok(true)
+    }
+
+    fn check_version(&self, now: &str) -> Result<()> {
+        let is_seen = self.1.is_none_or(|seen| seen == now);
+        is_seen.then_some(()).ok_or_else(|| Error::Changed("the memory".into()))
     }
 
     fn merge(
@@ -145,9 +185,11 @@ impl Memories<'_> {
         returned: &Memory,
         author: &str,
         action: fn(String, u64, String) -> Action,
+        check: impl Fn(&Memory) -> Result<()>,
     ) -> Result<Option<MemoryInfo>> {
         let info = self.0.records.update(Table::Memory, &hashed(&repo.id), |record| {
             let stored = self.open(&repo.id, record.as_ref())?;
+            check(&stored)?;
             let merged = stored.merged(given, returned);
             if merged == stored {
                 return Ok(None);
@@ -159,10 +201,7 @@ impl Memories<'_> {
                     "with what was stored meanwhile, the memory is over {limit} KiB"
                 ));
             }
-            let info = MemoryInfo {
-                size: document.len() as u32,
-                digest: format!("sha256:{}", hashed(&document)),
-            };
+            let info = MemoryInfo { size: document.len() as u32, digest: merged.version() };
             let sealed = BASE64_STANDARD
                 .encode(self.0.records.key.seal(&context(&repo.id), document.as_bytes())?);
             self.0.remember(repo)?;

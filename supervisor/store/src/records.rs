@@ -50,12 +50,28 @@ impl Records {
         if !key.split('.').all(is_word) || key.len() > 200 {
             return Ok(None);
         }
-        let Some((mut bytes, revision)) = self.backend.get(table, key)? else { return Ok(None) };
+        let Some((bytes, revision)) = self.backend.get(table, key)? else { return Ok(None) };
+        Ok(Some((self.open(table, key, bytes)?, revision)))
+    }
+
+    /// The next record that was written after `seen`, which then moves on to it.
+    pub(crate) fn next<T: DeserializeOwned>(
+        &self,
+        table: Table,
+        parent: Option<&str>,
+        seen: &mut Revision,
+    ) -> Result<Option<T>> {
+        let Some((key, bytes, revision)) = self.backend.next(table, parent, *seen)? else {
+            return Ok(None);
+        };
+        let value = self.open(table, &key, bytes)?;
+        *seen = revision;
+        Ok(Some(value))
+    }
+
+    fn open<T: DeserializeOwned>(&self, table: Table, key: &str, bytes: Vec<u8>) -> Result<T> {
         let place = format!("{table}/{key}");
-        if table.is_sealed() {
-            bytes = self.key.open(&place, &bytes)?;
-        }
-        Ok(Some((decode(&place, &bytes)?, revision)))
+        decode(&place, &if table.is_sealed() { self.key.open(&place, &bytes)? } else { bytes })
     }
 
     /// Compare-and-swap. `None` creates.

@@ -104,7 +104,7 @@ impl Store {
     }
 
     /// How many earlier attempts of its session have yet to finish.
-    pub(crate) fn ahead_of(&self, attempt: &Attempt) -> Result<u32> {
+    pub fn ahead_of(&self, attempt: &Attempt) -> Result<u32> {
         let Some(id) = &attempt.session else { return Ok(0) };
         let Some(record) = self.records.get::<Record>(Table::Sessions, id)? else { return Ok(0) };
         let mut ahead = 0;

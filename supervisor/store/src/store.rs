@@ -76,7 +76,6 @@ impl Store {
     }
 
     pub(crate) fn audit(&self, author: &str, attempt: Option<&str>, action: Action) -> Result<()> {
-        self.audit.append(author, attempt, action)?;
-        Ok(self.audit.sync()?)
+        Ok(self.audit.append(author, attempt, action)?)
     }
 }

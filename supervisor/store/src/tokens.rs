@@ -23,6 +23,8 @@ evidence::string_enum! {
     Role {
         Dispatch = "dispatch",
         Review = "review",
+        /// Both of those, and editing memory and claims.
+        Maintain = "maintain",
         Admin = "admin",
     }
 }
@@ -60,7 +62,31 @@ impl Token {
 }
 
 /// By the secret's hash. 256 random bits need neither a salt nor a slow hash.
-pub(crate) type ByHash = BTreeMap<String, Token>;
+type ByHash = BTreeMap<String, Stored>;
+
+/// The first release can read no token if one has a role that it does not know. So a maintainer's is
+/// stored as one that may dispatch, which is all that is left of it if that release writes it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Stored {
+    #[serde(flatten)]
+    token: Token,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    maintains: bool,
+}
+
+impl From<Token> for Stored {
+    fn from(token: Token) -> Self {
+        let maintains = token.role == Role::Maintain;
+        let role = if maintains { Role::Dispatch } else { token.role };
+        Self { token: Token { role, ..token }, maintains }
+    }
+}
+
+impl From<Stored> for Token {
+    fn from(Stored { token, maintains }: Stored) -> Self {
+        Self { role: if maintains { Role::Maintain } else { token.role }, ..token }
+    }
+}
 
 /// Creating and revoking one is audited.
 pub struct ApiTokens<'a>(&'a Store);
@@ -76,7 +102,7 @@ impl ApiTokens<'_> {
     pub fn create(&self, token: Token, author: &str) -> Result<String> {
         let Token { name, role, repos, expires, .. } = token.clone();
         if role == Role::Admin && !repos.is_empty() {
-            return invalid("an admin acts on the whole host; limit a dispatch or a review token");
+            return invalid("an admin acts on the whole host; limit a token of another role");
         }
         let plain = |c: char| c.is_ascii_alphanumeric() || "-_.@".contains(c);
         if name.is_empty() || name.len() > MAX_NAME || !name.chars().all(plain) {
@@ -104,7 +130,7 @@ impl ApiTokens<'_> {
     pub fn revoke(&self, name: &str, author: &str) -> Result<()> {
         self.0.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
             let mut revoked =
-                tokens.get_or_insert_default().extract_if(.., |_, token| token.name == name);
+                tokens.get_or_insert_default().extract_if(.., |_, it| it.token.name == name);
             revoked.next().ok_or_else(|| Error::NotFound(format!("token named {name:?}")))
         })?;
         self.0.audit(author, None, Action::TokenRevoked { name: name.to_owned() })
@@ -120,18 +146,19 @@ impl ApiTokens<'_> {
         Ok(token.filter(|token| token.expires.is_none_or(|end| Timestamp::now() < end)))
     }
 
-    pub(crate) fn by_hash(&self) -> Result<ByHash> {
-        Ok(self.0.records.get(Table::Settings, KEY)?.unwrap_or_default())
+    pub(crate) fn by_hash(&self) -> Result<BTreeMap<String, Token>> {
+        let stored: ByHash = self.0.records.get(Table::Settings, KEY)?.unwrap_or_default();
+        Ok(stored.into_iter().map(|(hash, token)| (hash, token.into())).collect())
     }
 
     pub(crate) fn add(&self, hash: &str, token: &Token) -> Result<()> {
         self.0.records.update(Table::Settings, KEY, |tokens: &mut Option<ByHash>| {
             let tokens = tokens.get_or_insert_default();
-            if tokens.iter().any(|(other, known)| known.name == token.name && other != hash) {
+            if tokens.iter().any(|(other, known)| known.token.name == token.name && other != hash) {
                 let fix = "revoke it or pick another name";
                 return conflict(format!("a token is named {} already; {fix}", token.name));
             }
-            tokens.insert(hash.to_owned(), token.clone());
+            tokens.insert(hash.to_owned(), token.clone().into());
             if tokens.len() > MAX_TOKENS {
                 return conflict(format!("there are {MAX_TOKENS} tokens already; revoke some"));
             }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use attempt::Needs;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evidence::{Outcome, wording};
-use search::{AttemptFilter, AttemptSummary, Index, Status};
+use search::{Access, AttemptFilter, AttemptSummary, Index, Status};
 
-use super::output::{note, print_json, report_damage, to_the_second};
+use super::output::{note, print_json, report_gaps, to_the_second};
 use super::scope::{self, Period};
 use crate::cli::Context;
 use crate::cli::terminal::{print, table};
@@ -26,7 +26,7 @@ pub(in crate::cli) struct Args {
     /// Only those that reached or were denied this host; *.example.com is every name below one
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
-    /// Only those that were denied some host
+    /// Only those that were denied that host, or without --host any
     #[arg(long)]
     denied: bool,
     #[command(flatten)]
@@ -51,12 +51,12 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
     let repo = args.repo.as_deref().map(scope::Repo::new);
     let runner = &super::open(context, Needs::default())?;
     let mut index = Index::open(runner.state().path())?;
-    super::refresh(&mut index)?;
+    let is_whole = super::refresh(runner, &mut index)?;
     let filter = AttemptFilter {
         repo: repo.map(|repo| repo.key(&index)).transpose()?,
         status: args.outcome,
         host: args.host.clone(),
-        with_denials: args.denied,
+        access: args.denied.then_some(Access::Denied),
         since: args.period.since,
         until: args.period.until,
         ..AttemptFilter::default()
@@ -74,8 +74,12 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
         let heading = ["ATTEMPT", "STARTED", "OUTCOME", "FILES", "DENIED", "REPOSITORY", "TASK"];
         let rows = [heading.map(String::from)].into_iter().chain(attempts.iter().map(row));
         print(table(&rows.collect::<Vec<_>>()))?;
+        let total = wording::count(index.count(&filter)?, "attempt");
+        note(
+            &args.limit.map_or(format!("{total}."), |_| format!("{} of {total}.", attempts.len())),
+        );
     }
-    report_damage(&index, None)
+    report_gaps(&index, &filter.traffic(), is_whole)
 }
 
 fn row(attempt: &AttemptSummary) -> [String; 7] {
@@ -85,16 +89,21 @@ fn row(attempt: &AttemptSummary) -> [String; 7] {
     if let Some((end, _)) = title.char_indices().nth(MAX_TITLE_CHARS) {
         title.replace_range(end.., "…");
     }
+    let known = |is_known: bool, text| match (&attempt.damage, is_known) {
+        (None, true) => text,
+        (None, false) => "-".into(),
+        (Some(_), _) => "unknown".into(),
+    };
+    let outcome = attempt.outcome.map_or(unfinished, Outcome::as_str);
     [
         attempt.attempt.clone(),
         attempt.started_at.map(to_the_second).unwrap_or_default(),
-        format!(
-            "{}{}",
-            attempt.outcome.map_or(unfinished, Outcome::as_str),
-            cap.unwrap_or_default()
-        ),
-        attempt.files_edited.to_string(),
-        attempt.denials.to_string(),
+        attempt
+            .damage
+            .as_ref()
+            .map_or(format!("{outcome}{}", cap.unwrap_or_default()), |_| "damaged".into()),
+        known(attempt.judged, attempt.files_edited.to_string()),
+        known(true, attempt.denials.to_string()),
         attempt.repo.clone(),
         title,
     ]

@@ -5,28 +5,28 @@ use std::ops::ControlFlow;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use attempt::Needs;
+use attempt::{Needs, Runner};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use evidence::{AttemptDir, AttemptState, CSV_HEADER, Phase, csv_cell, wording};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use search::{Access, Cursor, EventFilter, Found, HostSummary, Index, LARGE_UPLOAD};
+use search::{Access, Cursor, EventFilter, Found, HostSummary, Index, LARGE_UPLOAD, Order};
 use serde_json::json;
 
-use super::output::{Format, Lines, note, report_damage, to_the_second};
+use super::output::{Format, Lines, covers_the_fleet, note, report_gaps, to_the_second};
 use super::scope::{self, Period};
-use crate::cli::Context;
 use crate::cli::terminal::table;
+use crate::cli::{Context, bad_input};
 
 const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 250_000_000 };
 /// Each is the key of that name in the summary's JSON.
 const SUMMARY_COLUMNS: &str = "host,attempts,connections,denials,bytes_up,bytes_down,first_seen,\
-    last_seen,largest_upload,largest_upload_attempt,first_ever,first_ever_attempt";
+    last_seen,largest_upload,largest_upload_attempt,first_ever,first_ever_attempt,open_connections";
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct Args {
     /// Only this attempt
     attempt: Option<String>,
-    /// Only this host, in any letter case; *.example.com is every name below one
+    /// Only this host, in any letter case; *.example.com is every name below one, and *part* every name with that in it
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
     /// Only requests that the proxy denied
@@ -49,8 +49,14 @@ pub(in crate::cli) struct Args {
     /// One line for each host: connections, denials, bytes, and when it was first and last seen
     #[arg(long)]
     summary: bool,
+    /// Print a cursor with each event, and begin after this one; `start` begins with the first event
+    #[arg(long, value_name = "CURSOR", conflicts_with = "summary")]
+    cursor: Option<String>,
     #[command(flatten)]
     format: Format,
+    /// One OCSF event a line, for a SIEM
+    #[arg(long, conflicts_with_all = ["json", "csv", "summary"])]
+    ocsf: bool,
 }
 
 fn phase() -> impl TypedValueParser<Value = Phase> {
@@ -64,9 +70,7 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
     let dir = args.attempt.as_deref().map(|id| runner.attempt(id)).transpose()?;
     let mut index = Index::open(runner.state().path())?;
     // A summary says which hosts are new, which takes every attempt to know.
-    if args.summary || dir.is_none() {
-        super::refresh(&mut index)?;
-    }
+    let is_whole = dir.is_some() && !args.summary || super::refresh(runner, &mut index)?;
     if let Some(dir) = &dir {
         index.refresh_attempt(dir.attempt())?;
     }
@@ -82,29 +86,35 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
     let mut lines = Lines::new();
     match args.summary {
         true => summary(&mut lines, &index.hosts(&filter)?, &args.format)?,
-        false => events(&mut lines, &mut index, &filter, dir.as_ref(), args)?,
+        false => events(&mut lines, (runner, &mut index), &filter, dir.as_ref(), args)?,
     }
     lines.flush()?;
-    report_damage(&index, filter.attempt.as_deref())
+    report_gaps(&index, &filter, is_whole)
 }
 
 fn events(
     lines: &mut Lines,
-    index: &mut Index,
+    (runner, index): (&Runner, &mut Index),
     filter: &EventFilter,
     dir: Option<&AttemptDir>,
     args: &Args,
 ) -> Result<()> {
+    let (order, mut seen) = match args.cursor.as_deref() {
+        None => (Order::OldestFirst, Cursor::default()),
+        Some("start") => (Order::Arrival, Cursor::default()),
+        Some(text) => (Order::Arrival, index.resume(text).map_err(bad_input)?),
+    };
+    let generation = args.cursor.as_ref().map(|_| index.generation()).transpose()?;
     if args.format.csv {
-        lines.text(CSV_HEADER)?;
+        lines.text(&format!("{CSV_HEADER}{}", generation.as_ref().map_or("", |_| ",cursor")))?;
     }
-    let (mut seen, mut last_round) = (Cursor::default(), !args.follow);
+    let (mut last_round, mut has_fleet) = (!args.follow, true);
     loop {
-        let show = |found| match write(lines, &found, &args.format) {
+        let show = |found| match write(lines, &found, generation.as_deref(), args) {
             Ok(()) => ControlFlow::Continue(()),
             Err(error) => ControlFlow::Break(error),
         };
-        if let ControlFlow::Break(error) = index.new_events(filter, &mut seen, show)? {
+        if let ControlFlow::Break(error) = index.new_events(filter, order, &mut seen, show)? {
             return Err(error.into());
         }
         lines.flush()?;
@@ -119,16 +129,39 @@ fn events(
         }
         match dir {
             Some(dir) => index.refresh_attempt(dir.attempt())?,
-            None => index.refresh()?,
+            None => {
+                // An outage is reported once. What it held back comes when it is over.
+                let copied = runner.copy_evidence();
+                has_fleet = if has_fleet { covers_the_fleet(copied) } else { copied.is_ok() };
+                index.refresh()?;
+            }
         }
     }
 }
 
-fn write(lines: &mut Lines, found: &Found, format: &Format) -> io::Result<()> {
-    match format {
-        Format { json: true, .. } => lines.json(&found.line),
-        Format { csv: true, .. } => lines.text(&found.record.to_csv()),
-        _ => lines.text(&found.record.to_line()),
+fn write(
+    lines: &mut Lines,
+    found: &Found,
+    generation: Option<&str>,
+    args: &Args,
+) -> io::Result<()> {
+    let cursor = generation.map(|generation| found.cursor.to_resume_at(generation));
+    let with = |text: String, form: &dyn Fn(&str, &str) -> String| {
+        cursor.as_ref().map_or(text.clone(), |cursor| form(&text, cursor))
+    };
+    match args.format {
+        _ if args.ocsf => {
+            let mut event = found.record.to_ocsf();
+            cursor.iter().for_each(|cursor| event["unmapped"]["cursor"] = json!(cursor));
+            lines.json(&event.to_string())
+        }
+        Format { json: true, .. } => lines.json(&with(found.line.clone(), &|line, cursor| {
+            format!(r#"{{"cursor":"{cursor}",{}"#, &line.trim_start()[1..])
+        })),
+        Format { csv: true, .. } => {
+            lines.text(&with(found.record.to_csv(), &|row, cursor| format!("{row},{cursor}")))
+        }
+        _ => lines.text(&with(found.record.to_line(), &|line, cursor| format!("{cursor}  {line}"))),
     }
 }
 
@@ -186,8 +219,8 @@ fn row(host: &HostSummary) -> [String; 9] {
         host.attempts.to_string(),
         host.connections.to_string(),
         host.denials.to_string(),
-        wording::size(host.bytes_up),
-        wording::size(host.bytes_down),
+        wording::size_so_far(host.bytes_up, host.open_connections == 0),
+        wording::size_so_far(host.bytes_down, host.open_connections == 0),
         to_the_second(host.first_seen),
         to_the_second(host.last_seen),
         if large {

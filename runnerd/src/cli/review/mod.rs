@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use attempt::{Needs, Runner};
-use evidence::TerminalFilter;
+use evidence::{TerminalFilter, patch_files, patch_gaps};
 use search::Index;
 
 pub(super) use self::policy_replay::{against, suggest};
@@ -85,7 +85,7 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
         }
         Command::Key { rotate } => bundle::key(&context.runner(plain())?, rotate),
         Command::Verify(args) => bundle::verify(&args),
-        Command::Audit(args) => audit::main(&context.runner(plain())?, &args),
+        Command::Audit(args) => audit::main(context, &args),
         Command::Console(args) => web::main(context, &args),
     }
 }
@@ -97,8 +97,9 @@ fn open(context: &Context, needs: Needs) -> Result<Runner> {
     Ok(runner)
 }
 
-/// The first search after many attempts has them all to read, and says so.
-fn refresh(index: &mut Index) -> search::Result<()> {
+/// Brings the index up to date with this host and its fleet. The first search after many attempts has
+/// them all to read, and says so. Returns whether it covers the fleet's finished attempts.
+fn refresh(runner: &Runner, index: &mut Index) -> Result<bool> {
     let (done, waiting) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -109,7 +110,11 @@ fn refresh(index: &mut Index) -> search::Result<()> {
             }
         });
         let _done = done;
-        index.refresh()
+        let is_whole = output::covers_the_fleet(runner.copy_evidence());
+        if !index.refresh()? {
+            index.check_every_log()?;
+        }
+        Ok(is_whole)
     })
 }
 
@@ -124,12 +129,15 @@ fn receipt(runner: &Runner, attempt: &str, json: bool, markdown: bool) -> Result
 }
 
 fn diff(runner: &Runner, attempt: &str) -> Result<ExitCode> {
-    let patch = runner.attempt(attempt)?.patch(runner.state().keys()?.data_key())?;
+    let dir = runner.attempt(attempt)?;
+    let patch = dir.patch(runner.state().keys()?.data_key())?;
+    let gaps = patch_gaps(&dir.receipt()?, &patch_files(&String::from_utf8_lossy(&patch)));
     // Anywhere but on a terminal, the bytes must stay as `git apply` needs them.
     let mut filter = TerminalFilter::for_patch();
     match std::io::stdout().is_terminal() {
         true => print(filter.push(&patch) + &filter.finish())?,
         false => print(patch)?,
     }
+    gaps.iter().for_each(|gap| output::note(gap));
     DONE
 }

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use evidence::{terminal_json, terminal_line};
 use jiff::Timestamp;
-use search::Index;
+use search::{EventFilter, Index};
 use serde::Serialize;
 
 #[derive(clap::Args)]
@@ -60,14 +60,22 @@ pub(super) fn to_the_second(time: Timestamp) -> String {
     format!("{time:.0}")
 }
 
-/// A listing that may lack events says so, and fails. With `attempt`, only its log matters.
-pub(super) fn report_damage(index: &Index, attempt: Option<&str>) -> Result<ExitCode> {
+/// Says why, if copying from the fleet failed.
+pub(super) fn covers_the_fleet(copied: attempt::Result<()>) -> bool {
+    copied
+        .inspect_err(|error| note(&format!("runnerd: this may lack what other hosts did: {error}")))
+        .is_ok()
+}
+
+/// A listing that may lack events says so, and fails. With an attempt, only its log matters.
+pub(super) fn report_gaps(index: &Index, filter: &EventFilter, is_whole: bool) -> Result<ExitCode> {
+    index.host_notes(filter)?.iter().for_each(|text| note(text));
     let mut damage = index.damage()?;
-    damage.retain(|damage| attempt.is_none_or(|attempt| attempt == damage.attempt));
+    damage.retain(|damage| filter.attempt.iter().all(|attempt| *attempt == damage.attempt));
     for search::Damage { attempt, cause } in &damage {
         note(&format!(
-            "runnerd: events are missing, because the log of {attempt} is not whole: {cause}"
+            "runnerd: events may be missing, because the log of {attempt} is not whole: {cause}"
         ));
     }
-    Ok(if damage.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_whole && damage.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

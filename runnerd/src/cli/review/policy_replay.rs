@@ -11,9 +11,7 @@ use attempt::{Documents, Needs, Runner};
 use evidence::{
     Decision, Egress, Event, FileStatus, Phase, PolicyInForce, Reason, Receipt, Rules, Via, wording,
 };
-use policy::{
-    ChangedFile, Denied, Hostname, Inputs, Policy, RepoPath, Source, TOOL_PREFIX, Violation,
-};
+use policy::{ChangedFile, Denied, Hostname, Policy, RepoPath, Source, TOOL_PREFIX, Violation};
 use serde::Serialize;
 use serde_json::json;
 
@@ -78,14 +76,7 @@ pub(in crate::cli) fn suggest(context: &Context, attempt: &str) -> Result<ExitCo
     let runner = super::open(context, Needs::default())?;
     let PastAttempt { receipt, policy: PolicyInForce { source, .. }, rules, .. } =
         PastAttempt::read(&runner, attempt)?;
-    let base = rules.document(source);
-    let policy = Policy::load(Inputs {
-        baseline: (source == Source::Baseline).then_some(&base),
-        profile: Some(&base),
-        jern_json: Some(&rules.document(Source::JernJson)),
-        catalog: &[],
-        platform_hosts: &runner.config().platform_hosts(),
-    })?;
+    let policy = rules.to_policy(source, &runner.config().platform_hosts())?;
     let denied = receipt.network.denied.iter().filter(|denied| denied.host != evidence::OTHERS);
     let hosts: Vec<_> = denied.map(|denied| (&*denied.host, denied.reason.as_str())).collect();
     let refused = receipt.tools.iter().filter(|tool| tool.refused > 0);

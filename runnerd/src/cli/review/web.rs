@@ -39,7 +39,7 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
     let runner = super::open(context, Needs::default())?;
     let role = if args.read_only { Role::Review } else { Role::Admin };
     let (console, link) =
-        Console::for_one(api::RunnerView(Arc::new(runner)), Viewer { name: actor(), role });
+        Console::for_one(api::RunnerView::of(Arc::new(runner)), Viewer { name: actor(), role });
     let pages = console.into_router().route("/", get(async || Redirect::to("/console")));
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
         let listener = TcpListener::from_std(listener)?;

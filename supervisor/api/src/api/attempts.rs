@@ -1,13 +1,14 @@
 //! Showing, cancelling and publishing attempts, and handing out their evidence.
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use evidence::{AttemptDir, AttemptState, Outcome, Publication, Receipt};
+use evidence::{AttemptDir, AttemptState, Outcome, Publication, Receipt, patch_files, patch_gaps};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use store::{Attempt, Cancelled};
@@ -228,24 +229,29 @@ pub(super) async fn cancel(
     AttemptId(id): AttemptId,
 ) -> Answer<(StatusCode, Json<AttemptWithReceipt>)> {
     blocking(&host, move |host| {
-        host.runner().state().spend_reserve();
-        if let (None, dir) = locate(host, &id)? {
-            let detail = format!("attempt {id} belongs to a `runnerd run`; interrupt that command");
-            if dir.receipt()?.partial {
-                return Err(Problem::new(StatusCode::CONFLICT, detail));
-            }
-        } else {
-            match host.store.cancel(&id, &caller.name)? {
-                Cancelled::Queued(taken) => host.mode.work(host, &taken),
-                Cancelled::Running => {
-                    host.state().held.get(&id).into_iter().for_each(attempt::Cancel::cancel)
-                }
-                Cancelled::Finished => {}
-            }
-        }
+        stop(host, &caller, &id)?;
         Ok((StatusCode::ACCEPTED, Json(view(host, &id)?)))
     })
     .await
+}
+
+pub(super) fn stop(host: &Arc<Host>, caller: &Caller, id: &str) -> Answer<()> {
+    host.runner().state().spend_reserve();
+    if let (None, dir) = locate(host, id)? {
+        let detail = format!("attempt {id} belongs to a `runnerd run`; interrupt that command");
+        if dir.receipt()?.partial {
+            return Err(Problem::new(StatusCode::CONFLICT, detail));
+        }
+    } else {
+        match host.store.cancel(id, &caller.name)? {
+            Cancelled::Queued(taken) => host.mode.work(host, &taken),
+            Cancelled::Running => {
+                host.state().held.get(id).into_iter().for_each(attempt::Cancel::cancel)
+            }
+            Cancelled::Finished => {}
+        }
+    }
+    Ok(())
 }
 
 /// Try a failed push or pull request again
@@ -257,18 +263,19 @@ pub(super) async fn publish(
     AttemptId(id): AttemptId,
 ) -> Answer<Json<AttemptWithReceipt>> {
     blocking(&host, move |host| {
-        super::auth::allowed(
-            host,
-            &caller,
-            &finished(host, &id)?.receipt()?.repo.unwrap_or_default(),
-        )?;
-        host.runner().publish_again(&id, &caller.name, None).map_err(|error| match error {
-            attempt::Error::Invalid(why) => Problem::new(StatusCode::CONFLICT, why),
-            error => error.into(),
-        })?;
+        push_again(host, &caller, &id)?;
         view(host, &id).map(Json)
     })
     .await
+}
+
+pub(super) fn push_again(host: &Host, caller: &Caller, id: &str) -> Answer<()> {
+    super::auth::allowed(host, caller, &finished(host, id)?.receipt()?.repo.unwrap_or_default())?;
+    host.runner().publish_again(id, &caller.name, None).map_err(|error| match error {
+        attempt::Error::Invalid(why) => Problem::new(StatusCode::CONFLICT, why),
+        error => error.into(),
+    })?;
+    Ok(())
 }
 
 /// Get a finished attempt's receipt
@@ -283,11 +290,21 @@ pub(super) async fn receipt(
 
 /// Get a finished attempt's change, also if it was refused
 #[utoipa::path(get, path = "/v1/attempts/{id}/patch", operation_id = "get_patch", params(("id" = String, Path)),
-    responses((status = 200, description = "For `git apply`; empty if nothing changed", content_type = "text/x-diff")))]
+    responses((status = 200, description = "For `git apply`; empty if nothing changed", content_type = "text/x-diff",
+        headers(("Runnerd-Patch-Incomplete" = bool, description = "True if it lacks a file, or has a mask in place of a credential")))))]
 pub(super) async fn patch(State(host): Shared, AttemptId(id): AttemptId) -> Answer<Response> {
     let name = format!("{id}.patch");
-    let load = move |host: &Host| Ok(finished(host, &id)?.patch(host.store.key())?);
-    Ok(file("text/x-diff", &name, spooled(&host, load, whole).await?))
+    let (found, has_gaps) = std::sync::mpsc::channel();
+    let load = move |host: &Host| {
+        let dir = finished(host, &id)?;
+        let patch = dir.patch(host.store.key())?;
+        let gaps = patch_gaps(&dir.receipt()?, &patch_files(&String::from_utf8_lossy(&patch)));
+        let _ = found.send(!gaps.is_empty());
+        Ok(patch)
+    };
+    let patch = file("text/x-diff", &name, spooled(&host, load, whole).await?);
+    let incomplete = (has_gaps.try_recv() != Ok(false)).to_string();
+    Ok(([("runnerd-patch-incomplete", incomplete)], patch).into_response())
 }
 
 /// Get what a finished attempt's commands printed

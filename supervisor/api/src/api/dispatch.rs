@@ -19,7 +19,7 @@ use crate::submission::{Queued, Submission};
 /// The attempt is durable, and will finish.
 #[derive(Serialize, ToSchema)]
 pub(super) struct Accepted {
-    attempt: String,
+    pub(super) attempt: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     session: Option<String>,
 }
@@ -28,9 +28,9 @@ pub(super) struct Accepted {
 #[serde(deny_unknown_fields)]
 pub(super) struct Message {
     /// The next task, or the answer to the session's question.
-    text: String,
+    pub(super) text: String,
     /// An attempt whose change to start with, such as the session's last if it was refused.
-    from: Option<String>,
+    pub(super) from: Option<String>,
 }
 
 #[derive(IntoParams)]
@@ -48,9 +48,9 @@ struct Headers {
 pub(super) async fn attempt(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    key: IdempotencyKey,
+    IdempotencyKey(key): IdempotencyKey,
     Body(body): Body<Submission>,
-) -> Answer<Response> {
+) -> Answer<Accepted> {
     blocking(&host, move |host| {
         let queued = Queued::Submission(body.clone().into());
         admit(host, &caller, key, &body, queued, |new| host.store.enqueue(new))
@@ -64,9 +64,9 @@ pub(super) async fn attempt(
 pub(super) async fn session(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
-    key: IdempotencyKey,
+    IdempotencyKey(key): IdempotencyKey,
     Body(body): Body<Submission>,
-) -> Answer<Response> {
+) -> Answer<Accepted> {
     blocking(&host, move |host| {
         let session = NewSession {
             id: new_id("ses"),
@@ -86,39 +86,46 @@ pub(super) async fn message(
     State(host): Shared,
     Extension(caller): Extension<Caller>,
     Id(id): Id,
-    key: IdempotencyKey,
-    Body(Message { text, from }): Body<Message>,
-) -> Answer<Response> {
-    blocking(&host, move |host| {
-        let session = auth::session(host, &caller, &id)?;
-        let queued = match from {
-            Some(from) => Queued::MessageFrom { text: text.clone(), from },
-            None => Queued::Message(text.clone()),
-        };
-        let submission = queued.clone().submission(Some(&session))?;
-        // A message could tell the agent to print the secrets.
-        let is_stranger = caller.name != session.caller && caller.role != Role::Admin;
-        if is_stranger && !submission.secrets.is_empty() {
-            let detail = "the session has secrets, so only its caller or an admin may continue it";
-            return Err(Problem::new(StatusCode::FORBIDDEN, detail));
-        }
-        if text.trim().is_empty() {
-            return Err(Problem::unprocessable("the message has no text"));
-        }
-        admit(host, &caller, key, &submission, queued, |new| host.store.continue_session(&id, new))
-    })
-    .await
+    IdempotencyKey(key): IdempotencyKey,
+    Body(message): Body<Message>,
+) -> Answer<Accepted> {
+    blocking(&host, move |host| continue_session(host, &caller, &id, key, message)).await
+}
+
+pub(super) fn continue_session(
+    host: &Host,
+    caller: &Caller,
+    id: &str,
+    key: Option<String>,
+    Message { text, from }: Message,
+) -> Answer<Accepted> {
+    let session = auth::session(host, caller, id)?;
+    let queued = match from {
+        Some(from) => Queued::MessageFrom { text: text.clone(), from },
+        None => Queued::Message(text.clone()),
+    };
+    let submission = queued.clone().submission(Some(&session))?;
+    // A message could tell the agent to print the secrets.
+    let is_stranger = caller.name != session.caller && caller.role != Role::Admin;
+    if is_stranger && !submission.secrets.is_empty() {
+        let detail = "the session has secrets, so only its caller or an admin may continue it";
+        return Err(Problem::new(StatusCode::FORBIDDEN, detail));
+    }
+    if text.trim().is_empty() {
+        return Err(Problem::unprocessable("the message has no text"));
+    }
+    admit(host, caller, key, &submission, queued, |new| host.store.continue_session(id, new))
 }
 
 /// Checks what the attempt would run as, then stores `queued` through `accept`.
 fn admit(
     host: &Host,
     caller: &Caller,
-    IdempotencyKey(key): IdempotencyKey,
+    key: Option<String>,
     submission: &Submission,
     mut queued: Queued,
     accept: impl FnOnce(&NewAttempt<'_>) -> store::Result<store::Accepted>,
-) -> Answer<Response> {
+) -> Answer<Accepted> {
     let config = host.runner().config();
     let origin = auth::allowed(host, caller, &submission.repo)?;
     submission
@@ -161,6 +168,12 @@ fn admit(
         max_queued: config.limits.queue.into(),
     })?;
     tracing::info!(attempt, session, caller = caller.name, "accepted");
-    let location = [(LOCATION, format!("/v1/attempts/{attempt}"))];
-    Ok((StatusCode::ACCEPTED, location, Json(Accepted { attempt, session })).into_response())
+    Ok(Accepted { attempt, session })
+}
+
+impl IntoResponse for Accepted {
+    fn into_response(self) -> Response {
+        let location = [(LOCATION, format!("/v1/attempts/{}", self.attempt))];
+        (StatusCode::ACCEPTED, location, Json(self)).into_response()
+    }
 }

@@ -35,6 +35,9 @@ fn add_problems(path: &str, method: &str, operation: &mut Value) {
     let queues =
         has_body && ["/v1/attempts", "/v1/sessions"].iter().any(|start| path.starts_with(start));
     let needs_evidence = path.starts_with("/v1/attempts/{id}/") && !path.ends_with("events");
+    let parameters = operation.get("parameters").and_then(Value::as_array);
+    let is_conditional =
+        parameters.is_some_and(|all| all.iter().any(|it| it["name"] == "If-Match"));
     let problems = [
         ("400", has_input, "The request does not have the documented form"),
         ("401", true, "The token is missing, unknown or revoked"),
@@ -47,6 +50,7 @@ fn add_problems(path: &str, method: &str, operation: &mut Value) {
             "It clashes with what is stored, or comes too early",
         ),
         ("410", needs_evidence, "The evidence is not kept"),
+        ("412", is_conditional, "It is no longer at the version that `If-Match` names"),
         ("413", has_body, "The body is over 512 KiB"),
         ("422", has_input, "The request has the form, and breaks a rule"),
         ("429", queues, "The queue is full"),

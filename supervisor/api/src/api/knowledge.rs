@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
 use axum::http::StatusCode;
+use axum::http::header::IF_MATCH;
 use axum::http::request::Parts;
 use axum::{Extension, Json, RequestPartsExt};
 use jiff::Timestamp;
@@ -36,6 +37,26 @@ pub(super) struct MemoryView {
     repo: String,
     /// Empty if nothing is stored.
     memory: BTreeMap<String, String>,
+    /// For `If-Match`.
+    version: String,
+}
+
+/// The version that the caller saw, if they name one.
+#[derive(IntoParams)]
+#[into_params(parameter_in = Header)]
+pub(super) struct IfMatch {
+    /// The memory's `version`, or the claim's `updated`. Nothing is changed unless it still has that.
+    #[param(rename = "If-Match", nullable = false)]
+    version: Option<String>,
+}
+
+impl<S: Sync> FromRequestParts<S> for IfMatch {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Answer<Self> {
+        let tag = parts.headers.get(IF_MATCH).map(|tag| String::from_utf8_lossy(tag.as_bytes()));
+        Ok(Self { version: tag.filter(|tag| tag != "*").map(|tag| tag.trim_matches('"').into()) })
+    }
 }
 
 /// Newest first.
@@ -128,7 +149,8 @@ impl ClaimText {
 }
 
 fn show_memory(store: &Store, repo: Repo) -> Answer<MemoryView> {
-    Ok(MemoryView { memory: store.memories().get(&repo.id)?.entries().clone(), repo: repo.name })
+    let memory = store.memories().get(&repo.id)?;
+    Ok(MemoryView { version: memory.version(), memory: memory.entries().clone(), repo: repo.name })
 }
 
 /// Show a repository's memory
@@ -139,21 +161,33 @@ pub(super) async fn memory(scope: Scope) -> Answer<Json<MemoryView>> {
 }
 
 /// Replace a repository's memory
-#[utoipa::path(put, path = "/v1/memory", params(RepoQuery), request_body(content = BTreeMap<String, String>, description = "At most 256 KiB"),
+#[utoipa::path(put, path = "/v1/memory", params(RepoQuery, IfMatch), request_body(content = BTreeMap<String, String>, description = "At most 256 KiB"),
     responses((status = 200, description = "The memory", body = MemoryView)))]
-pub(super) async fn replace_memory(scope: Scope, Raw(body): Raw) -> Answer<Json<MemoryView>> {
+pub(super) async fn replace_memory(
+    scope: Scope,
+    seen: IfMatch,
+    Raw(body): Raw,
+) -> Answer<Json<MemoryView>> {
     let replace = move |store: &Store, repo: Repo, author: &str| {
         let edited = Memory::parse(&body, |_| false)?;
-        store.memories().edit(&repo, &store.memories().get(&repo.id)?, &edited, author)?;
-        show_memory(store, repo)
+        let memories = store.memories().if_at(seen.version.as_deref());
+        loop {
+            match memories.edit(&repo, &memories.get(&repo.id)?, &edited, author) {
+                // Without a version, the caller means to replace whatever is there.
+                Err(store::Error::Changed(_)) if seen.version.is_none() => {}
+                done => return done.map_err(Into::into).and_then(|_| show_memory(store, repo)),
+            }
+        }
     };
     scope.run(replace).await
 }
 
 /// Empty a repository's memory
-#[utoipa::path(delete, path = "/v1/memory", params(RepoQuery), responses((status = 204, description = "Nothing is stored now")))]
-pub(super) async fn delete_memory(scope: Scope) -> Answer<StatusCode> {
-    let deleted = scope.run(|store, repo, author| Ok(store.memories().delete(&repo.id, author)?));
+#[utoipa::path(delete, path = "/v1/memory", params(RepoQuery, IfMatch), responses((status = 204, description = "Nothing is stored now")))]
+pub(super) async fn delete_memory(scope: Scope, seen: IfMatch) -> Answer<StatusCode> {
+    let deleted = scope.run(move |store, repo, author| {
+        Ok(store.memories().if_at(seen.version.as_deref()).delete(&repo.id, author)?)
+    });
     deleted.await.map(|_| StatusCode::NO_CONTENT)
 }
 
@@ -197,38 +231,65 @@ pub(super) async fn claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> 
 }
 
 /// Replace what a claim says
-#[utoipa::path(put, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), request_body = ClaimText,
+#[utoipa::path(put, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery, IfMatch), request_body = ClaimText,
     responses((status = 200, description = "The claim", body = Claim)))]
 pub(super) async fn edit_claim(
     Id(id): Id<i64>,
     scope: Scope,
+    seen: IfMatch,
     Body(text): Body<ClaimText>,
 ) -> Answer<Json<Claim>> {
     scope
         .run(move |store, repo, author| {
-            Ok(store.claims().edit(&repo.id, id, &text.draft()?, author)?)
+            Ok(store.claims().if_at(seen.version.as_deref()).edit(
+                &repo.id,
+                id,
+                &text.draft()?,
+                author,
+            )?)
         })
         .await
 }
 
 /// Delete a claim
-#[utoipa::path(delete, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery), responses((status = 204, description = "Deleted")))]
-pub(super) async fn delete_claim(Id(id): Id<i64>, scope: Scope) -> Answer<StatusCode> {
-    let deleted =
-        scope.run(move |store, repo, author| Ok(store.claims().delete(&repo.id, id, author)?));
+#[utoipa::path(delete, path = "/v1/claims/{id}", params(("id" = i64, Path), RepoQuery, IfMatch), responses((status = 204, description = "Deleted")))]
+pub(super) async fn delete_claim(
+    Id(id): Id<i64>,
+    scope: Scope,
+    seen: IfMatch,
+) -> Answer<StatusCode> {
+    let deleted = scope.run(move |store, repo, author| {
+        Ok(store.claims().if_at(seen.version.as_deref()).delete(&repo.id, id, author)?)
+    });
     deleted.await.map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Hold a claim, so that agents are shown it
-#[utoipa::path(post, path = "/v1/claims/{id}/hold", params(("id" = i64, Path), RepoQuery),
+#[utoipa::path(post, path = "/v1/claims/{id}/hold", params(("id" = i64, Path), RepoQuery, IfMatch),
     responses((status = 200, description = "The claim", body = Claim)))]
-pub(super) async fn hold_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
-    scope.run(move |store, repo, author| Ok(store.claims().hold(&repo.id, id, author)?)).await
+pub(super) async fn hold_claim(
+    Id(id): Id<i64>,
+    scope: Scope,
+    seen: IfMatch,
+) -> Answer<Json<Claim>> {
+    scope
+        .run(move |store, repo, author| {
+            Ok(store.claims().if_at(seen.version.as_deref()).hold(&repo.id, id, author)?)
+        })
+        .await
 }
 
 /// Retire a claim, so that agents are no longer shown it
-#[utoipa::path(post, path = "/v1/claims/{id}/retire", params(("id" = i64, Path), RepoQuery),
+#[utoipa::path(post, path = "/v1/claims/{id}/retire", params(("id" = i64, Path), RepoQuery, IfMatch),
     responses((status = 200, description = "The claim", body = Claim)))]
-pub(super) async fn retire_claim(Id(id): Id<i64>, scope: Scope) -> Answer<Json<Claim>> {
-    scope.run(move |store, repo, author| Ok(store.claims().retire(&repo.id, id, author)?)).await
+pub(super) async fn retire_claim(
+    Id(id): Id<i64>,
+    scope: Scope,
+    seen: IfMatch,
+) -> Answer<Json<Claim>> {
+    scope
+        .run(move |store, repo, author| {
+            Ok(store.claims().if_at(seen.version.as_deref()).retire(&repo.id, id, author)?)
+        })
+        .await
 }

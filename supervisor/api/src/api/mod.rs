@@ -4,6 +4,7 @@ mod artifacts;
 mod attach;
 mod attempts;
 mod auth;
+mod console;
 mod dispatch;
 mod document;
 mod download;
@@ -21,7 +22,6 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn_with_state;
 use axum::routing::{delete, get, post, put};
-use console::{Console, Viewer};
 use store::Role;
 use tokio::sync::Semaphore;
 
@@ -31,7 +31,6 @@ pub(crate) use self::auth::Peer;
 use self::document::{__path_serve, serve};
 pub use self::operations::FleetView;
 use self::problem::Problem;
-use crate::RunnerView;
 use crate::access::Caller;
 use crate::followers::{Follower, Wanted};
 use crate::host::Host;
@@ -40,9 +39,10 @@ type Shared = axum::extract::State<Arc<Host>>;
 type Answer<T> = Result<T, Problem>;
 
 /// An admin may do everything.
-const ANYONE: &[Role] = &[Role::Dispatch, Role::Review, Role::Admin];
-const DISPATCH: &[Role] = &[Role::Dispatch, Role::Admin];
-const REVIEW: &[Role] = &[Role::Review, Role::Admin];
+const ANYONE: &[Role] = Role::ALL;
+const DISPATCH: &[Role] = &[Role::Dispatch, Role::Maintain, Role::Admin];
+const REVIEW: &[Role] = &[Role::Review, Role::Maintain, Role::Admin];
+const MAINTAIN: &[Role] = &[Role::Maintain, Role::Admin];
 const ADMIN: &[Role] = &[Role::Admin];
 
 /// Declares each route once, for both the router and the OpenAPI document.
@@ -79,15 +79,15 @@ routes! {
     get "/v1/sessions/{id}", ANYONE, sessions::show;
     post "/v1/sessions/{id}/messages", DISPATCH, dispatch::message;
     get "/v1/memory", REVIEW, knowledge::memory;
-    put "/v1/memory", ADMIN, knowledge::replace_memory;
-    delete "/v1/memory", ADMIN, knowledge::delete_memory;
+    put "/v1/memory", MAINTAIN, knowledge::replace_memory;
+    delete "/v1/memory", MAINTAIN, knowledge::delete_memory;
     get "/v1/claims", REVIEW, knowledge::claims;
-    post "/v1/claims", ADMIN, knowledge::add_claim;
+    post "/v1/claims", MAINTAIN, knowledge::add_claim;
     get "/v1/claims/{id}", REVIEW, knowledge::claim;
-    put "/v1/claims/{id}", ADMIN, knowledge::edit_claim;
-    delete "/v1/claims/{id}", ADMIN, knowledge::delete_claim;
-    post "/v1/claims/{id}/hold", ADMIN, knowledge::hold_claim;
-    post "/v1/claims/{id}/retire", ADMIN, knowledge::retire_claim;
+    put "/v1/claims/{id}", MAINTAIN, knowledge::edit_claim;
+    delete "/v1/claims/{id}", MAINTAIN, knowledge::delete_claim;
+    post "/v1/claims/{id}/hold", MAINTAIN, knowledge::hold_claim;
+    post "/v1/claims/{id}/retire", MAINTAIN, knowledge::retire_claim;
     get "/v1/keys", ANYONE, operations::keys;
     get "/v1/fleet", ANYONE, operations::fleet;
     post "/v1/drain", ADMIN, operations::drain;
@@ -106,18 +106,7 @@ pub(crate) fn router(host: &Arc<Host>, over_tls: bool) -> Router {
         })
         .layer(from_fn_with_state(host.clone(), auth::authenticate))
         .with_state(host.clone())
-        .merge(console(host, over_tls))
-}
-
-/// The reviewers' pages, which ask for a token themselves.
-fn console(host: &Host, over_tls: bool) -> Router {
-    let store = host.store.clone();
-    // The pages show every repository, so a token that is limited to some cannot sign in.
-    let console = Console::new(RunnerView(host.runner().clone()), move |secret| {
-        let token = store.api_tokens().authenticate(secret)?.filter(|it| it.repos.is_empty());
-        Ok(token.map(Caller::from).map(|Caller { name, role, .. }| Viewer { name, role }))
-    });
-    if over_tls { console.over_tls() } else { console }.into_router()
+        .merge(console::pages(host, over_tls))
 }
 
 /// Runs blocking work on a thread. It goes on to its end even if the caller hangs up.

@@ -69,6 +69,7 @@ impl From<store::Error> for Problem {
         let status = match error {
             store::Error::Invalid(_) => StatusCode::UNPROCESSABLE_ENTITY,
             store::Error::Conflict(_) => StatusCode::CONFLICT,
+            store::Error::Changed(_) => StatusCode::PRECONDITION_FAILED,
             store::Error::NotFound(_) => StatusCode::NOT_FOUND,
             store::Error::QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
             store::Error::Unavailable { .. } => StatusCode::SERVICE_UNAVAILABLE,

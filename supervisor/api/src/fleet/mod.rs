@@ -3,20 +3,21 @@
 mod heartbeat;
 
 use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
-use std::{fs, thread};
 
 use attempt::{Cancel, Control, Error, Result, Runner};
 use evidence::Receipt;
 use store::{FleetConfig, FleetStatus, HostState, Labels, Taken};
 
 use self::heartbeat::Heartbeat;
-use crate::error::cannot;
 use crate::host::{Host, Mode, host_report};
 use crate::work::{self, AFTER_ERROR, job};
 
 /// The least time between two reports of a host whose load keeps changing.
 const REPORT_PAUSE: Duration = Duration::from_millis(500);
+
+const SHARE_AUDIT_EVERY: Duration = Duration::from_secs(2);
 
 pub(crate) struct Fleet(pub(crate) FleetConfig);
 
@@ -35,7 +36,7 @@ impl Mode for Fleet {
 
     fn report(&self, runner: &Runner, running: u32, state: HostState) -> Result<()> {
         let report = host_report(runner, self.labels(), (running, state))?;
-        Ok(runner.store()?.report_host(&host_id(runner)?, &report)?)
+        Ok(runner.store()?.report_host(&runner.state().host_id()?, &report)?)
     }
 
     /// Reports at each change of load, and three times in a lease.
@@ -43,6 +44,17 @@ impl Mode for Fleet {
         let (lease, shared) = (self.0.lease, host.clone());
         // It can take long, and is safe to cut short.
         thread::spawn(move || requeue_stranded(&shared, lease));
+        let shared = host.clone();
+        thread::spawn(move || {
+            let mut bytes = None;
+            while shared.sleep(SHARE_AUDIT_EVERY) {
+                let log = shared.runner().state().audit().ok();
+                let now = log.and_then(|log| Some(log.path().metadata().ok()?.len()));
+                if now != bytes && share_audit(&shared) {
+                    bytes = now;
+                }
+            }
+        });
         let mut reported = (0, HostState::Active);
         while reported.1 != HostState::Stopped {
             host.sleep(REPORT_PAUSE.min(lease / 6));
@@ -51,6 +63,7 @@ impl Mode for Fleet {
                 tracing::warn!(%error, "cannot report to the fleet");
             }
         }
+        share_audit(host);
     }
 
     fn labels(&self) -> Labels {
@@ -124,12 +137,7 @@ fn requeue_stranded(host: &Host, lease: Duration) {
     }
 }
 
-/// Made once for a state directory. The caller holds the daemon's lock.
-fn host_id(runner: &Runner) -> Result<String> {
-    let path = runner.state().path().join("host-id");
-    if let Some(id) = fs::read_to_string(&path).ok().filter(|id| !id.is_empty()) {
-        return Ok(id);
-    }
-    let id = attempt::new_id("host");
-    fs::write(&path, &id).map_err(cannot("write host-id")).map(|()| id)
+fn share_audit(host: &Host) -> bool {
+    let shared = host.runner().share_audit();
+    shared.inspect_err(|error| tracing::warn!(%error, "cannot share the audit log")).is_ok()
 }

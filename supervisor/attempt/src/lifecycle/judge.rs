@@ -71,8 +71,9 @@ impl Attempt<'_> {
         if verdict.violations.is_empty() {
             return Ok(Answer::Text(format!("The change so far would pass: {totals}.{hidden}")));
         }
+        let violations = policy::gravest_first(&verdict.violations).concat();
         let lines: String =
-            verdict.violations.iter().take(SHOWN).map(|found| format!("\n- {found}")).collect();
+            violations.iter().take(SHOWN).map(|found| format!("\n- {found}")).collect();
         let rest = verdict.violations.len().checked_sub(SHOWN).filter(|rest| *rest > 0);
         let rest = rest.map(|rest| format!("\n- and {rest} more")).unwrap_or_default();
         Ok(Answer::WouldRefuse(format!(

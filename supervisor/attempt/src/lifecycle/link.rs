@@ -16,7 +16,7 @@ use broker::protocol::{
     Answer, Config, FromBroker, MAX_LOG_LINES, Report, SupervisorReader, SupervisorWriter,
     ToBroker, supervisor_end,
 };
-use evidence::{ConnectionEnded, Decision, Egress, Event, Phase};
+use evidence::{ConnectionEnded, ConnectionProgress, Decision, Egress, Event, Phase};
 use monitor_client::{Group, Jail, Mount, Network, Role};
 use policy::{OFFERED_TOOLS, TOOL_PREFIX};
 
@@ -267,6 +267,7 @@ impl Listener {
 
     fn check(&self, mut report: Report) -> Result<Event> {
         if let Report::Egress(Egress { connection: Some(number), .. })
+        | Report::ConnectionProgress(ConnectionProgress { connection: number, .. })
         | Report::ConnectionEnded(ConnectionEnded { connection: number, .. }) = &mut report
         {
             *number = number.saturating_add(self.connections_before);

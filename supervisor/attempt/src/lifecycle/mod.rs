@@ -108,6 +108,10 @@ impl Attempt<'_> {
         // If the log cannot take a notice, finishing says so.
         let _ = self.mention_work_tree();
         let mut recorder = self.journal.recorder();
+        if let Err(error) = self.runner.state().audit_egress(recorder.receipt()) {
+            let text = format!("The audit log lacks this attempt's hosts: {error}");
+            let _ = recorder.append(Event::Notice { text });
+        }
         let ran = self.ran.load(Ordering::Relaxed);
         let (outcome, error) = match result {
             Ok(outcome) => (outcome, None),

@@ -77,6 +77,9 @@ impl Services {
             let Declared { service, password, template, .. } = &one;
             let instance = Instance::start(runner, service, password, template, network, control)?;
             journal.append(evidence::Event::ServiceStarted { service: name.into() })?;
+            let attempt = journal.recorder().receipt().attempt.clone();
+            let started = evidence::Action::ServiceStarted { service: name.into() };
+            runner.state().audit()?.append(&attempt, Some(&attempt), started)?;
             one.running = Some(instance);
         }
         let variables: Vec<_> = one.service.variables(&one.password).into_keys().collect();

@@ -1,11 +1,12 @@
 //! The live list of attempts.
 
-use evidence::{Outcome, terminal_line, wording};
+use evidence::{Ended, Outcome, Phase, terminal_line, wording};
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 use search::{AttemptFilter, AttemptSummary, Index, LARGE_UPLOAD, Status};
 
 use super::PAGE_SIZE;
+use super::events::{access, phase_select};
 use crate::context::Context;
 use crate::failure::Result;
 use crate::layout::{Page, Section};
@@ -13,10 +14,14 @@ use crate::params::{Params, attempt_url, link, repo_url};
 use crate::parts::*;
 
 const PATH: &str = "/console";
+pub(crate) const PARAMS: &[&str] =
+    &["q", "host", "repo", "outcome", "network", "phase", "session", "since", "until", "after"];
 
 pub(crate) fn list(context: &Context) -> Result<Page> {
-    let (index, params) = (context.index()?, &context.params);
-    let found = index.attempts(&filter(params)?, params.get("after"), PAGE_SIZE)?;
+    let (params, filter) = (&context.params, filter(&context.params)?);
+    let (index, gaps) = context.index()?;
+    let found = index.attempts(&filter, params.get("after"), PAGE_SIZE)?;
+    let (total, notes) = (index.count(&filter)?, index.host_notes(&filter.traffic())?);
     let outcomes =
         Outcome::ALL.iter().map(|&outcome| (outcome.as_str(), wording::outcome(outcome)));
     let outcomes: Vec<_> = [("unfinished", "Unfinished")].into_iter().chain(outcomes).collect();
@@ -25,16 +30,18 @@ pub(crate) fn list(context: &Context) -> Result<Page> {
         (text_filter(params, "host", "Host"))
         (repo_select(params, &index.repos()?))
         (select(params, "outcome", "Any outcome", &outcomes))
-        (select(params, "network", "Any traffic", &[("denied", "With denials")]))
+        (select(params, "network", "Any traffic", &[("denied", "Denied"), ("allowed", "Allowed")]))
+        @if filter.phase.is_some() { (phase_select(params)) }
+        @if filter.session.is_some() { (text_filter(params, "session", "Session")) }
         (period_select(params))
     };
     let body = html! {
         (heading("Attempts", "What each agent was asked, what it changed and what it reached.", live_mark()))
-        #summary data-live { (damage_banner(&index)?) (last_day(&index)?) }
+        #summary data-live { (context.warnings(&index, gaps, &notes)?) (last_day(&index)?) }
         .card {
             (filter_form(PATH, params, fields))
             #attempts data-live {
-                @if !found.items.is_empty() { (table(&found.items)) }
+                @if !found.items.is_empty() { p.total { (number(total)) @if total == 1 { " attempt" } @else { " attempts" } } (table(&found.items)) }
                 @else if params.is_empty() { (empty("No attempt has run here yet. Try: sudo runnerd demo")) }
                 @else { (empty("No attempt matches these filters.")) }
                 (pager(PATH, params, found.next))
@@ -52,7 +59,9 @@ fn filter(params: &Params) -> Result<AttemptFilter> {
             _ => params.word("outcome", Outcome::ALL)?.map(Status::Finished),
         },
         host: params.trimmed("host"),
-        with_denials: params.word("network", &["denied"])?.is_some(),
+        access: access(params, "network")?,
+        phase: params.word("phase", Phase::ALL)?,
+        session: params.trimmed("session"),
         text: params.trimmed("q"),
         since: params.time("since")?,
         until: params.time("until")?,
@@ -72,7 +81,7 @@ fn last_day(index: &Index) -> Result<Markup> {
             (tile("Last 24 hours", day.attempts, Tone::Plain, None))
             (tile("Unfinished", day.unfinished, Tone::Plain, Some(("outcome", "unfinished"))))
             (tile("Published", day.published, Tone::Plain, Some(("outcome", "published"))))
-            (tile("Failed", day.failed, Tone::Plain, Some(("outcome", "failed"))))
+            (tile("Failed or cancelled", day.failed, Tone::Plain, Some(("outcome", "failed"))))
             (tile("Refused by the gate", day.refused, Tone::Bad, Some(("outcome", "refused"))))
             (tile("With denied traffic", day.with_denials, Tone::Bad, Some(("network", "denied"))))
         }
@@ -81,7 +90,7 @@ fn last_day(index: &Index) -> Result<Markup> {
 
 fn table(attempts: &[AttemptSummary]) -> Markup {
     html! {
-        .scroll { table.rows {
+        .scroll { table.rows.stacks {
             thead { tr {
                 th { "Outcome" } th { "Task" } th { "Repository" } th.num { "Files" } th.num { "Lines" }
                 th.num { "Connections" } th.num { "Denied" } th.num { "Sent" } th.num { "Took" }
@@ -94,27 +103,48 @@ fn table(attempts: &[AttemptSummary]) -> Markup {
 
 fn row(attempt: &AttemptSummary) -> Markup {
     let title = if attempt.title.trim().is_empty() { &attempt.attempt } else { &attempt.title };
-    let took = attempt.started_at.zip(attempt.finished_at);
+    let end = attempt.finished_at.or(attempt.running.then(Timestamp::now));
+    let is_sound = attempt.damage.is_none();
+    let is_cut = attempt.ended == Some(Ended::Interrupted) || end.is_none();
+    let logged = |count| match (is_sound, is_cut, count) {
+        (false, ..) | (_, true, 0) => unknown(),
+        (_, true, _) => html! { small.muted { "at least " } (number(count)) },
+        _ => number(count),
+    };
+    let judged = |count| match (is_sound, attempt.judged) {
+        (false, _) => unknown(),
+        (_, false) => html! { span.zero title="The gate has not judged a change" { "–" } },
+        _ => number(count),
+    };
     html! {
-        tr {
-            td { (outcome_badge(attempt.outcome, attempt.running)) }
+        tr id=(attempt.attempt) {
+            td { @if is_sound { (outcome_badge(attempt.outcome, attempt.ended, attempt.running)) } @else { (damaged_badge()) } }
             td.wide { .cell {
                 a.main href=(attempt_url(&attempt.attempt)) title=(terminal_line(title)) { (line(title)) }
-                @if attempt.damage.is_some() { (tag(Tone::Bad, "damaged log")) }
-                @if attempt.violations > 0 { (tag(Tone::Bad, &wording::count(attempt.violations, "violation"))) }
-                @if attempt.ended == Some(evidence::Ended::Asked) { (tag(Tone::Info, "asked")) }
+                @if let Some(rule) = &attempt.gravest {
+                    (tag(Tone::Bad, &if attempt.violations > 1 { format!("{rule} and {} more", attempt.violations - 1) } else { rule.clone() }))
+                }
+                @if attempt.ended == Some(Ended::Asked) { (tag(Tone::Info, "asked")) }
+                @if attempt.ended == Some(Ended::Interrupted) { (tag(Tone::Warn, "interrupted")) }
                 @if let Some(cap) = attempt.ended.and_then(wording::cap) { (tag(Tone::Warn, cap)) }
             } }
             td.tail title=(terminal_line(&attempt.repo)) {
                 @if attempt.repo_id.is_empty() { span.muted { (line(&attempt.repo)) } }
                 @else { a.muted href=(repo_url(&attempt.repo_id)) { (line(&attempt.repo)) } }
             }
-            td.num { (number(attempt.files_edited)) }
-            td.num { (number(attempt.lines_changed)) }
-            td.num { (number(attempt.connections)) }
-            td.num.bad[attempt.denials > 0] { (number(attempt.denials)) }
-            td.num.warn[attempt.bytes_up >= LARGE_UPLOAD] { (size(attempt.bytes_up)) }
-            td.num.muted { @if let Some((start, end)) = took { (duration(end.duration_since(start))) } }
+            td.num data-label="Files" { (judged(attempt.files_edited)) }
+            td.num data-label="Lines" { (judged(attempt.lines_changed)) }
+            td.num data-label="Connections" { (logged(attempt.connections)) }
+            td.num.bad[attempt.denials > 0] data-label="Denied" { (logged(attempt.denials)) }
+            td.num.warn[attempt.bytes_up >= LARGE_UPLOAD] data-label="Sent" {
+                @if is_sound { (size_so_far(attempt.bytes_up, !is_cut && attempt.open_connections == 0)) } @else { (unknown()) }
+            }
+            td.num.muted data-label="Took" {
+                @match attempt.started_at.zip(end).filter(|_| is_sound && !is_cut) {
+                    Some((start, end)) => (duration(end.duration_since(start))),
+                    None => (unknown()),
+                }
+            }
             td.num { @if let Some(start) = attempt.started_at { (time(start)) } }
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod attempt;
 pub(crate) mod attempts;
 pub(crate) mod audit;
+pub(crate) mod dispatched;
 pub(crate) mod egress;
 pub(crate) mod events;
 pub(crate) mod fleet;

@@ -8,7 +8,7 @@ use crate::params::Params;
 
 pub(crate) fn filter_form(path: &str, params: &Params, fields: Markup) -> Markup {
     html! {
-        form.filters method="get" action=(path) role="search" {
+        form.filters method="get" action=(path) role="search" autocomplete="off" {
             (fields)
             button { "Filter" }
             @if !params.without("after").is_empty() { a href=(path) { "Clear" } }

@@ -4,13 +4,13 @@ mod filters;
 mod icon;
 mod text;
 
-use evidence::{Outcome, wording};
+use evidence::{Ended, Outcome, wording};
 use maud::{Markup, html};
 use search::Index;
 
 pub(crate) use filters::{filter_form, period_select, repo_select, select, text_filter};
 pub(crate) use icon::Icon;
-pub(crate) use text::{duration, number, short, size, time};
+pub(crate) use text::{duration, number, short, size, size_so_far, time, unknown};
 pub(crate) use web::{block, line, spelled_out};
 
 use crate::failure::Result;
@@ -51,7 +51,23 @@ pub(crate) fn error_banner(error: impl ToString) -> Markup {
     banner(Tone::Bad, line(&error.to_string()))
 }
 
-pub(crate) fn outcome_badge(outcome: Option<Outcome>, running: bool) -> Markup {
+pub(crate) fn badge(tone: Tone, name: &str) -> Markup {
+    html! { span.badge.(tone.class()) { (name) } }
+}
+
+/// What a damaged log says of its outcome cannot be relied on.
+pub(crate) fn damaged_badge() -> Markup {
+    badge(Tone::Bad, "Damaged")
+}
+
+pub(crate) fn outcome_badge(
+    outcome: Option<Outcome>,
+    ended: Option<Ended>,
+    running: bool,
+) -> Markup {
+    if (outcome, ended) == (Some(Outcome::Failed), Some(Ended::Cancelled)) {
+        return badge(Tone::Plain, "Cancelled");
+    }
     let tone = match outcome {
         Some(Outcome::Published) => Tone::Good,
         Some(Outcome::NoChange | Outcome::NotPublished) => Tone::Plain,
@@ -60,7 +76,7 @@ pub(crate) fn outcome_badge(outcome: Option<Outcome>, running: bool) -> Markup {
         Some(Outcome::Failed | Outcome::Rejected) | None => Tone::Warn,
     };
     let name = outcome.map_or(if running { "Running" } else { "Cut short" }, wording::outcome);
-    html! { span.badge.(tone.class()) { (name) } }
+    badge(tone, name)
 }
 
 pub(crate) fn heading(title: &str, about: &str, aside: Markup) -> Markup {
@@ -132,11 +148,11 @@ pub(crate) fn damage_banner(index: &Index) -> Result<Markup> {
     const SHOWN: usize = 5;
     let damage = index.damage()?;
     let content = html! {
-        strong { "Some events are missing from these lists, because a log cannot be read whole." }
+        strong { "These lists and counts may be wrong, because a log is not as it was written." }
         @for damage in damage.iter().take(SHOWN) {
             div { (attempt_link(&damage.attempt)) ": " (line(&damage.cause)) }
         }
-        @if damage.len() > SHOWN { div { "and " (damage.len() - SHOWN) " more" } }
+        @if damage.len() > SHOWN { div { "and " (damage.len() - SHOWN) " more, which " code { "runnerd list" } " names" } }
     };
     Ok(html! { @if !damage.is_empty() { (banner(Tone::Bad, content)) } })
 }

@@ -40,3 +40,16 @@ pub(crate) fn duration(length: SignedDuration) -> String {
         seconds => format!("{} h {} min", seconds / 3600, seconds % 3600 / 60),
     }
 }
+
+/// Bytes that may be only a part of the total.
+pub(crate) fn size_so_far(bytes: u64, is_whole: bool) -> Markup {
+    match (bytes, is_whole) {
+        (_, true) => size(bytes),
+        (0, false) => unknown(),
+        (_, false) => html! { small.muted { "at least " } (size(bytes)) },
+    }
+}
+
+pub(crate) fn unknown() -> Markup {
+    html! { span.unknown { "unknown" } }
+}

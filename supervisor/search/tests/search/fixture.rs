@@ -93,7 +93,7 @@ pub(crate) fn unseen(index: &Index, filter: &EventFilter, seen: &mut Cursor) -> 
         names.push(name(&found));
         ControlFlow::<()>::Continue(())
     };
-    assert!(index.new_events(filter, seen, visit).unwrap().is_continue());
+    assert!(index.new_events(filter, Order::OldestFirst, seen, visit).unwrap().is_continue());
     names
 }
 

@@ -38,7 +38,12 @@ fn events_are_found_by_host_decision_repository_phase_and_time() {
     for pasted in ["https://paste.example.net/a?b", " paste.example.net.:443 "] {
         check(by_host(pasted), &["att_1:6", "att_2:2", "att_3:2", "att_3:3"]);
     }
-    check(by_host("example.net"), &[]);
+    for part in ["example.net", "paste", "*ste.ex*"] {
+        check(by_host(part), &["att_1:6", "att_2:2", "att_3:2", "att_3:3"]);
+    }
+    let notes = index.host_notes(&by_host("paste")).unwrap();
+    assert_eq!(notes, ["No host is named paste. This covers 1 host with that in the name."]);
+    check(by_host(&exactly("paste")), &[]);
     check(by_host("*.example.net"), &["att_1:6", "att_2:2", "att_3:2", "att_3:3"]);
     check(by_host("*.ample.net"), &[]);
     check(
@@ -140,7 +145,7 @@ fn attempts_are_filtered_and_paged_newest_first() {
     check(AttemptFilter { status: Some(Status::Finished(Outcome::Refused)), ..any() }, &["att_2"]);
     check(AttemptFilter { status: Some(Status::Unfinished), ..any() }, &["att_4"]);
     check(AttemptFilter { host: Some(DOCS.into()), ..any() }, &["att_2", "att_1"]);
-    check(AttemptFilter { with_denials: true, ..any() }, &["att_2", "att_1"]);
+    check(AttemptFilter { access: Some(Access::Denied), ..any() }, &["att_2", "att_1"]);
     check(AttemptFilter { text: Some("feed  Blog".into()), ..any() }, &["att_4"]);
     check(AttemptFilter { since: time_of(&state, "att_3", 1), ..any() }, &["att_4", "att_3"]);
     check(AttemptFilter { until: time_of(&state, "att_2", 1), ..any() }, &["att_1"]);

@@ -63,15 +63,38 @@ fn a_push_that_is_tried_again_changes_the_outcome() {
 }
 
 #[test]
-fn a_settled_log_is_read_again_only_when_it_is_marked_as_running() {
+fn a_signed_log_may_grow_while_it_is_marked_as_running() {
     let state = State::new();
     state.record("att_1", "shop", vec![intent(), published()], Outcome::Published);
     state.index();
-    state.reopen("att_1").append(denied(HOST)).unwrap();
-    assert!(events(&state.index(), &by_host(HOST)).is_empty());
     fs::create_dir(state.path().join("running")).unwrap();
     fs::write(state.path().join("running/att_1"), "").unwrap();
+    state.reopen("att_1").append(denied(HOST)).unwrap();
     assert_eq!(events(&state.index(), &by_host(HOST)), ["att_1:5"]);
+    assert_eq!(state.index().damage().unwrap(), []);
+}
+
+#[test]
+fn a_log_that_is_edited_cut_or_deleted_stays_listed_as_damaged_until_it_is_restored() {
+    type Harm = fn(&std::path::Path, &str);
+    let harms: [Harm; 4] = [
+        |log, text| fs::write(log, text.replace("docs.", "wiki.")).unwrap(),
+        |log, text| fs::write(log, text.split_inclusive('\n').next().unwrap()).unwrap(),
+        |log, _| fs::write(log, "").unwrap(),
+        |log, _| fs::remove_file(log).unwrap(),
+    ];
+    for (harm, indexed_before) in harms.iter().flat_map(|harm| [(harm, false), (harm, true)]) {
+        let state = State::new();
+        state.record("att_1", "shop", vec![denied(HOST)], Outcome::NoChange);
+        indexed_before.then(|| state.index());
+        let text = fs::read_to_string(state.log("att_1")).unwrap();
+        harm(&state.log("att_1"), &text);
+        assert!(latest(&state.index()).damage.is_some());
+        assert_eq!(state.index().damage().unwrap().len(), 1);
+        fs::write(state.log("att_1"), text).unwrap();
+        let restored = latest(&state.index());
+        assert_eq!((restored.damage, restored.denials), (None, 1));
+    }
 }
 
 #[test]

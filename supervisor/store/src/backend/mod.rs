@@ -99,6 +99,13 @@ pub(crate) trait Backend: Send + Sync {
         limit: usize,
     ) -> Result<Vec<String>>;
     fn count(&self, table: Table) -> Result<u64>;
+    /// The record that was written first after a revision, with its key, among those under `parent`.
+    fn next(
+        &self,
+        table: Table,
+        parent: Option<&str>,
+        after: Revision,
+    ) -> Result<Option<(String, Vec<u8>, Revision)>>;
 
     /// A second push of one attempt may deliver it twice.
     fn push(&self, ticket: Ticket<'_>, body: &[u8]) -> Result<()>;

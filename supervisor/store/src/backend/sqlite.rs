@@ -152,6 +152,18 @@ impl Backend for Sqlite {
         Ok(self.value(sql, [table.as_str()])?.unwrap_or(0))
     }
 
+    fn next(
+        &self,
+        table: Table,
+        parent: Option<&str>,
+        after: Revision,
+    ) -> Result<Option<(String, Vec<u8>, Revision)>> {
+        let sql = "SELECT key, value, revision FROM records WHERE kind = ? AND revision > ?
+            AND key GLOB ifnull(? || '.*', '*') ORDER BY revision LIMIT 1";
+        let values = params![table.as_str(), after, parent];
+        self.with(|db| db.prepare_cached(sql)?.query_row(values, |row| row.try_into()).optional())
+    }
+
     fn push(&self, ticket: Ticket<'_>, body: &[u8]) -> Result<()> {
         let sql = "INSERT OR IGNORE INTO queue (attempt, body) VALUES (?, ?)";
         self.execute(sql, params![ticket.attempt, body])?;

@@ -1,6 +1,7 @@
 //! What is known about a repository. Anyone may suggest a claim; only a person holds one.
 
 mod draft;
+mod history;
 mod ledger;
 mod recall;
 
@@ -8,11 +9,12 @@ use evidence::{Action, ClaimChange};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Result, conflict, invalid};
+use crate::error::{Error, Result, conflict, invalid};
 use crate::{Repo, Store};
 pub use draft::{Draft, Evidence, Kind, Source};
+pub use history::ClaimEdit;
 use ledger::Ledger;
-pub use recall::Recall;
+pub use recall::{BRIEFING_CLAIMS, Recall, fit_one_briefing};
 
 const MAX_CLAIMS: usize = 500;
 const MAX_SUGGESTED: usize = 100;
@@ -39,9 +41,16 @@ pub struct Claim {
     pub created: Timestamp,
     #[schema(value_type = String, format = DateTime)]
     pub updated: Timestamp,
+    /// Its latest changes, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<ClaimEdit>,
+    /// How many earlier ones are no longer kept.
+    #[serde(default)]
+    pub history_omitted: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(clippy::large_enum_variant, reason = "it is returned, and never stored")]
 pub enum Suggested {
     New(Claim),
     /// The repository has this statement, or was offered it before. Nothing was stored.
@@ -49,15 +58,20 @@ pub enum Suggested {
 }
 
 /// What people hold to be true of each repository. Every change is audited.
-pub struct Claims<'a>(&'a Store);
+pub struct Claims<'a>(&'a Store, Option<&'a str>);
 
 impl Store {
     pub fn claims(&self) -> Claims<'_> {
-        Claims(self)
+        Claims(self, None)
     }
 }
 
-impl Claims<'_> {
+impl<'a> Claims<'a> {
+    /// A claim that is then changed or deleted must still have this [`Claim::version`].
+    pub fn if_at(self, version: Option<&'a str>) -> Self {
+        Self(self.0, version)
+    }
+
     /// Newest first.
     pub fn list(&self, repo_id: &str, status: Option<Status>) -> Result<Vec<Claim>> {
         Ledger::transact(&self.0.records, repo_id, |ledger| {
@@ -142,7 +156,11 @@ impl Claims<'_> {
     }
 
     pub fn delete(&self, repo_id: &str, id: i64, author: &str) -> Result<()> {
-        Ledger::transact(&self.0.records, repo_id, |ledger| ledger.remove(id))?;
+        Ledger::transact(&self.0.records, repo_id, |ledger| {
+            // One whose record is gone cannot be read, and must still be deletable.
+            self.1.iter().try_for_each(|_| self.check_version(&ledger.read(id)?))?;
+            ledger.remove(id)
+        })?;
         self.audit(author, ClaimChange::Deleted, repo_id, id)
     }
 
@@ -175,13 +193,14 @@ impl Claims<'_> {
     ) -> Result<Claim> {
         let (claim, changed) = Ledger::transact(&self.0.records, repo_id, |ledger| {
             let before = ledger.read(id)?;
+            self.check_version(&before)?;
             let mut claim = before.clone();
             change(&mut claim);
             if claim == before {
                 return Ok((claim, false));
             }
             refuse_duplicate(ledger, &claim)?;
-            claim.updated = Timestamp::now();
+            claim.note_change(action, author, before.content);
             ledger.write(&claim)?;
             Ok((claim, true))
         })?;
@@ -189,6 +208,13 @@ impl Claims<'_> {
             self.audit(author, action, repo_id, id)?;
         }
         Ok(claim)
+    }
+
+    fn check_version(&self, claim: &Claim) -> Result<()> {
+        match self.1.is_none_or(|seen| seen == claim.version()) {
+            true => Ok(()),
+            false => Err(Error::Changed(format!("claim {}", claim.id))),
+        }
     }
 
     fn audit(&self, author: &str, action: ClaimChange, repo_id: &str, id: i64) -> Result<()> {
@@ -201,7 +227,22 @@ impl Claim {
     /// The ledger gives it its id.
     fn new(content: Draft, status: Status, author: &str) -> Self {
         let now = Timestamp::now();
-        Self { id: 0, status, content, author: author.to_owned(), created: now, updated: now }
+        let (author, history) = (author.to_owned(), Vec::new());
+        Self {
+            id: 0,
+            status,
+            content,
+            author,
+            created: now,
+            updated: now,
+            history,
+            history_omitted: 0,
+        }
+    }
+
+    /// It differs after every change. It is `updated`, as JSON has it.
+    pub fn version(&self) -> String {
+        self.updated.to_string()
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Claim, Claims, Source, Status};
 use crate::error::{Result, storage};
 
 const RECALLED: usize = 3;
-const BRIEFING_CLAIMS: usize = 12;
+pub const BRIEFING_CLAIMS: usize = 12;
 const BRIEFING_CHARS: usize = 4000;
 const BRIEFING_HEADING: &str = "What people who work on this repository hold to be true:\n";
 const MAX_WORDS: usize = 200;
@@ -50,6 +50,12 @@ impl Claims<'_> {
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
         Ok(ranked)
     }
+}
+
+/// Whether every task is followed by all of these claims.
+pub fn fit_one_briefing(held: &[&Claim]) -> bool {
+    let length: usize = held.iter().map(|claim| headline(claim).chars().count()).sum();
+    held.len() <= BRIEFING_CLAIMS && length + BRIEFING_HEADING.len() <= BRIEFING_CHARS
 }
 
 /// BM25 for each claim, scaled so that the best is 1.

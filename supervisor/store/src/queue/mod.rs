@@ -141,6 +141,12 @@ impl Store {
         })
     }
 
+    /// What an attempt was asked, which is kept only until it finishes.
+    pub fn request(&self, attempt: &Attempt) -> Result<Option<serde_json::Value>> {
+        let sealed = self.records.backend.peek(attempt.ticket())?;
+        sealed.map(|sealed| Ok(self.open_ticket(&attempt.id, &sealed)?.request)).transpose()
+    }
+
     pub fn depth(&self) -> Result<Depth> {
         let running = self.records.backend.count(Table::Running)?;
         Ok(Depth { queued: self.records.backend.tickets()?.saturating_sub(running), running })
@@ -171,6 +177,12 @@ impl Store {
 }
 
 impl Attempt {
+    /// Whether the host of a fleet that took it has let its lease run out.
+    pub fn has_lost_its_host(&self) -> bool {
+        let until = self.holder.as_ref().and_then(|holder| holder.until);
+        self.state == State::Running && until.is_some_and(|until| until < Timestamp::now())
+    }
+
     pub(crate) fn ticket(&self) -> Ticket<'_> {
         Ticket { attempt: &self.id, labels: &self.labels }
     }

@@ -33,7 +33,7 @@ impl Store {
         let mut sessions = BTreeSet::new();
         unfinished.retain(|it| {
             let is_first = it.session.clone().is_none_or(|session| sessions.insert(session));
-            is_first && !running.contains(&it.id) && fits(&it.labels, offered)
+            is_first && !running.contains(&it.id) && it.labels.are_among(offered)
         });
         let turns = self.turns();
         let next = unfinished.iter().enumerate().min_by_key(|(_, it)| turns.last.get(&it.repo));
@@ -55,7 +55,7 @@ impl Store {
             if let Ok(attempt) = self.attempt(&id)
                 && attempt.result.is_none()
                 && attempt.holder.as_ref().is_some_and(|it| it.is_undelivered && is_gone(it))
-                && fits(&attempt.labels, offered)
+                && attempt.labels.are_among(offered)
                 && self.records.backend.peek(attempt.ticket())?.is_some()
             {
                 return Ok(Some(attempt));
@@ -109,8 +109,4 @@ impl Store {
     fn turns(&self) -> MutexGuard<'_, Turns> {
         self.turns.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn fits(needed: &Labels, offered: &Labels) -> bool {
-    needed.iter().all(|label| offered.iter().any(|ours| ours == label))
 }

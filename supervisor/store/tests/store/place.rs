@@ -65,7 +65,7 @@ impl Place {
     }
 
     pub(crate) fn audit_log(&self) -> AuditLog {
-        AuditLog::open(self.path().join("audit.jsonl")).unwrap()
+        AuditLog::open(self.path()).unwrap()
     }
 
     /// Each audit event as `actor event`, or for a claim `actor action`.

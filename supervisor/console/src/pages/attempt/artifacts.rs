@@ -50,7 +50,7 @@ pub(super) fn section(receipt: &Receipt) -> Markup {
     let url = |number: usize| format!("{}/artifacts/{number}", attempt_url(&receipt.attempt));
     let shown = || all.files.iter().enumerate().take(MAX_ROWS);
     let body = html! {
-        .scroll.tall tabindex="0" { table { tbody {
+        .scroll.tall tabindex="0" { table.stacks { tbody {
             @for file in &all.withheld {
                 tr.denied { td.mono.wrap { (line(&file.path)) } td.wrap { "Withheld: " (line(&file.why)) } }
             }

@@ -12,33 +12,46 @@ pub(super) fn limits(summary: &LogSummary) -> Markup {
     let denials = network.denied.iter().fold(0, |sum, host| host.count.saturating_add(sum));
     let took = summary.last_time.duration_since(summary.receipt.started_at.unwrap_or_default());
     let timed_out = summary.receipt.ended == Some(Ended::Timeout);
-    let judged = |count| change.judged.then_some(count);
+    let is_sound = summary.fault.is_none();
+    let logged = |count| match (is_sound, summary.is_whole(), count) {
+        (false, ..) | (_, false, 0) => unknown(),
+        (_, false, _) => html! { small { "at least " } (number(count)) },
+        _ => number(count),
+    };
+    let judged = |label, count, limit| match (is_sound, change.judged) {
+        (false, _) => stat(label, unknown(), Tone::Plain, None),
+        (_, false) => against(label, html! { span.zero { "–" } }, 0, limit),
+        _ => against(label, number(count), count, limit),
+    };
     let tokens = model.input_tokens.saturating_add(model.output_tokens);
     let listed =
         summary.policy.as_ref().map(|policy| policy.hosts.len() + policy.setup_hosts.len());
     let reached = html! {
-        (number(network.allowed.len() as u64))
-        @if let Some(listed @ 1..) = listed { small { " of " (listed) " allowed" } }
+        (logged(network.allowed.len() as u64))
+        @if let Some(listed @ 1..) = listed.filter(|_| is_sound) { small { " of " (listed) " allowed" } }
     };
-    let took = html! { (duration(took)) @if timed_out { small { " time limit" } } };
+    let took = html! {
+        @if summary.is_whole() { (duration(took)) } @else { (unknown()) }
+        @if timed_out { small { " time limit" } } @else if summary.running { small { " so far" } }
+    };
     html! {
         .stats #limits {
-            (against("Files edited", judged(change.files_edited), change.max_files_edited))
-            (against("Lines changed", judged(change.lines_changed), change.max_lines_changed))
-            (against("Tokens", Some(tokens), model.token_cap))
+            (judged("Files edited", change.files_edited, change.max_files_edited))
+            (judged("Lines changed", change.lines_changed, change.max_lines_changed))
+            @if is_sound { (against("Tokens", logged(tokens), tokens, model.token_cap)) } @else { (stat("Tokens", unknown(), Tone::Plain, None)) }
             (stat("Hosts reached", reached, Tone::Plain, Some("#network".into())))
-            (stat("Denials", number(denials), Tone::Bad, Some("#network".into())))
+            (stat("Denials", logged(denials), Tone::Bad, Some("#network".into())))
             (stat("Took", took, if timed_out { Tone::Warn } else { Tone::Plain }, None))
         }
     }
 }
 
-fn against(label: &str, used: Option<u64>, limit: Option<u64>) -> Markup {
-    let over = used.zip(limit).is_some_and(|(used, limit)| used > limit);
+fn against(label: &str, shown: Markup, used: u64, limit: Option<u64>) -> Markup {
+    let over = limit.is_some_and(|limit| used > limit);
     let value = html! {
-        @match used { Some(used) => (number(used)), None => span.zero { "–" }, }
+        (shown)
         @match limit {
-            Some(limit) => { small { " of " (number(limit)) } (meter(used.unwrap_or(0), limit)) }
+            Some(limit) => { small { " of " (number(limit)) } (meter(used, limit)) }
             None => small { " no limit" },
         }
     };
@@ -88,7 +101,7 @@ pub(super) fn about(summary: &LogSummary) -> Markup {
             @if let Some(session) = &started.session {
                 dt { "Session" }
                 dd {
-                    a.mono href=(link("/console", &[("q", session)])) { (line(session)) }
+                    a.mono href=(link("/console", &[("session", session)])) { (line(session)) }
                     @if let Some(totals) = &receipt.session_totals { .muted { (wording::session(totals)) } }
                 }
             }
@@ -121,7 +134,11 @@ fn publication(receipt: &Receipt) -> Markup {
 
 pub(super) fn usage(summary: &LogSummary) -> Markup {
     let Receipt { services, model, tools, forge_reads, memory, .. } = &summary.receipt;
-    let none = html! { span.muted { "none" } };
+    let none = if summary.is_whole() {
+        html! { span.muted { "none" } }
+    } else {
+        unknown()
+    };
     let body = html! {
         dl.facts {
             dt { "Services" }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use evidence::{
-    AttemptDir, Decision, Egress, EgressFolded, Event, OTHERS, Phase, PolicyInForce, Receipt,
-    Record, Rules, Started, Via,
+    AttemptDir, AttemptState, Decision, Egress, EgressFolded, Event, OTHERS, Phase, PolicyInForce,
+    Receipt, Record, Rules, Started, Via,
 };
 use jiff::Timestamp;
+use policy::Policy;
 
 use crate::failure::Result;
 use crate::pages::events::is_denial;
@@ -24,18 +25,19 @@ pub(in crate::pages) struct LogSummary {
     pub(super) policy: Option<PolicyInForce>,
     pub(super) rules: Rules,
     pub(super) events: u64,
+    pub(super) running: bool,
+    /// Of its last event, or the present if it is running.
     pub(super) last_time: Timestamp,
     /// The last that is known of the setup phase.
     pub(super) setup_ended: Option<Timestamp>,
     pub(super) listed: Vec<Record>,
     /// When each host was connected to, or with `true`, denied.
     pub(super) swimlanes: BTreeMap<(String, bool), Vec<(Timestamp, Timestamp)>>,
-    /// Connections that are still open, or were when the log was cut short.
-    pub(super) unended: u64,
     pub(super) models: BTreeSet<String>,
-    /// Why the log could not be read to its end.
+    /// What is wrong with the log.
     pub(super) fault: Option<String>,
-    open: BTreeMap<u64, (String, Timestamp)>,
+    /// Connections that are still open, or were when the log was cut short.
+    pub(super) open: BTreeMap<u64, (String, Timestamp)>,
     counts: [usize; 3],
 }
 
@@ -49,8 +51,27 @@ impl LogSummary {
         Self::read_until(dir, |summary| !summary.rules.rules.is_empty())
     }
 
+    pub(in crate::pages) fn rev(&self) -> Option<&str> {
+        self.started.rev.as_deref()
+    }
+
+    pub(in crate::pages) fn to_policy(&self) -> Option<Policy> {
+        self.rules.to_policy(self.policy.as_ref()?.source, &[]).ok()
+    }
+
+    /// Whether all that has happened is in the log.
+    pub(super) fn is_whole(&self) -> bool {
+        self.fault.is_none() && (self.running || !self.receipt.may_lack_its_end())
+    }
+
+    /// Whether more went over its connections to a host than is logged so far.
+    pub(super) fn is_open(&self, host: &str) -> bool {
+        self.open.values().any(|(open, _)| open == host)
+    }
+
     fn read_until(dir: &AttemptDir, enough: impl Fn(&Self) -> bool) -> Result<Self> {
         let mut summary = Self { receipt: Receipt::new(dir.attempt()), ..Self::default() };
+        let was_running = matches!(dir.state(), Ok(AttemptState::Live));
         for record in dir.events()? {
             match record {
                 Ok(record) => summary.add(record),
@@ -60,8 +81,11 @@ impl LogSummary {
                 break;
             }
         }
-        summary.unended = summary.open.len() as u64;
-        for (host, start) in std::mem::take(&mut summary.open).into_values() {
+        summary.running = was_running || matches!(dir.state(), Ok(AttemptState::Live));
+        if summary.running && summary.receipt.partial {
+            summary.last_time = Timestamp::now();
+        }
+        for (host, start) in summary.open.clone().into_values() {
             summary.mark(&host, false, start, summary.last_time);
         }
         Ok(summary)
@@ -92,6 +116,7 @@ impl LogSummary {
         let class = match record.event {
             ref event if is_denial(event) && !matches!(event, Event::Verdict(_)) => 0,
             Event::Egress(_) | Event::EgressFolded(_) | Event::ConnectionEnded(_) => 1,
+            Event::ConnectionProgress(_) => return,
             Event::ModelCall(_) | Event::ToolCall(_) | Event::ForgeRead(_) => 1,
             _ => 2,
         };

@@ -1,24 +1,26 @@
 //! One attempt: its verdict, traffic, change and output, and whether its evidence verifies.
 
+pub(crate) mod actions;
 pub(crate) mod artifacts;
 mod diff;
 mod facts;
 mod log_summary;
 mod network;
 mod policy;
+mod proof;
 mod transcript;
+mod verdict;
 
 use axum::extract::Path;
 use axum::http::header::{CONTENT_DISPOSITION, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use evidence::{
-    AttemptDir, AttemptState, DataKey, Error, PublicKeys, Receipt, TerminalFilter, VerifyError,
-    wording,
-};
+use evidence::{AttemptDir, DataKey, PublicKeys, TerminalFilter};
 use maud::{Markup, html};
+use store::State;
 
 pub(super) use self::log_summary::LogSummary;
 pub(super) use self::policy::rules;
+use super::dispatched;
 use super::events::{event_cells, is_denial};
 use crate::context::{Context, Reply};
 use crate::failure::{Failure, Result};
@@ -26,7 +28,8 @@ use crate::layout::{Page, Section};
 use crate::params::{attempt_url, link};
 use crate::parts::*;
 
-const MAX_OUTPUT_BYTES: usize = 64 << 10;
+/// The page has the last one to two times this much.
+const OUTPUT_STEP: usize = 48 << 10;
 const MAX_TITLE_CHARS: usize = 160;
 /// The rows of one list. The receipt has them all.
 const MAX_ROWS: usize = 100;
@@ -61,44 +64,83 @@ pub(crate) async fn download(
 fn find(context: &Context, id: &str) -> Result<AttemptDir> {
     match context.model().attempt(id)? {
         Some(dir) if dir.events().is_ok() => Ok(dir),
-        _ => Err(Failure::not_found(format!(
-            "There is no evidence of {id} here. It may be queued, be running on another host, or \
-             have been removed."
-        ))),
+        _ => Err(missing(id)),
     }
 }
 
+fn missing(id: &str) -> Failure {
+    Failure::not_found(format!("There is no attempt {id}. Retention may have removed it."))
+}
+
 pub(crate) fn show(context: &Context, id: &str) -> Result<Page> {
-    let dir = &find(context, id)?;
-    let running = matches!(dir.state(), Ok(AttemptState::Live));
-    let summary = LogSummary::read(dir)?;
-    let (receipt, keys) = (&summary.receipt, context.model().keys()?);
+    let dir = context.model().attempt(id)?.filter(|dir| dir.events().is_ok());
+    let (mut index, _) = context.index()?;
+    index.refresh_attempt(id)?;
+    let damage = index.summary(id)?.and_then(|indexed| indexed.damage);
+    // Evidence must be readable when the store is not.
+    let queued = context.store().and_then(|store| Ok((dispatched::record(&store, id)?, store)));
+    let is_elsewhere = queued.as_ref().is_ok_and(|(record, store)| {
+        let is_unfinished = record.as_ref().is_some_and(|it| it.state != State::Finished);
+        is_unfinished && record.as_ref().and_then(|it| it.host.as_deref()) != Some(store.host())
+    });
+    let Some(dir) = &dir.filter(|_| !is_elsewhere) else {
+        return match damage {
+            Some(damage) if !is_elsewhere => Ok(proof::page_without_log(id, &damage)),
+            _ => dispatched::show(context, &queued?.0.ok_or_else(|| missing(id))?),
+        };
+    };
+    let record = queued.ok().and_then(|(record, _)| record);
+    let mut summary = LogSummary::read(dir)?;
+    summary.fault = summary.fault.or(damage);
+    let (receipt, running, keys) = (&summary.receipt, summary.running, context.model().keys()?);
     let title =
         Some(summary.started.title(MAX_TITLE_CHARS)).filter(|title| !title.trim().is_empty());
     let title = title.unwrap_or_else(|| dir.attempt().to_owned());
     let mut signers = keys.public_pem()?;
     if context.model().is_in_fleet() {
-        signers += &context.model().store()?.fleet_keys()?;
+        signers += &context.store()?.fleet_keys()?;
     }
-    let proof = proof(dir, &summary, keys.data_key(), &PublicKeys::from_pem(&signers)?);
+    let proof = proof::banner_for(dir, &summary, keys.data_key(), &PublicKeys::from_pem(&signers)?);
+    let patch = dir.patch(keys.data_key());
+    let text = String::from_utf8_lossy(patch.as_deref().unwrap_or_default());
+    let diff = diff::Diff::new(&text, receipt, context.params.get("file"));
+    if let Some(path) = context.params.get("file").filter(|path| diff.link(path).is_none()) {
+        return Err(Failure::not_found(format!("The patch has no file {path}.")));
+    }
+    let answer = if receipt.question.is_some() && record.is_some() {
+        actions::answer(context, id)?
+    } else {
+        html! {}
+    };
     let body = html! {
         #attempt data-live[running] {
             nav.crumbs { a href="/console" { "Attempts" } span.mono { (dir.attempt()) } }
             header.heading {
-                .title { (outcome_badge(receipt.outcome, running)) h1 { (line(&title)) } }
-                .actions { @if running { (live_mark()) } (save(dir, "receipt.json", "Receipt")) }
+                .title {
+                    @if summary.fault.is_some() { (damaged_badge()) } @else { (outcome_badge(receipt.outcome, receipt.ended, running)) }
+                    h1 { (line(&title)) }
+                }
+                .actions {
+                    @if running { (live_mark()) }
+                    @if let Some(record) = &record { (actions::cancel(context, record)) }
+                    @if summary.fault.is_none() { (actions::publish(context, receipt)) }
+                    (save(dir, "receipt.json", "Receipt"))
+                }
             }
             (proof)
             (facts::limits(&summary))
             .columns {
                 div {
-                    (verdict(receipt))
-                    (network::section(context, &summary)?)
-                    (diff::section(dir, receipt, dir.patch(keys.data_key())))
+                    (verdict::sections(receipt, &diff, answer))
+                    (network::section(&index, &summary)?)
+                    @match &patch {
+                        Ok(_) => (diff.section(dir, &summary)),
+                        Err(error) => (panel("change", "Change", html! {}, error_banner(error))),
+                    }
                     (artifacts::section(receipt))
                     (transcript::section(dir, receipt, keys.data_key(), running))
                     (timeline(&summary))
-                    (output(dir, receipt, keys.data_key()))
+                    (output(dir, &summary, keys.data_key()))
                 }
                 aside {
                     (facts::about(&summary))
@@ -111,82 +153,6 @@ pub(crate) fn show(context: &Context, id: &str) -> Result<Page> {
     Ok(Page::new(Section::Attempts, title, body))
 }
 
-fn proof(dir: &AttemptDir, summary: &LogSummary, key: &DataKey, keys: &PublicKeys) -> Markup {
-    let broken = |why: &str| {
-        banner(Tone::Bad, html! { strong { "The evidence does not verify. " } (line(why)) "." })
-    };
-    match (dir.verify(key, keys), &summary.fault) {
-        (_, Some(fault)) => broken(fault),
-        (Ok(verified), _) => banner(
-            Tone::Good,
-            html! {
-                strong { "The evidence verifies. " }
-                "Signed by key " (short(&verified.key_id)) ". Its chain of "
-                (wording::count(verified.statement.predicate.log.events, "event"))
-                " is whole, and the receipt, patch" @if verified.receipt.artifacts.is_some() { ", artifacts" } " and output are as signed."
-            },
-        ),
-        (Err(VerifyError::Unreadable(Error::Live(_))), _) => banner(
-            Tone::Info,
-            html! {
-                strong { "Not signed yet. " } "The attempt is running, and its chain holds so far."
-            },
-        ),
-        (Err(VerifyError::Unreadable(Error::Unfinished(_))), _) => banner(
-            Tone::Warn,
-            html! {
-                strong { "The evidence is partial and has no signature. " }
-                "Nothing proves that the log is whole."
-            },
-        ),
-        (Err(error), _) => broken(&error.to_string()),
-    }
-}
-
-/// What stopped the attempt or needs an answer.
-fn verdict(receipt: &Receipt) -> Markup {
-    let said = |id, title, text: &Option<String>| {
-        html! { @if let Some(text) = text { (panel(id, title, html! {}, html! { .padded { (block(text)) } })) } }
-    };
-    let violations = html! {
-        .scroll { table {
-            thead { tr { th { "Rule" } th { "Path" } th { "Why" } th { "Layer" } } }
-            tbody { @for violation in receipt.violations.iter().take(MAX_ROWS) {
-                tr.denied {
-                    td.mono.bad { (violation.rule) }
-                    td.mono.wrap.half { (line(violation.path.as_deref().unwrap_or_default())) }
-                    td.wrap.half { (line(&violation.detail)) }
-                    td.muted { (violation.source) }
-                }
-            } }
-        } }
-        (more(receipt.violations.len()))
-    };
-    let notices = html! {
-        ul.padded { @for notice in receipt.notices.iter().take(MAX_ROWS) { li { (line(notice)) } } }
-        (more(receipt.notices.len()))
-    };
-    html! {
-        @if let Some(id) = &receipt.replay_of {
-            (banner(Tone::Info, html! {
-                strong { "This is a replay. " } "The recording of " (attempt_link(id)) " stood in for the model."
-            }))
-        }
-        @if !receipt.attached.is_empty() {
-            (banner(Tone::Warn, html! {
-                strong { "A person was inside. " } (line(&receipt.attached.join(", "))) " had a terminal in the sandbox."
-            }))
-        }
-        (said("error", "Error", &receipt.error))
-        @if !receipt.violations.is_empty() {
-            (panel("violations", "Refused by the gate", html! { span.muted { "Nothing was published." } }, violations))
-        }
-        (said("question", "The agent asks", &receipt.question))
-        (said("message", "The agent's last message", &receipt.final_message))
-        @if !receipt.notices.is_empty() { (panel("notices", "Notices", html! {}, notices)) }
-    }
-}
-
 fn timeline(summary: &LogSummary) -> Markup {
     let start = summary.receipt.started_at.unwrap_or_default();
     let attempt = ("attempt", &*summary.receipt.attempt);
@@ -197,7 +163,7 @@ fn timeline(summary: &LogSummary) -> Markup {
         a.button href=(link("/console/events", &[attempt])) { "Search" }
     };
     let body = html! {
-        .scroll.tall tabindex="0" { table.log { tbody {
+        .scroll.tall tabindex="0" { table.log.stacks { tbody {
             @for record in &summary.listed {
                 tr.denied[is_denial(&record.event)] {
                     td.num.muted title=(record.time) { (duration(record.time.duration_since(start))) }
@@ -209,13 +175,17 @@ fn timeline(summary: &LogSummary) -> Markup {
     panel("log", "Log", aside, body)
 }
 
-fn output(dir: &AttemptDir, receipt: &Receipt, key: &DataKey) -> Markup {
+fn output(dir: &AttemptDir, summary: &LogSummary, key: &DataKey) -> Markup {
+    let receipt = &summary.receipt;
+    let none =
+        if summary.is_whole() { "The attempt has printed nothing." } else { "No output is kept." };
     let bytes = match dir.output(key) {
         Ok(bytes) if !bytes.is_empty() => bytes,
-        Ok(_) => return panel("output", "Output", html! {}, empty("The attempt printed nothing.")),
+        Ok(_) => return panel("output", "Output", html! {}, empty(none)),
         Err(error) => return panel("output", "Output", html! {}, error_banner(error)),
     };
-    let end = &bytes[bytes.len().saturating_sub(MAX_OUTPUT_BYTES)..];
+    // The start moves in steps, so that the text stays put under a reader while more comes.
+    let end = &bytes[(bytes.len() / OUTPUT_STEP).saturating_sub(1) * OUTPUT_STEP..];
     let mut filter = TerminalFilter::for_output(false);
     let text = filter.push(end) + &filter.finish();
     let aside = html! {

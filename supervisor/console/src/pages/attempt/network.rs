@@ -5,26 +5,32 @@ use std::collections::{BTreeMap, BTreeSet};
 use evidence::{DeniedHost, terminal_line, wording};
 use jiff::Timestamp;
 use maud::{Markup, html};
-use search::{EventFilter, LARGE_UPLOAD, host_key};
+use search::{EventFilter, Index, LARGE_UPLOAD, exactly, host_key};
 
 use super::{LogSummary, MAX_ROWS, more};
-use crate::context::Context;
 use crate::failure::Result;
 use crate::params::link;
 use crate::parts::*;
 
-pub(super) fn section(context: &Context, summary: &LogSummary) -> Result<Markup> {
+pub(super) fn section(index: &Index, summary: &LogSummary) -> Result<Markup> {
     let (attempt, network) = (&summary.receipt.attempt, &summary.receipt.network);
     if network.allowed.is_empty() && network.denied.is_empty() {
-        let body = empty("The attempt reached no host, and was denied none.");
+        let body = empty(match (summary.is_whole(), summary.running) {
+            (false, _) => {
+                "What the attempt reached is unknown. What is left of its log names no host."
+            }
+            (_, true) => "So far the attempt has reached no host, and been denied none.",
+            _ => "The attempt reached no host, and was denied none.",
+        });
         return Ok(panel("network", "Network", html! {}, body));
     }
     let filter = EventFilter { attempt: Some(attempt.clone()), ..EventFilter::default() };
-    let hosts = context.index()?.hosts(&filter)?.into_iter();
+    let hosts = index.hosts(&filter)?.into_iter();
     let new: BTreeSet<_> =
         hosts.filter(|host| host.first_ever_attempt == *attempt).map(|host| host.host).collect();
     let name = |host: &str| {
-        let events = link("/console/events", &[("attempt", attempt), ("host", &host_key(host))]);
+        let events =
+            link("/console/events", &[("attempt", attempt), ("host", &exactly(&host_key(host)))]);
         html! {
             a.mono.host href=(events) title=(terminal_line(host)) { (line(host)) }
             @if new.contains(&host_key(host)) { (tag(Tone::Info, "first seen")) }
@@ -32,7 +38,7 @@ pub(super) fn section(context: &Context, summary: &LogSummary) -> Result<Markup>
     };
     let denied = by_rarity(&network.denied);
     let body = html! {
-        .scroll { table.swimlanes {
+        .scroll { table.swimlanes.stacks {
             thead { tr {
                 th { "Host" }
                 th.axis { div {
@@ -47,28 +53,30 @@ pub(super) fn section(context: &Context, summary: &LogSummary) -> Result<Markup>
                     tr.denied {
                         td.name { .cell { (name(&host.host)) } }
                         td.swimlane { (swimlane(summary, &host.host, true)) }
-                        td.num.bad { (number(host.count)) }
+                        td.num.bad data-label="Times" { (number(host.count)) }
                         td.reason.bad colspan="2" title=(host.reason) { "Denied: " (host.reason.explain()) }
                     }
                 }
                 @for host in &network.allowed {
-                    @let large = host.bytes_up >= LARGE_UPLOAD;
+                    @let [up, down] = network.bytes_so_far(host);
+                    @let (large, is_whole) = (up >= LARGE_UPLOAD, summary.is_whole() && !summary.is_open(&host.host));
                     tr {
                         td.name { .cell {
                             (name(&host.host))
                             @if host.unreachable > 0 { (tag(Tone::Plain, &format!("{} failed to resolve or connect", host.unreachable))) }
                         } }
                         td.swimlane { (swimlane(summary, &host.host, false)) }
-                        td.num { (number(host.connections.saturating_add(host.fetches))) }
-                        td.num.warn[large] { @if large { (tag(Tone::Warn, "large upload")) " " } (size(host.bytes_up)) }
-                        td.num { (size(host.bytes_down)) }
+                        td.num data-label="Times" { (number(host.connections.saturating_add(host.fetches))) }
+                        td.num.warn[large] data-label="Sent" { @if large { (tag(Tone::Warn, "large upload")) " " } (size_so_far(up, is_whole)) }
+                        td.num data-label="Received" { (size_so_far(down, is_whole)) }
                     }
                 }
             }
         } }
         (more(denied.len()))
-        @if summary.unended > 0 {
-            p.more { "No end is recorded for " (wording::count(summary.unended, "connection")) ". Bytes are counted at the end." }
+        @if !summary.is_whole() { p.more.warn { "There may have been more than this: part of the log may be missing." } }
+        @if !summary.open.is_empty() {
+            p.more { "No end is recorded for " (wording::count(summary.open.len() as u64, "connection")) ". Bytes are logged every two seconds." }
         }
         @if network.folded > 0 {
             p.more { (number(network.folded)) " denials came in a flood, and the log holds them as counts." }

@@ -7,7 +7,13 @@ use super::LogSummary;
 use crate::parts::*;
 
 pub(in crate::pages) fn rules(summary: &LogSummary) -> Markup {
-    let Some(logged) = &summary.policy else { return empty("The attempt loaded no policy.") };
+    let Some(logged) = &summary.policy else {
+        return empty(if summary.is_whole() {
+            "The attempt has loaded no policy."
+        } else {
+            "The policy is unknown."
+        });
+    };
     html! {
         dl.facts {
             dt { "Source" }

@@ -1,76 +1,72 @@
 //! What is known about a repository, by status.
 
 use maud::{Markup, html};
-use store::{Claim, Draft, Kind, Repo, Status};
+use policy::Policy;
+use store::{BRIEFING_CLAIMS, Claim, Draft, Repo, Status, fit_one_briefing};
 
-use super::{find, form_page, text_area};
-use crate::context::{Context, Reply};
+use super::{claim_form, find, refused};
+use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::layout::Page;
-use crate::params::{Params, link, repo_url};
+use crate::params::{link, repo_url};
 use crate::parts::*;
+use crate::submission::{Answer, done};
 
-const GROUPS: [(Status, &str, &str); 3] = [
-    (Status::Suggested, "Suggested", "No agent sees these until a person holds them."),
-    (Status::Held, "Held", "Agents are told these."),
-    (Status::Retired, "Retired", "Kept for the record."),
-];
+const QUOTED_CHARS: usize = 80;
 
-pub(crate) fn form(context: &Context, id: &str) -> Result<Page> {
-    context.require_admin()?;
-    let repo = find(context, &context.index()?, id)?;
-    let Some(number) = context.params.number("claim")? else {
-        return Ok(editor(context, &repo, &Params::default(), None));
-    };
-    let draft = context.model().store()?.claims().get(id, number)?.content;
-    let fields = Params::default()
-        .with("claim", number)
-        .with("kind", draft.kind)
-        .with("statement", draft.statement)
-        .with("scope", draft.scope)
-        .with("anchors", draft.anchors.join("\n"));
-    Ok(editor(context, &repo, &fields, None))
-}
-
-pub(crate) fn change(context: &Context, id: &str) -> Result<Reply> {
-    let repo = &find(context, &context.index()?, id)?;
-    let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
-    match (fields.text("action"), fields.number("claim")?) {
-        ("hold", Some(claim)) => drop(store.claims().hold(&repo.id, claim, author)?),
-        ("retire", Some(claim)) => drop(store.claims().retire(&repo.id, claim, author)?),
-        ("delete", Some(claim)) => store.claims().delete(&repo.id, claim, author)?,
-        ("save", claim) => {
-            if let Err(failure) = save(context, repo, claim) {
-                return Ok(editor(context, repo, fields, Some(failure)).into());
-            }
-        }
+pub(crate) fn change(context: &Context, id: &str) -> Answer {
+    let (repo, store, fields) = (&find(context, id)?, context.store()?, &context.params);
+    let (claims, author) = (store.claims().if_at(Some(fields.text("seen"))), &context.viewer.name);
+    let changed = match (fields.text("action"), fields.number("claim")?) {
+        ("save", _) => return claim_form::save(context, repo),
+        ("hold", Some(claim)) => claims.hold(id, claim, author).map(|it| ("Held", it)),
+        ("retire", Some(claim)) => claims.retire(id, claim, author).map(|it| ("Retired", it)),
+        ("delete", Some(claim)) => claims
+            .get(id, claim)
+            .and_then(|it| claims.delete(id, claim, author).map(|()| ("Deleted", it))),
         _ => return Err(Failure::invalid("The form must name a claim, and what to do with it.")),
-    }
-    Ok(Reply::redirect(&repo_url(&repo.id)))
-}
-
-fn save(context: &Context, repo: &Repo, claim: Option<i64>) -> Result<Claim> {
-    let (store, fields, author) = (context.model().store()?, &context.params, &context.viewer.name);
-    let anchors = fields.text("anchors").lines().map(str::trim).filter(|path| !path.is_empty());
-    let mut draft = Draft {
-        kind: fields.word("kind", Kind::ALL)?.ok_or_else(|| Failure::invalid("choose a kind"))?,
-        statement: fields.text("statement").to_owned(),
-        scope: fields.text("scope").to_owned(),
-        anchors: anchors.map(str::to_owned).collect(),
-        evidence: Vec::new(),
     };
-    let Some(claim) = claim else { return Ok(store.claims().add(repo, &draft, author)?) };
-    draft.evidence = store.claims().get(&repo.id, claim)?.content.evidence;
-    Ok(store.claims().edit(&repo.id, claim, &draft, author)?)
+    match changed {
+        Ok((verb, claim)) => say(repo, verb, &claim),
+        Err(error) => refused(context, repo, &error.into()).map(Err),
+    }
 }
 
-pub(super) fn section(context: &Context, repo: &Repo) -> Result<Markup> {
-    let claims = context.model().store()?.claims().list(&repo.id, None)?;
-    let aside = html! { @if context.is_admin() { a.button href=(url(repo)) { "Add a claim" } } };
+pub(super) fn say(repo: &Repo, verb: &str, claim: &Claim) -> Answer {
+    let start: String = claim.content.statement.chars().take(QUOTED_CHARS).collect();
+    let more = if start.len() < claim.content.statement.len() { "…" } else { "" };
+    done(repo_url(&repo.id), format!("{verb} claim {}: {start}{more}", claim.id))
+}
+
+/// What reaches an agent of the held claims.
+fn told(policy: Option<&Policy>, held: &[&Claim]) -> String {
+    let some = match fit_one_briefing(held) {
+        true => "all of these".into(),
+        false => format!(
+            "at most {BRIEFING_CLAIMS} of these, the nearest to its task, and can ask for others"
+        ),
+    };
+    match policy.map(|policy| policy.tool("mcp__jern__recall_claims")) {
+        Some(Ok(())) => format!("An agent is told {some}."),
+        Some(Err(_)) => {
+            "Agents are told none of these: the latest policy does not grant recall_claims.".into()
+        }
+        None => format!("If the policy grants recall_claims, an agent is told {some}."),
+    }
+}
+
+pub(super) fn section(context: &Context, repo: &Repo, policy: Option<&Policy>) -> Result<Markup> {
+    let claims = context.store()?.claims().list(&repo.id, None)?;
+    let having = |status| claims.iter().filter(|claim| claim.status == status).collect::<Vec<_>>();
+    let groups = [
+        (Status::Suggested, "Suggested", "No agent sees these until a person holds them."),
+        (Status::Held, "Held", &told(policy, &having(Status::Held))),
+        (Status::Retired, "Retired", "Kept for the record."),
+    ];
+    let aside = html! { @if context.may_edit() { a.button href=(url(repo)) { "Add a claim" } } };
     let body = html! {
         @if claims.is_empty() { (empty("Nobody has made a claim about this repository.")) }
-        @for (status, name, meaning) in GROUPS {
-            @let group: Vec<_> = claims.iter().filter(|claim| claim.status == status).collect();
+        @for (status, name, meaning) in groups {
+            @let group = having(status);
             @if !group.is_empty() {
                 section id=(status) {
                     h3.group { (name) span.tag { (group.len()) } span.muted { (meaning) } }
@@ -89,9 +85,10 @@ fn item(context: &Context, repo: &Repo, claim: &Claim) -> Markup {
             header {
                 span.tag { (draft.kind) }
                 span.muted { "No. " (number) " · " (author(&claim.author)) " · " (claim.updated.strftime("%Y-%m-%d")) }
-                @if context.is_admin() {
+                @if context.may_edit() {
                     form.actions method="post" action=(url(repo)) {
-                        (context.csrf_field())
+                        (context.form_fields())
+                        input type="hidden" name="seen" value=(claim.version());
                         input type="hidden" name="claim" value=(number);
                         @if claim.status != Status::Held { button name="action" value="hold" { "Hold" } }
                         a.button.quiet href=(link(&url(repo), &[("claim", &number)])) { "Edit" }
@@ -100,41 +97,40 @@ fn item(context: &Context, repo: &Repo, claim: &Claim) -> Markup {
                     }
                 }
             }
-            (block(&draft.statement))
-            @if !draft.scope.is_empty() { p.muted { "Applies to " (line(&draft.scope)) } }
-            @if !draft.anchors.is_empty() { p.chips { @for path in &draft.anchors { code { (line(path)) } } } }
-            @for evidence in draft.evidence.iter().filter(|evidence| evidence.text != claim.author) {
-                blockquote {
-                    (block(&evidence.text))
-                    span.muted { (evidence.source.as_str().replace('_', " ")) ", " (evidence.date.strftime("%Y-%m-%d")) }
-                }
+            (content(draft))
+            @if !claim.history.is_empty() { (history(claim)) }
+        }
+    }
+}
+
+pub(super) fn content(draft: &Draft) -> Markup {
+    html! {
+        (block(&draft.statement))
+        @if !draft.scope.is_empty() { p.muted { "Applies to " (line(&draft.scope)) } }
+        @if !draft.anchors.is_empty() { p.chips { @for path in &draft.anchors { code { (line(path)) } } } }
+        @for evidence in &draft.evidence {
+            blockquote {
+                (block(&evidence.text))
+                span.muted { (evidence.source.as_str().replace('_', " ")) ", " (evidence.date.strftime("%Y-%m-%d")) }
             }
         }
     }
 }
 
-fn editor(context: &Context, repo: &Repo, fields: &Params, failure: Option<Failure>) -> Page {
-    let is_new = fields.get("claim").is_none();
-    let form = html! {
-        form.fields method="post" action=(url(repo)) {
-            (context.csrf_field())
-            input type="hidden" name="claim" value=(fields.text("claim"));
-            label { "Kind" select name="kind" autofocus {
-                @for kind in Kind::ALL { option selected[fields.text("kind") == kind.as_str()] { (kind) } }
-            } }
-            label { "Statement" (text_area("statement", 5, fields.text("statement"))) }
-            label { "Where it applies" (text_area("scope", 1, fields.text("scope"))) }
-            label { "Files and folders, one a line" (text_area("anchors", 3, fields.text("anchors"))) }
-            p.hint { @if is_new { "It is held at once, so agents are told it." } @else { "Its status and evidence stay." } }
-            .actions {
-                button.primary name="action" value="save" { "Save" }
-                a.button href=(repo_url(&repo.id)) { "Cancel" }
+fn history(claim: &Claim) -> Markup {
+    html! {
+        details.history {
+            summary.muted { "History" }
+            @for edit in claim.history.iter().rev() {
+                p { (time(edit.time)) " " (edit.action) " by " (author(&edit.author)) }
+                @if let Some(before) = &edit.before { blockquote { span.muted { "It was this " (before.kind) ":" } (content(before)) } }
             }
+            @if claim.history_omitted > 0 { p.muted { "Changes that are no longer kept: " (claim.history_omitted) } }
+            p { (time(claim.created)) " made by " (author(&claim.author)) }
         }
-    };
-    form_page(repo, if is_new { "Add a claim" } else { "Edit a claim" }, failure, form)
+    }
 }
 
-fn url(repo: &Repo) -> String {
+pub(super) fn url(repo: &Repo) -> String {
     format!("{}/claims", repo_url(&repo.id))
 }

@@ -29,6 +29,9 @@ pub(super) struct Link {
 
 pub(super) type Answer<T> = Result<T, Failure>;
 
+/// Its key, its bytes and its sequence number.
+type Message = (String, Vec<u8>, u64);
+
 pub(super) struct Failure {
     pub(super) code: Option<ErrorCode>,
     pub(super) cause: String,
@@ -88,7 +91,8 @@ impl Link {
 
     /// A key's latest message and its sequence number.
     pub(super) async fn last(&self, place: &Stream, key: &str) -> Answer<Option<(Vec<u8>, u64)>> {
-        self.message(place, json!({ "last_by_subj": format!("{}.{key}", place.subject) })).await
+        let ask = json!({ "last_by_subj": format!("{}.{key}", place.subject) });
+        Ok(self.message(place, ask).await?.map(|(_, bytes, sequence)| (bytes, sequence)))
     }
 
     /// The first message after a sequence number whose key matches `filter`.
@@ -97,7 +101,7 @@ impl Link {
         place: &Stream,
         filter: &str,
         after: u64,
-    ) -> Answer<Option<(Vec<u8>, u64)>> {
+    ) -> Answer<Option<Message>> {
         self.message(
             place,
             json!({ "seq": after + 1, "next_by_subj": format!("{}.{filter}", place.subject) }),
@@ -105,7 +109,7 @@ impl Link {
         .await
     }
 
-    async fn message(&self, place: &Stream, ask: Value) -> Answer<Option<(Vec<u8>, u64)>> {
+    async fn message(&self, place: &Stream, ask: Value) -> Answer<Option<Message>> {
         let answer = match self.api(&format!("STREAM.MSG.GET.{}", place.stream), ask).await {
             Err(Failure { code: Some(ErrorCode::NO_MESSAGE_FOUND), .. }) => return Ok(None),
             answer => answer?,
@@ -114,7 +118,8 @@ impl Link {
         let bytes = BASE64_STANDARD.decode(message["data"].as_str().unwrap_or_default());
         let sequence =
             message["seq"].as_u64().ok_or_else(|| Failure::permanent("a message has no number"))?;
-        Ok(Some((bytes.map_err(Failure::permanent)?, sequence)))
+        let key = message["subject"].as_str().and_then(|it| it.get(place.subject.len() + 1..));
+        Ok(Some((key.unwrap_or_default().into(), bytes.map_err(Failure::permanent)?, sequence)))
     }
 
     /// Whether the key was at `expected`, or had no message for `None`.

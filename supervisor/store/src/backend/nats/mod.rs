@@ -86,7 +86,7 @@ impl Nats {
 
     fn delete_all(&self, place: &Stream, filter: &str) -> Result<()> {
         let mut after = 0;
-        while let Some((_, next)) =
+        while let Some((.., next)) =
             self.call("find a message", async |link| link.next(place, filter, after).await)?
         {
             self.call("delete a message", async |link| link.delete(place, next).await)?;
@@ -189,6 +189,17 @@ impl Backend for Nats {
         self.measure(&self.bucket(table), "messages")
     }
 
+    fn next(
+        &self,
+        table: Table,
+        parent: Option<&str>,
+        after: Revision,
+    ) -> Result<Option<(String, Vec<u8>, Revision)>> {
+        let (bucket, filter) =
+            (self.bucket(table), parent.map_or(">".into(), |it| format!("{it}.>")));
+        self.call(&format!("follow {table}"), async |link| link.next(&bucket, &filter, after).await)
+    }
+
     fn push(&self, ticket: Ticket<'_>, body: &[u8]) -> Result<()> {
         let (queue, key) = (self.queue(), consumers::key(ticket));
         self.call("queue an attempt", async |link| link.write(&queue, &key, body, None).await)?;
@@ -275,7 +286,7 @@ impl Backend for Nats {
         for _ in 0..count {
             let next = self
                 .call("read an object", async |link| link.next(&objects, &chunks, after).await)?;
-            let Some((chunk, sequence)) = next else { return Ok(None) };
+            let Some((_, chunk, sequence)) = next else { return Ok(None) };
             bytes.extend(chunk);
             after = sequence;
         }
