@@ -1,6 +1,7 @@
 //! runnerd beside its peers, in turns, in the sealed network. `scripts/bench` builds and runs it.
 
 mod agents;
+mod console;
 mod load;
 mod memory;
 #[path = "../agents/model.rs"]
@@ -20,7 +21,7 @@ use harness::Host;
 
 type Measure = fn(&Host);
 
-const BENCHMARKS: [(&str, Measure); 10] = [
+const BENCHMARKS: [(&str, Measure); 11] = [
     ("start", start::measure),
     ("repository", repository::measure),
     ("tunnels", tunnels::measure),
@@ -29,6 +30,7 @@ const BENCHMARKS: [(&str, Measure); 10] = [
     ("memory", memory::measure),
     ("project", project::measure),
     ("scale", scale::measure),
+    ("console", console::measure),
     ("agents", agents::measure),
     ("recording", recording::measure),
 ];
