@@ -87,7 +87,7 @@ impl Store {
         if !self.take_turn("last-patrol", lease)? {
             return Ok(Vec::new());
         }
-        // A mark can outlive its attempt across a restart, and would falsify the queue's depth.
+        // A mark that arrives after its writer has given up would falsify the queue's depth.
         self.sweep_table(Table::Running)?;
         let is_stranded = |id: &str| {
             let Some(attempt) = self.records.get::<Attempt>(Table::Attempts, id)? else {
@@ -124,7 +124,7 @@ impl Store {
         if !lease.holds(&attempt) {
             return Ok(Cancelled::Running);
         }
-        self.count_as_running(id);
+        self.count_as_running(&attempt);
         let request = ticket.map(|ticket| ticket.request).unwrap_or_default();
         Ok(Cancelled::Queued(Taken { attempt, request, lease, abandoned: false }.into()))
     }
@@ -139,7 +139,7 @@ impl Store {
         let lease = Lease::new(&attempt.id, random_word(), None);
         let step = self.change_attempt(&attempt.id, |attempt| Ok(self.step(attempt, &lease)))?;
         let Step::Take { attempt, abandoned } = step else { return Ok(None) };
-        self.count_as_running(&attempt.id);
+        self.count_as_running(&attempt);
         Ok(Some(Taken { attempt: *attempt, request: ticket.request, lease, abandoned }))
     }
 
@@ -158,7 +158,7 @@ impl Store {
             Step::Wait(delay) => self.records.backend.defer(&delivery.handle, delay).map(|()| None),
             Step::Settle(attempt) => self.settle(&attempt, Some(&delivery.handle)).map(|()| None),
             Step::Take { attempt, abandoned } => {
-                self.count_as_running(&attempt.id);
+                self.count_as_running(&attempt);
                 self.count_turn(&attempt.repo);
                 Ok(Some(Taken { attempt: *attempt, request: ticket.request, lease, abandoned }))
             }
@@ -166,9 +166,14 @@ impl Store {
     }
 
     /// The attempt is held already, and the mark serves only to count it.
-    fn count_as_running(&self, attempt: &str) {
-        if let Err(error) = self.records.put(Table::Running, attempt, &(), None) {
-            tracing::warn!(attempt, %error, "the attempt will be counted as queued");
+    fn count_as_running(&self, attempt: &Attempt) {
+        let mut marked = self.records.put(Table::Running, &attempt.id, &(), None).map(drop);
+        // Over a link that was cut, the mark can arrive after another host has finished the attempt.
+        if attempt.has_lost_its_host() {
+            marked = marked.and_then(|()| self.sweep_table(Table::Running));
+        }
+        if let Err(error) = marked {
+            tracing::warn!(attempt = attempt.id, %error, "the attempt may be miscounted");
         }
     }
 

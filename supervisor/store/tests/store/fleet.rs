@@ -1,6 +1,8 @@
 //! What only a fleet needs of its store.
 
-use std::io::Write;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
 use std::time::Duration;
 
 use evidence::Files;
@@ -155,6 +157,43 @@ fn one_host_at_a_time_sweeps_the_late_events_of_finished_attempts() {
 }
 
 #[test]
+fn a_host_that_is_cut_off_as_it_takes_an_attempt_leaves_no_mark_behind() {
+    let place = Place::nats();
+    let (direct, fleet) = (place.open_to_die(), place.fleet().unwrap());
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let servers = vec![format!("nats://{}", relay.local_addr().unwrap())];
+    let mut server = TcpStream::connect(fleet.servers[0].trim_start_matches("nats://")).unwrap();
+    let ((cut, is_cut), (mend, is_mended)) = (mpsc::channel(), mpsc::channel::<()>());
+    // It holds back the mark, as a cut link does, and delivers it afterwards.
+    std::thread::spawn(move || {
+        let (mut client, mut bytes) = (relay.accept().unwrap().0, vec![0; 1 << 16]);
+        let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
+        std::thread::spawn(move || {
+            let mut bytes = vec![0; 1 << 16];
+            while let Ok(length @ 1..) = from.read(&mut bytes)
+                && to.write_all(&bytes[..length]).is_ok()
+            {}
+        });
+        while let Ok(length @ 1..) = client.read(&mut bytes) {
+            if String::from_utf8_lossy(&bytes[..length]).contains("PUB $KV.runnerd_running.") {
+                let _ = cut.send(()).map(|()| is_mended.recv());
+            }
+            let _ = server.write_all(&bytes[..length]);
+        }
+    });
+    let behind = FleetConfig { servers, lease: Duration::from_secs(1), ..fleet };
+    let behind = Store::join(&behind, place.audit_log()).unwrap();
+    enqueue(&direct, "att_1").unwrap();
+    let late = std::thread::spawn(move || take(&behind));
+    is_cut.recv_timeout(Duration::from_secs(30)).unwrap();
+    std::thread::sleep(Duration::from_millis(1100));
+    finish(&direct, &take(&direct));
+    drop(mend);
+    late.join().unwrap();
+    assert_eq!(direct.depth().unwrap(), Default::default());
+}
+
+#[test]
 fn the_patrol_stops_counting_an_attempt_whose_mark_was_written_after_its_end() {
     let place = Place::nats();
     let store = place.open();
@@ -164,7 +203,7 @@ fn the_patrol_stops_counting_an_attempt_whose_mark_was_written_after_its_end() {
     });
     finish(&store, &over);
     let url = &place.fleet().unwrap().servers[0];
-    let mut server = std::net::TcpStream::connect(url.trim_start_matches("nats://")).unwrap();
+    let mut server = TcpStream::connect(url.trim_start_matches("nats://")).unwrap();
     server.write_all(b"CONNECT {}\r\nPUB $KV.runnerd_running.att_1 1\r\nx\r\n").unwrap();
     assert!((0..100).any(|_| {
         std::thread::sleep(Duration::from_millis(50));
