@@ -27,8 +27,6 @@ pub(crate) const TOP: &str = "top";
 /// what it mounts, so the supervisor must never reach it.
 pub const TEMPLATES: &str = "disks";
 
-const FEW_BLOCKS: u64 = 64;
-
 /// A mounted scratch disk. Dropping it discards its contents.
 #[derive(Debug)]
 pub struct Disk {
@@ -73,8 +71,8 @@ impl Disk {
 
 impl Drop for Disk {
     fn drop(&mut self) {
-        // It spares the unmount its writes, but the kernel announces it on the console.
-        if fstatvfs(&self.root).is_ok_and(|disk| disk.f_blocks - disk.f_bfree > FEW_BLOCKS) {
+        // It spares the unmount its writes. The kernel logs it, so a nearly empty disk goes without.
+        if fstatvfs(&self.root).is_ok_and(|disk| disk.f_blocks - disk.f_bfree > 64) {
             let _ = sys::abandon_ext4(self.root.as_fd());
         }
     }

@@ -9,7 +9,7 @@ use crate::{OPEN, token};
 /// A request can have the documented form and still break a rule, which the document calls 422.
 const CHECKS: &str = r#"
 [checks]
-positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "422", "429"]
+positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "412", "422", "429"]
 "#;
 
 #[test]

@@ -112,7 +112,8 @@ fn bytes_of_an_open_connection_show_and_a_crash_is_never_called_whole() {
     assert!(!get(&pages[2]).stdout.contains("is whole"));
     fixture.ok(&["log", "--summary"]).says("at least 5.");
     fixture.ok(&["receipt", &attempt]).says("at least 5.");
-    fixture.ok(&["audit", &attempt]).says(&format!("{DOCS} × 1"));
+    fixture.ok(&["list"]).says("failed (interrupted)  -      unknown");
+    fixture.ok(&["audit", "last"]).says(&format!("{DOCS} × 1"));
 }
 
 #[test]
@@ -132,7 +133,12 @@ fn a_log_that_is_edited_cut_or_deleted_is_marked_everywhere_and_its_facts_are_un
     assert_eq!(get("/console").stdout.matches(">Damaged<").count(), 4);
     let listed = fixture.host.runnerd(&["list"]).exits(1);
     assert_eq!(listed.stdout.matches("damaged  unknown  unknown").count(), 4, "{listed}");
+    for command in ["receipt", "diff"] {
+        fixture.host.runnerd(&[command, &cut]).exits(1).says("is not whole");
+    }
+    let mut follower = harness::Running::start(&mut fixture.host.command(&["log", "--follow"]));
     for id in [&edited, &cut, &deleted, &removed] {
+        follower.wait_until_it_says(&format!("the log of {id} is not whole"));
         for list in ["/egress", "/events", "/repos"] {
             get(&format!("/console{list}")).says("may be wrong").says(id);
         }

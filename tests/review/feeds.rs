@@ -81,4 +81,5 @@ fn a_cut_end_of_the_audit_log_is_noticed_and_no_later_entry_covers_it_up() {
     fixture.ok(&["token", "revoke", "plane"]);
     fixture.host.runnerd(&["audit"]).exits(1).says("may be lost");
     get("/console/audit").says("may be lost");
+    assert_eq!(fixture.host.runnerd(&["audit", "--checkpoint"]).exits(1).stdout, "");
 }

@@ -26,6 +26,10 @@ fn search_counts_and_the_audit_log_cover_every_host() {
     let attempt = id(&worker.runnerd(&submit).receipt("published"));
 
     let get = console(&desk);
+    let other = Host::in_this_network();
+    other.write("fleet.key", std::fs::read(desk.path("fleet.key")).unwrap());
+    other.write("config.toml", std::fs::read(desk.path("config.toml")).unwrap());
+    other.runnerd(&["receipt", &attempt]).exits(0).says(PASTE);
     // Nobody has asked this host for the attempt by its id.
     desk.runnerd(&["list", "--denied"]).exits(0).says(&attempt);
     get("/console?network=denied").says(&attempt).says("covers the whole fleet");
@@ -52,6 +56,11 @@ fn search_counts_and_the_audit_log_cover_every_host() {
     };
     verify(&["key"]).exits(1).says("runnerd fleet keys");
     verify(&["fleet", "keys"]).exits(0);
+
+    worker.write("state/audit.jsonl", "");
+    worker.runnerd(&["token", "create", "late", "--role", "review"]).exits(0);
+    wait_for("the alarm", || get("/console/audit").stdout.contains("may be lost").then_some(()));
+    desk.runnerd(&["audit", "--fleet"]).exits(1).says("lines of worker").says(PASTE).says("late");
 
     let slow = worker.api().submit(&harness::daemon::script(&repo, "attempt check; sleep 100"));
     worker.api().follow_until(&slow, "tool_call");

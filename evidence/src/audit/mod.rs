@@ -10,7 +10,7 @@ pub use self::checkpoint::Checkpoint;
 pub use self::event::{Action, AuditEvent, ClaimChange, HostCount};
 use crate::error::{During, Error, Result};
 use crate::files::{self, Lock};
-use crate::{Credentials, Keys, Log, PublicKeys, Reader, log};
+use crate::{Credentials, Keys, Log, Position, PublicKeys, Reader, log};
 
 const LOG: &str = "audit.jsonl";
 const CHECKPOINT: &str = "audit.checkpoint";
@@ -41,7 +41,7 @@ impl AuditLog {
         let checked = self.last_checkpoint(&keys);
         let (file, credentials) = (self.path.with_file_name(CHECKPOINT), Credentials::default());
         if let Ok(None) = checked {
-            let end = log::position_before(&self.path, u64::MAX)?;
+            let end = self.position_at(u64::MAX)?;
             files::sync(&self.path)?;
             files::replace_durably(&file, Checkpoint::sign(end, &keys).to_file().as_bytes())?;
         }
@@ -65,6 +65,11 @@ impl AuditLog {
 
     pub fn read(&self) -> Result<Reader<AuditEvent>> {
         Reader::open(&self.path)
+    }
+
+    /// The end of the last whole line within its first `bytes`.
+    pub fn position_at(&self, bytes: u64) -> Result<Position> {
+        log::position_before(&self.path, bytes)
     }
 
     /// The last checkpoint, which the log still has. A log of the first release has none.
@@ -96,7 +101,7 @@ impl AuditLog {
         let checkpoint = Checkpoint::read(bytes, &PublicKeys::from_pem(&keys.public_pem()?)?)
             .map_err(|fault| Error::Checkpoint(format!("the checkpoint {fault}")))?;
         let Checkpoint { end, time, .. } = &checkpoint;
-        match log::position_before(&self.path, end.bytes) {
+        match self.position_at(end.bytes) {
             Ok(found) if found == *end => Ok(checkpoint),
             _ => Err(Error::Checkpoint(format!(
                 "it had {} events when it was signed at {time:.0}, and no longer has the last",

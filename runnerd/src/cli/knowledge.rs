@@ -196,7 +196,7 @@ fn claims(store: &store::Store, repo: &Repo, command: ClaimsCommand, json: bool)
         }
         ClaimsCommand::History { id } => {
             let claim = store.claims().get(&repo.id, id)?;
-            return if json { print_json(&claim.history) } else { Ok(print(history(&claim))?) };
+            return if json { print_json(&claim) } else { Ok(print(history(&claim))?) };
         }
         ClaimsCommand::Hold { id } => store.claims().hold(&repo.id, id, author)?,
         ClaimsCommand::Retire { id } => store.claims().retire(&repo.id, id, author)?,

@@ -25,6 +25,7 @@ impl State {
         let Some(Attempt { evidence: Some(blob), .. }) = self.in_fleet(dir.attempt())? else {
             return Ok(());
         };
+        self.copy_keys()?;
         self.fetch_blob(dir, &blob)
     }
 

@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use evidence::Position;
 use serde::{Deserialize, Serialize};
 use store::{Attempt, AuditPiece, Feed, Store};
 
@@ -22,7 +23,10 @@ struct Progress {
     version: u32,
     feed: Feed,
     /// How much of this host's audit log the fleet has.
-    shared_bytes: u64,
+    shared: Position,
+    /// The id that it is shared under, if not the host's. A log that was cut is shared anew, since
+    /// the copies of the old one must keep what it lost.
+    log_id: Option<String>,
     /// Attempts whose evidence could not be fetched.
     pending: BTreeSet<String>,
 }
@@ -34,8 +38,12 @@ impl Runner {
             let log = self.state().audit()?;
             let read = "read the audit log";
             let mut lines = BufReader::new(File::open(log.path()).context(read)?);
+            if log.position_at(progress.shared.bytes).ok().as_ref() != Some(&progress.shared) {
+                progress.log_id = Some(new_id(&self.state().host_id()?));
+                progress.shared = Position::default();
+            }
             loop {
-                let (offset, mut text) = (progress.shared_bytes, Vec::new());
+                let (offset, mut text) = (progress.shared.bytes, Vec::new());
                 lines.seek(SeekFrom::Start(offset)).context(read)?;
                 while text.len() < PIECE_BYTES
                     && lines.read_until(b'\n', &mut text).context(read)? > 0
@@ -46,10 +54,14 @@ impl Runner {
                 }
                 let text =
                     String::from_utf8(text).map_err(|_| failed("the audit log is not text"))?;
-                let (host_id, host) = (self.state().host_id()?, fleet.host().into());
+                let (host_id, host) = (
+                    progress.log_id.clone().unwrap_or(self.state().host_id()?),
+                    fleet.host().into(),
+                );
                 let piece = AuditPiece { host_id, host, offset, text };
+                let end = log.position_at(offset + piece.text.len() as u64)?;
                 fleet.share_audit(&piece)?;
-                progress.shared_bytes += piece.text.len() as u64;
+                progress.shared = end;
             }
         })
     }
@@ -60,7 +72,7 @@ impl Runner {
         self.with_progress("audit.json", |fleet, progress, _| {
             let (own, mut feed) = (self.state().host_id()?, progress.feed.clone());
             while let Some(piece) = fleet.next_audit_piece(&mut feed)? {
-                if piece.host_id != own {
+                if !piece.host_id.starts_with(&own) {
                     add_piece(&self.state().copies()?, &piece).context("copy an audit log")?;
                 }
                 progress.feed = feed.clone();
@@ -76,7 +88,7 @@ impl Runner {
             let mut copy = |attempt: &Attempt| -> Result<bool> {
                 let Some(blob) = &attempt.evidence else { return Ok(true) };
                 if !std::mem::replace(&mut has_keys, true) {
-                    replace(&self.state().copies()?.join("keys.pem"), &fleet.fleet_keys()?)?;
+                    self.state().copy_keys()?;
                 }
                 self.make_room()?;
                 let fetched =
@@ -148,6 +160,17 @@ impl State {
         open().context("read host-id")
     }
 
+    /// The index checks other hosts' evidence against these.
+    pub(crate) fn copy_keys(&self) -> Result<()> {
+        let Some(fleet) = self.fleet() else { return Ok(()) };
+        let (path, keys) = (self.copies()?.join("keys.pem"), fleet.fleet_keys()?);
+        if fs::read_to_string(&path).is_ok_and(|known| known == keys) {
+            Ok(())
+        } else {
+            replace(&path, &keys)
+        }
+    }
+
     fn copies(&self) -> Result<PathBuf> {
         let folder = self.path().join("fleet-copies");
         fs::create_dir_all(&folder).context("make fleet-copies/").map(|()| folder)
@@ -155,7 +178,7 @@ impl State {
 }
 
 fn replace(path: &Path, text: &str) -> Result<()> {
-    let draft = path.with_added_extension("new");
+    let draft = path.with_added_extension(new_id("new"));
     fs::write(&draft, text)
         .and_then(|()| fs::rename(&draft, path))
         .context(format_args!("write {}", path.display()))

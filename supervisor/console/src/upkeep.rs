@@ -3,13 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use search::Index;
+use search::{CHECK_EVERY, Index};
 
 use crate::Console;
 use crate::failure::Result;
 
 const WAIT_FOR_FLEET: Duration = Duration::from_secs(1);
-const CHECK_EVERY: Duration = Duration::from_secs(60);
 
 impl Console {
     /// The index, and sentences on what it may lack.

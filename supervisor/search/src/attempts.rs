@@ -316,6 +316,11 @@ impl AttemptSummary {
         }
     }
 
+    /// Whether it stopped before its end was logged, so that its counts are lower bounds.
+    pub fn is_cut_short(&self) -> bool {
+        self.ended == Some(Ended::Interrupted) || self.outcome.is_none() && !self.running
+    }
+
     /// From the column that has its damage, and the next.
     fn read(id: &str, row: &Row<'_>, column: usize) -> rusqlite::Result<Self> {
         let is_read = row.get_ref(column + 1)?.as_str().is_ok();

@@ -29,6 +29,7 @@ pub use filter::{Access, EventFilter, parse_time};
 pub use host_names::{exactly, host_key};
 pub use hosts::{HostSummary, LARGE_UPLOAD};
 pub use index::Index;
+pub use refresh::CHECK_EVERY;
 
 /// Part of a list.
 #[derive(Clone, Debug)]

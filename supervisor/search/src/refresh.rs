@@ -1,10 +1,14 @@
 //! Finds the logs that have changed, mostly without looking at the others.
 
+use std::time::Duration;
+
 use crate::error::Result;
 use crate::index::{Index, file_stamp, is_attempt_id, lock};
 use crate::integrity::Signers;
 use crate::listing::list;
 
+/// How often a process that keeps running should call [`Index::check_every_log`].
+pub const CHECK_EVERY: Duration = Duration::from_secs(60);
 /// A first build that is interrupted keeps what it had committed.
 const ATTEMPTS_PER_COMMIT: usize = 1000;
 /// Looking at this many logs takes a few milliseconds.

@@ -169,7 +169,7 @@ impl<'a> Memories<'a> {
                 break;
             }
         }
-        self.0.audit(author, None, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
+        self.0.audit_change(author, Action::MemoryDeleted { repo: repo_id.to_owned() })?;
         Ok(true)
     }
 
@@ -209,7 +209,7 @@ impl<'a> Memories<'a> {
             Ok(Some(info))
         })?;
         if let Some(MemoryInfo { size, digest }) = info.clone() {
-            self.0.audit(author, None, action(repo.id.clone(), size.into(), digest))?;
+            self.0.audit_change(author, action(repo.id.clone(), size.into(), digest))?;
         }
         Ok(info)
     }

@@ -75,6 +75,13 @@ impl Store {
         &self.host
     }
 
+    /// For a change that stands, also if this fails.
+    pub(crate) fn audit_change(&self, author: &str, action: Action) -> Result<()> {
+        let appended = self.audit.append(author, None, action);
+        appended
+            .map_err(|cause| crate::error::storage("audit the change, which has been made", cause))
+    }
+
     pub(crate) fn audit(&self, author: &str, attempt: Option<&str>, action: Action) -> Result<()> {
         Ok(self.audit.append(author, attempt, action)?)
     }

@@ -28,7 +28,7 @@ pub(in crate::cli) struct Args {
     #[arg(long)]
     fleet: bool,
     /// Print the signed checkpoint of this host's log, to keep elsewhere
-    #[arg(long, conflicts_with_all = ["attempt", "actor", "since", "until", "fleet", "csv"])]
+    #[arg(long, conflicts_with_all = ["attempt", "actor", "fleet", "csv"])]
     checkpoint: bool,
     /// Fail unless the log still has this saved checkpoint
     #[arg(long, value_name = "FILE")]
@@ -51,13 +51,13 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
     // Lines that come meanwhile are no fault, and a fault is told after the lines.
     let checkpoint = saved.iter().try_for_each(|saved| log.check_against(saved).map(drop));
     let checkpoint = checkpoint.and_then(|()| log.checkpoint());
-    if args.checkpoint {
+    let is_whole = print_entries(runner, args)?;
+    if args.checkpoint && is_whole {
         let none = || bad_input("the audit log has no checkpoint until its next entry");
         let mut lines = Lines::new();
         lines.json(&serde_json::to_string(&checkpoint?.ok_or_else(none)?)?)?;
         return lines.flush().map_err(Into::into).and(DONE);
     }
-    let is_whole = print_entries(runner, args)?;
     if let Some(checkpoint) = checkpoint? {
         let events = wording::count(checkpoint.end.events, "event");
         note(&format!(
@@ -76,6 +76,7 @@ fn print_entries(runner: &Runner, args: &Args) -> Result<bool> {
     let mut is_whole = !args.fleet || covers_the_fleet(runner.copy_audit_logs());
     let mut files = search::audit_files(runner.state().path())?;
     files.retain(|file| args.fleet || file.host.is_none());
+    let attempt = args.attempt.as_deref().map(|name| runner.attempt_id(name)).transpose()?;
     // The log must be readable when the store is not, so names are a courtesy.
     let store = runner.store().ok();
     let names = store.and_then(|store| store.repo_names().ok()).unwrap_or_default();
@@ -86,6 +87,7 @@ fn print_entries(runner: &Runner, args: &Args) -> Result<bool> {
     let print = |lines: &mut Lines, text: &str| {
         if args.format.json { lines.json(text) } else { lines.text(text) }
     };
+    let mut is_named = false;
     for AuditFile { path, host } in files {
         let host = host.or(store.map(|store| store.host().into())).filter(|_| args.fleet);
         let of = host.as_ref().map(|host| format!(" of {host}")).unwrap_or_default();
@@ -94,13 +96,14 @@ fn print_entries(runner: &Runner, args: &Args) -> Result<bool> {
         while let Some(record) = reader.next() {
             let Ok(mut record) = record.map_err(|error| fault = Some(error)) else { break };
             record.event.action.name_repo(&names);
+            is_named |= attempt.as_ref() == Some(&record.attempt);
             if matches!(record.event.action, Action::CheckpointFailed { .. })
                 && args.is_in_period(&record)
             {
                 is_whole = false;
                 notes.push(format!("runnerd: lines{of} before event {} may be lost", record.seq));
             }
-            if args.wants(&record) {
+            if args.wants(&record, attempt.as_ref()) {
                 let text = args.render(&record, reader.line(), host.as_deref());
                 if args.fleet {
                     merged.push((record.time, text))
@@ -120,6 +123,7 @@ fn print_entries(runner: &Runner, args: &Args) -> Result<bool> {
             }
         });
     }
+    notes.extend(attempt.filter(|_| !is_named).map(|id| format!("No entry is about {id}.")));
     merged.sort_by_key(|(time, _)| *time);
     merged.iter().try_for_each(|(_, text)| print(&mut lines, text))?;
     lines.flush()?;
@@ -133,8 +137,9 @@ impl Args {
             && self.period.until.is_none_or(|until| record.time < until)
     }
 
-    fn wants(&self, record: &Record<AuditEvent>) -> bool {
-        self.attempt.as_ref().is_none_or(|id| [&record.attempt, &record.event.actor].contains(&id))
+    fn wants(&self, record: &Record<AuditEvent>, attempt: Option<&String>) -> bool {
+        !self.checkpoint
+            && attempt.is_none_or(|id| [&record.attempt, &record.event.actor].contains(&id))
             && self.actor.as_ref().is_none_or(|actor| *actor == record.event.actor)
             && self.is_in_period(record)
     }

@@ -84,7 +84,9 @@ pub(super) fn main(context: &Context, args: &Args) -> Result<ExitCode> {
 
 fn row(attempt: &AttemptSummary) -> [String; 7] {
     let unfinished = if attempt.running { "running" } else { "partial" };
-    let cap = attempt.ended.and_then(wording::cap).map(|cap| format!(" ({cap})"));
+    let interrupted =
+        (attempt.ended == Some(evidence::Ended::Interrupted)).then_some("interrupted");
+    let cap = attempt.ended.and_then(wording::cap).or(interrupted).map(|cap| format!(" ({cap})"));
     let mut title = attempt.title.clone();
     if let Some((end, _)) = title.char_indices().nth(MAX_TITLE_CHARS) {
         title.replace_range(end.., "…");
@@ -103,7 +105,14 @@ fn row(attempt: &AttemptSummary) -> [String; 7] {
             .as_ref()
             .map_or(format!("{outcome}{}", cap.unwrap_or_default()), |_| "damaged".into()),
         known(attempt.judged, attempt.files_edited.to_string()),
-        known(true, attempt.denials.to_string()),
+        known(
+            true,
+            match (attempt.is_cut_short(), attempt.denials) {
+                (false, count) => count.to_string(),
+                (true, 0) => "unknown".into(),
+                (true, count) => format!("at least {count}"),
+            },
+        ),
         attempt.repo.clone(),
         title,
     ]

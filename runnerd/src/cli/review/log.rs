@@ -1,8 +1,10 @@
 //! `runnerd log`.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow;
 use std::process::ExitCode;
+use std::time::Instant;
 
 use anyhow::Result;
 use attempt::{Needs, Runner};
@@ -12,7 +14,9 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use search::{Access, Cursor, EventFilter, Found, HostSummary, Index, LARGE_UPLOAD, Order};
 use serde_json::json;
 
-use super::output::{Format, Lines, covers_the_fleet, note, report_gaps, to_the_second};
+use super::output::{
+    Format, Lines, covers_the_fleet, note, report_damage, report_gaps, to_the_second,
+};
 use super::scope::{self, Period};
 use crate::cli::terminal::table;
 use crate::cli::{Context, bad_input};
@@ -109,6 +113,7 @@ fn events(
         lines.text(&format!("{CSV_HEADER}{}", generation.as_ref().map_or("", |_| ",cursor")))?;
     }
     let (mut last_round, mut has_fleet) = (!args.follow, true);
+    let (mut damaged, mut checked) = (BTreeSet::new(), Instant::now());
     loop {
         let show = |found| match write(lines, &found, generation.as_deref(), args) {
             Ok(()) => ControlFlow::Continue(()),
@@ -121,6 +126,7 @@ fn events(
         if last_round {
             return Ok(());
         }
+        report_damage(index, filter.attempt.as_deref(), &mut damaged)?;
         // An attempt that has ended before the refresh has nothing to add after it.
         last_round =
             dir.map(AttemptDir::state).transpose()?.is_some_and(|now| now != AttemptState::Live);
@@ -133,7 +139,10 @@ fn events(
                 // An outage is reported once. What it held back comes when it is over.
                 let copied = runner.copy_evidence();
                 has_fleet = if has_fleet { covers_the_fleet(copied) } else { copied.is_ok() };
-                index.refresh()?;
+                if !index.refresh()? && checked.elapsed() > search::CHECK_EVERY {
+                    index.check_every_log()?;
+                    checked = Instant::now();
+                }
             }
         }
     }

@@ -20,12 +20,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use attempt::{Needs, Runner};
-use evidence::{TerminalFilter, patch_files, patch_gaps};
-use search::Index;
+use evidence::{AttemptDir, TerminalFilter, patch_files, patch_gaps};
+use search::{EventFilter, Index};
 
 pub(super) use self::policy_replay::{against, suggest};
+use super::Context;
 use super::terminal::{print, print_receipt};
-use super::{Context, DONE};
 
 #[derive(clap::Subcommand)]
 #[command(defer = true)]
@@ -119,13 +119,14 @@ fn refresh(runner: &Runner, index: &mut Index) -> Result<bool> {
 }
 
 fn receipt(runner: &Runner, attempt: &str, json: bool, markdown: bool) -> Result<ExitCode> {
-    let receipt = runner.attempt(attempt)?.receipt()?;
+    let dir = runner.attempt(attempt)?;
+    let receipt = dir.receipt()?;
     match (json, markdown) {
         (true, _) => output::print_json(&receipt)?,
         (_, true) => print(receipt.to_markdown())?,
         _ => print_receipt(&receipt, false)?,
     }
-    DONE
+    check_log(runner, &dir)
 }
 
 fn diff(runner: &Runner, attempt: &str) -> Result<ExitCode> {
@@ -139,5 +140,16 @@ fn diff(runner: &Runner, attempt: &str) -> Result<ExitCode> {
         false => print(patch)?,
     }
     gaps.iter().for_each(|gap| output::note(gap));
-    DONE
+    check_log(runner, &dir)
+}
+
+/// A log that was cut must not pass for an attempt that did little.
+fn check_log(runner: &Runner, dir: &AttemptDir) -> Result<ExitCode> {
+    let mut index = Index::open(runner.state().path())?;
+    index.refresh_attempt(dir.attempt())?;
+    output::report_gaps(
+        &index,
+        &EventFilter { attempt: Some(dir.attempt().into()), ..Default::default() },
+        true,
+    )
 }

@@ -1,5 +1,6 @@
 //! Long listings, in each of their formats.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
 use std::process::ExitCode;
 
@@ -70,12 +71,23 @@ pub(super) fn covers_the_fleet(copied: attempt::Result<()>) -> bool {
 /// A listing that may lack events says so, and fails. With an attempt, only its log matters.
 pub(super) fn report_gaps(index: &Index, filter: &EventFilter, is_whole: bool) -> Result<ExitCode> {
     index.host_notes(filter)?.iter().for_each(|text| note(text));
-    let mut damage = index.damage()?;
-    damage.retain(|damage| filter.attempt.iter().all(|attempt| *attempt == damage.attempt));
-    for search::Damage { attempt, cause } in &damage {
-        note(&format!(
-            "runnerd: events may be missing, because the log of {attempt} is not whole: {cause}"
-        ));
+    let mut named = BTreeSet::new();
+    report_damage(index, filter.attempt.as_deref(), &mut named)?;
+    Ok(if is_whole && named.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Names each damaged log that is not `named` yet.
+pub(super) fn report_damage(
+    index: &Index,
+    only: Option<&str>,
+    named: &mut BTreeSet<String>,
+) -> Result<()> {
+    for search::Damage { attempt, cause } in index.damage()? {
+        if only.is_none_or(|only| only == attempt) && named.insert(attempt.clone()) {
+            note(&format!(
+                "runnerd: events may be missing, because the log of {attempt} is not whole: {cause}"
+            ));
+        }
     }
-    Ok(if is_whole && damage.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(())
 }

@@ -105,7 +105,7 @@ fn row(attempt: &AttemptSummary) -> Markup {
     let title = if attempt.title.trim().is_empty() { &attempt.attempt } else { &attempt.title };
     let end = attempt.finished_at.or(attempt.running.then(Timestamp::now));
     let is_sound = attempt.damage.is_none();
-    let is_cut = attempt.ended == Some(Ended::Interrupted) || end.is_none();
+    let is_cut = attempt.is_cut_short();
     let logged = |count| match (is_sound, is_cut, count) {
         (false, ..) | (_, true, 0) => unknown(),
         (_, true, _) => html! { small.muted { "at least " } (number(count)) },

@@ -1,5 +1,7 @@
 //! What people and callers did.
 
+use std::collections::BTreeSet;
+
 use evidence::wording;
 use maud::{Markup, html};
 use search::{AuditEntry, AuditFilter, AuditHealth};
@@ -46,7 +48,7 @@ pub(crate) fn list(context: &Context) -> Result<Page> {
         @if is_sound && events > 0 {
             (banner(Tone::Good, html! {
                 @if has_hosts {
-                    strong { "The chains of " (wording::count(logs.len() as u64, "host")) " hold" } " over " (wording::count(events, "event")) ". "
+                    strong { "The chains of " (wording::count(logs.iter().map(|log| &log.host).collect::<BTreeSet<_>>().len() as u64, "host")) " hold" } " over " (wording::count(events, "event")) ". "
                 } @else {
                     strong { "The chain holds" } " over " (wording::count(events, "event")) ", and ends in " (short(&logs[0].end.last_hash)) ". "
                 }

@@ -219,7 +219,7 @@ impl<'a> Claims<'a> {
 
     fn audit(&self, author: &str, action: ClaimChange, repo_id: &str, id: i64) -> Result<()> {
         let action = Action::Claim { repo: repo_id.to_owned(), claim: id.to_string(), action };
-        self.0.audit(author, None, action)
+        self.0.audit_change(author, action)
     }
 }
 
