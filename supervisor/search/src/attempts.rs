@@ -197,6 +197,17 @@ impl Index {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
+    /// The ids and names of [`Self::repos`], in a time that does not grow with the attempts.
+    pub fn repo_names(&self) -> Result<Vec<(String, String)>> {
+        let mut statement = self.db.prepare(
+            "WITH RECURSIVE ids (one) AS (SELECT '' UNION ALL
+                SELECT (SELECT min(repo_id) FROM attempts WHERE repo_id > one) FROM ids WHERE one NOT NULL)
+             SELECT one, (SELECT repo FROM attempts WHERE repo_id = one ORDER BY id DESC LIMIT 1)
+             FROM ids WHERE one != '' ORDER BY 2",
+        )?;
+        Ok(statement.query_map([], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+
     /// The faults met so far.
     pub fn damage(&self) -> Result<Vec<Damage>> {
         let sql = "SELECT id, damage FROM attempts WHERE damage IS NOT NULL ORDER BY id";

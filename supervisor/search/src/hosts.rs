@@ -66,7 +66,7 @@ impl Index {
         let mut whole = filter.conditions(self)?;
         whole.within("t.first", filter.since, None);
         whole.within("t.last", None, filter.until);
-        let sql = "SELECT t.host, t.attempt, t.denied, t.connections, t.denials, t.bytes_up,
+        let sql = "SELECT t.host, t.attempt, t.denied, t.connections + t.denials, t.bytes_up,
             t.bytes_down, t.first, t.last, t.opened FROM traffic t";
         self.tally(sql, whole, &mut tallies)?;
 
@@ -78,7 +78,7 @@ impl Index {
             edges.add("(t.first < ? OR t.last >= ?)", [since.into(), until.into()]);
             edges.add("t.last >= ? AND t.first < ?", [since.into(), until.into()]);
             edges.within("e.time", filter.since, filter.until);
-            let sql = "SELECT t.host, t.attempt, t.denied, e.connections, e.denials, e.bytes_up,
+            let sql = "SELECT t.host, t.attempt, t.denied, e.connections + e.denials, e.bytes_up,
                 e.bytes_down, e.time, e.time, e.opened FROM traffic t
                 CROSS JOIN events e INDEXED BY events_by_attempt ON e.attempt = t.attempt
                 AND e.host = t.host AND e.phase = t.phase AND e.denied = t.denied";
@@ -101,10 +101,11 @@ impl Index {
         // Rows mostly come host by host, so the last host's tally is kept at hand.
         let mut last: Option<(String, Tally)> = None;
         while let Some(row) = rows.next()? {
-            let host = row.get_ref(0)?.as_str().map_err(rusqlite::Error::from)?;
-            let counts = Counts::read(row)?;
+            let host = row.get_ref(0)?.as_bytes().map_err(rusqlite::Error::from)?;
+            let denied = row.get(2)?;
+            let counts = Counts::read(row, denied)?;
             let (_, tally) = match &mut last {
-                Some(same) if same.0 == host => same,
+                Some(same) if same.0.as_bytes() == host => same,
                 other => {
                     tallies.extend(other.take());
                     let new = || Tally {
@@ -112,11 +113,13 @@ impl Index {
                         allowed: false,
                         uploads: Vec::new(),
                     };
-                    other.insert((host.into(), tallies.remove(host).unwrap_or_else(new)))
+                    let host: String = row.get(0)?;
+                    let tally = tallies.remove(&host).unwrap_or_else(new);
+                    other.insert((host, tally))
                 }
             };
             tally.counts.add(&counts);
-            tally.allowed |= !row.get::<_, bool>(2)?;
+            tally.allowed |= !denied;
             tally.uploads.push((row.get(1)?, counts.bytes_up));
         }
         tallies.extend(last);
@@ -175,16 +178,14 @@ impl Counts {
         }
     }
 
-    fn read(row: &Row<'_>) -> rusqlite::Result<Self> {
-        Ok(Self {
-            connections: row.get(3)?,
-            denials: row.get(4)?,
-            bytes_up: row.get(5)?,
-            bytes_down: row.get(6)?,
-            opened: row.get(9)?,
-            first: time(row, 7)?,
-            last: time(row, 8)?,
-        })
+    /// A summary's time goes into reading columns, so it reads none that must be zero.
+    fn read(row: &Row<'_>, denied: bool) -> rusqlite::Result<Self> {
+        let none = Self { last: time(row, 7)?, ..Self::at(time(row, 6)?) };
+        if denied {
+            return Ok(Self { denials: row.get(3)?, ..none });
+        }
+        let (bytes_up, bytes_down) = (row.get(4)?, row.get(5)?);
+        Ok(Self { connections: row.get(3)?, bytes_up, bytes_down, opened: row.get(8)?, ..none })
     }
 
     pub(crate) fn add(&mut self, other: &Self) {

@@ -99,7 +99,7 @@ fn connect(state_dir: &Path) -> Result<Connection> {
     db.busy_timeout(Duration::from_secs(30))?;
     db.execute_batch(
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768;
-         PRAGMA journal_size_limit = 16777216; PRAGMA mmap_size = 1073741824",
+         PRAGMA journal_size_limit = 16777216",
     )?;
     if db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? != VERSION {
         let schema = include_str!("schema.sql");

@@ -28,7 +28,7 @@ pub(crate) fn list(context: &Context) -> Result<Page> {
     let fields = html! {
         (text_filter(params, "q", "Task, attempt, branch or commit"))
         (text_filter(params, "host", "Host"))
-        (repo_select(params, &index.repos()?))
+        (repo_select(params, &index.repo_names()?))
         (select(params, "outcome", "Any outcome", &outcomes))
         (select(params, "network", "Any traffic", &[("denied", "Denied"), ("allowed", "Allowed")]))
         @if filter.phase.is_some() { (phase_select(params)) }

@@ -75,7 +75,7 @@ pub(super) fn phase_select(params: &Params) -> Markup {
 pub(super) fn network_fields(params: &Params, index: &Index) -> Result<Markup> {
     Ok(html! {
         (text_filter(params, "host", "Host, *.example.com or *part*"))
-        (repo_select(params, &index.repos()?))
+        (repo_select(params, &index.repo_names()?))
         (select(params, "decision", "Any decision", &[("allowed", "Allowed"), ("denied", "Denied")]))
         (phase_select(params))
         (period_select(params))

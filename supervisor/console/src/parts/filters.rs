@@ -2,7 +2,6 @@
 
 use evidence::terminal_line;
 use maud::{Markup, html};
-use search::RepoSummary;
 
 use crate::params::Params;
 
@@ -37,8 +36,8 @@ pub(crate) fn select(params: &Params, name: &str, any: &str, choices: &[(&str, &
     }
 }
 
-pub(crate) fn repo_select(params: &Params, repos: &[RepoSummary]) -> Markup {
-    let choices: Vec<_> = repos.iter().map(|repo| (&*repo.id, &*repo.name)).collect();
+pub(crate) fn repo_select(params: &Params, repos: &[(String, String)]) -> Markup {
+    let choices: Vec<_> = repos.iter().map(|(id, name)| (&**id, &**name)).collect();
     select(params, "repo", "Any repository", &choices)
 }
 

@@ -160,6 +160,8 @@ fn attempts_are_filtered_and_paged_newest_first() {
     assert_eq!(index.totals(&any()).unwrap(), totals);
     let repos = index.repos().unwrap().into_iter().map(|repo| (repo.name, repo.attempts));
     assert_eq!(repos.collect::<Vec<_>>(), [("blog".into(), 2), ("shop.git".into(), 2)]);
+    let names = [("id-blog".into(), "blog".into()), ("id-shop".into(), "shop.git".into())];
+    assert_eq!(index.repo_names().unwrap(), names);
 }
 
 #[test]
