@@ -112,7 +112,9 @@ fn only_the_monitor_is_root_and_it_holds_no_listener_database_key_or_log() {
 #[test]
 fn run_has_the_same_split() {
     let host = Host::new();
-    let mut running = host.start(&host.project(OPEN), &[], "echo started; sleep 100");
+    // With no ref, the work tree is listed meanwhile, and the monitor may be caught forking for that.
+    let mut running =
+        host.start(&host.project(OPEN), &["--ref", "main"], "echo started; sleep 100");
     running.wait_until_it_says("started");
     let pids = [vec![running.pid()], descendants(running.pid())].concat();
     let all = pids.into_iter().filter_map(|pid| process(pid, &host));
