@@ -212,3 +212,22 @@ fn the_patrol_stops_counting_an_attempt_whose_mark_was_written_after_its_end() {
     store.requeue_stranded().unwrap();
     assert_eq!(store.depth().unwrap().running, 1);
 }
+
+#[test]
+fn no_record_goes_back_when_servers_restart_after_writers_have_raced() {
+    let mut place = Place::cluster(3);
+    let hosts = [(); 4].map(|()| place.open());
+    enqueue(&hosts[0], "att_1").unwrap();
+    let taken = take(&hosts[0]);
+    std::thread::scope(|scope| {
+        for host in &hosts {
+            let renew = |input| drop(host.renew(&taken.lease, Tokens { input, output: 0 }).unwrap());
+            scope.spawn(move || (0..30).for_each(renew));
+        }
+    });
+    finish(&hosts[0], &taken);
+    let finished = hosts[0].attempt("att_1").unwrap();
+    place.restart(3);
+    let now = (0..4).find_map(|_| hosts[0].attempt("att_1").ok());
+    assert_eq!(now, Some(finished));
+}

@@ -37,6 +37,13 @@ impl Place {
         Self { nats: Some(Nats::start(folder.path(), size, "")), folder }
     }
 
+    /// Kills every server, and starts them again.
+    pub(crate) fn restart(&mut self, size: usize) {
+        let nats = self.nats.as_mut().unwrap();
+        (0..size).for_each(|node| nats.kill(node));
+        (0..size).for_each(|node| nats.revive(node));
+    }
+
     pub(crate) fn fleet(&self) -> Option<FleetConfig> {
         let (servers, key_file) = (self.nats.as_ref()?.urls("nats"), self.path().join("fleet.key"));
         Some(FleetConfig { replicas: servers.len(), servers, key_file, ..FleetConfig::default() })

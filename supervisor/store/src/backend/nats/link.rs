@@ -13,16 +13,20 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use super::Stream;
+use super::locks::Locks;
 use crate::{Error, Result};
 
 pub(super) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Long enough for a stream to elect a new leader.
 const PATIENCE: Duration = Duration::from_secs(15);
 const PAUSE: Duration = Duration::from_millis(200);
+const WHILE_LOCKED: Duration = Duration::from_millis(2);
 
 pub(super) struct Link {
     pub(super) client: async_nats::Client,
     pub(super) jetstream: jetstream::Context,
+    /// A single server needs none.
+    pub(super) locks: Option<Locks>,
     /// Present until the link is dropped.
     pub(super) runtime: Option<Runtime>,
 }
@@ -155,6 +159,14 @@ impl Link {
         expected: u64,
         id: Option<String>,
     ) -> Answer<bool> {
+        if let Some((locks, id)) = self.locks.as_ref().zip(id.as_ref()) {
+            while locks.is_taken(&self.jetstream, &format!("{} {id}", place.stream)).await {
+                tokio::time::sleep(WHILE_LOCKED).await;
+                if self.last(place, key).await?.map_or(0, |(_, revision)| revision) != expected {
+                    return Ok(false);
+                }
+            }
+        }
         let message = PublishMessage::build().payload(value.to_vec().into());
         let mut message = message.expected_last_subject_sequence(expected);
         if let Some(id) = id {

@@ -7,6 +7,7 @@
 mod consumers;
 mod index;
 mod link;
+mod locks;
 mod setup;
 mod tls;
 

@@ -6,6 +6,7 @@ use async_nats::{ConnectOptions, ServerAddr, jetstream};
 use serde_json::{Value, json};
 
 use super::link::{Answer, Failure, Link, REQUEST_TIMEOUT};
+use super::locks::Locks;
 use super::{Nats, Stream};
 use crate::backend::Table;
 use crate::config::read_text;
@@ -35,13 +36,21 @@ impl Nats {
             })?;
         let builder = jetstream::ContextBuilder::new().timeout(REQUEST_TIMEOUT);
         let jetstream = runtime.block_on(async { builder.build(client.clone()) });
-        let link = Link { client, jetstream, runtime: Some(runtime) };
+        let locks = (self.config.replicas > 1).then(|| Locks::new(&self.config.name));
+        let link = Link { client, jetstream, locks, runtime: Some(runtime) };
         for stream in self.streams() {
             let action = format!(
                 "open the stream {} with fleet.replicas = {}",
                 stream["name"], self.config.replicas
             );
             link.persist(&action, async |link| ensure(link, &stream).await)?;
+        }
+        if let Some(locks) = &link.locks {
+            // It is tried once, since a host must start while that stream's one server is down.
+            let once = async |link: &Link| Ok(ensure(link, &locks.stream()).await);
+            if let Err(Failure { cause, .. }) = link.persist("open the stream of locks", once)? {
+                tracing::warn!(cause, "cannot open the stream of locks");
+            }
         }
         self.check_key(&link)?;
         Ok(link)
