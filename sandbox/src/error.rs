@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 /// A step of confinement that the host refused. The text names the step and the cause.
 #[derive(Debug, serde::Serialize, serde::Deserialize)]
-pub struct Error(pub(crate) String);
+pub struct Error(pub String);
 
 impl Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -26,9 +26,9 @@ impl From<std::io::Error> for Error {
     }
 }
 
-pub(crate) type Result<T> = std::result::Result<T, Error>;
+pub type Result<T> = std::result::Result<T, Error>;
 
-pub(crate) trait Step<T> {
+pub trait Step<T> {
     /// Names the operation, as in "cannot mount /proc: …".
     fn step(self, operation: impl Display) -> Result<T>;
 }

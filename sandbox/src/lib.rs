@@ -9,7 +9,7 @@
 //! and every process ends when the other end of its control socket closes.
 
 mod affinity;
-mod cgroup;
+pub mod cgroup;
 pub mod channel;
 mod disk;
 mod error;
@@ -27,7 +27,7 @@ mod sys;
 
 pub use cgroup::{Cgroup, Cgroups, Limits};
 pub use disk::{Disk, TEMPLATES};
-pub use error::Error;
+pub use error::{Error, Result, Step};
 pub use ids::{AGENT_ID, Ids};
 pub use inside::{HOSTNAME, Unconfined, become_supervisor, enter};
 pub use lease::FOLDER as RUN_FOLDER;

@@ -14,7 +14,7 @@ use std::process::Child;
 use harness::{Host, binary, clean};
 use monitor::request::{Id, Request};
 use monitor::{Bounds, NamedCommand};
-use sandbox::{Cgroups, Limits, channel};
+use sandbox::{Limits, channel};
 use serde_json::Value;
 
 const SECRET: &str = "for root alone";
@@ -47,7 +47,7 @@ impl Monitor {
             commands: vec![named_command()],
             socket: Some((host.path("api.sock"), None)),
             output: Some(host.path("out").into()),
-            cgroups: Some(Cgroups::prepare().unwrap()),
+            cgroups: Some(monitor_client::find_cgroups().unwrap()),
             ..Bounds::default()
         };
         (bounds.sources.state, bounds.sources.named) =

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ExitCode};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use sandbox::{Cgroups, Error, Ids, Role, TEMPLATES, Unconfined, channel};
+use sandbox::{Error, Ids, Role, TEMPLATES, Unconfined, channel};
 
 use crate::bounds::Bounds;
 use crate::server::Server;
@@ -20,17 +20,14 @@ const ROLE: &str = "__monitor";
 /// What a process that root started is now.
 pub enum Started {
     /// The monitor takes new connections on `control`, and ends when that closes.
-    Supervisor { monitor: Child, control: UnixStream, cgroups: Option<Cgroups> },
+    Supervisor { monitor: Child, control: UnixStream },
     /// Still root, for this reason: the host has never been able to split, and it confines nothing.
     Unsplit(Error),
 }
 
 /// Starts the monitor, and gives up root. Call it while the process has one thread.
-///
-/// Only with `confines` can the supervisor have sandboxes and jails started.
-pub fn start(mut bounds: Bounds, confines: bool) -> Result<Started, Error> {
-    // On cgroup v2 this may move the process, which must then be alone.
-    bounds.cgroups = confines.then(Cgroups::prepare).transpose()?;
+pub fn start(mut bounds: Bounds) -> Result<Started, Error> {
+    let confines = bounds.cgroups.is_some();
     let state = &bounds.sources.state;
     let state = close_to_others(state).map_err(|cause| {
         io::Error::other(format!(
@@ -51,7 +48,7 @@ pub fn start(mut bounds: Bounds, confines: bool) -> Result<Started, Error> {
     bounds.fix_paths();
     channel::send(&control, &bounds, &[ids.descriptor()])?;
     match sandbox::become_supervisor(&ids, &state, &bounds.not_state) {
-        Ok(()) => Ok(Started::Supervisor { monitor, control, cgroups: bounds.cgroups }),
+        Ok(()) => Ok(Started::Supervisor { monitor, control }),
         Err(unconfined) => {
             drop(control);
             monitor.wait()?;

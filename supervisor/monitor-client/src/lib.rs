@@ -3,11 +3,13 @@
 //! None of this is trusted by the monitor. A process without one, such as an ordinary user's,
 //! carries the same requests out itself, with its own rights.
 
+mod cgroups;
 mod confine;
 mod files;
 mod link;
 mod programs;
 
+pub use cgroups::find_cgroups;
 pub use confine::{Disk, Frozen, Group, Jail, Job, Network, Sandbox};
 pub use files::{Output, Place, inspect, open, open_beneath, read, read_to_string, remove};
 pub use link::{cgroup_version, exit_with_monitor, finish, reload, start, sweep};

@@ -43,16 +43,17 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Starts the monitor and gives up root, as [`monitor::start`] does. If the process stays root,
-/// it returns why.
-pub fn start(bounds: Bounds, confines: bool) -> Result<Option<Error>, Error> {
+/// it returns why. Only with `confines` can it have sandboxes and jails started.
+pub fn start(mut bounds: Bounds, confines: bool) -> Result<Option<Error>, Error> {
     let directory = std::env::current_dir().unwrap_or_default();
-    match monitor::start(bounds, confines)? {
+    bounds.cgroups = confines.then(crate::cgroups::find_cgroups).transpose()?;
+    let cgroup_version = bounds.cgroups.as_ref().map(Cgroups::version);
+    match monitor::start(bounds)? {
         Started::Unsplit(why) => Ok(Some(why)),
-        Started::Supervisor { monitor, control, cgroups } => {
+        Started::Supervisor { monitor, control } => {
             let idle: io::Result<Vec<_>> =
                 (0..KEPT_CONNECTIONS).map(|_| connect(&control)).collect();
             let (idle, is_closed, monitor) = (idle?.into(), false.into(), monitor.into());
-            let cgroup_version = cgroups.as_ref().map(Cgroups::version);
             LINK.get_or_init(|| Link {
                 control,
                 monitor,

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddrV4, TcpListener};
 use std::os::fd::AsFd;
 use std::process::Command;
 
-use sandbox::{Cgroups, Limits, Network};
+use sandbox::{Limits, Network};
 
 use super::report::{Finding, Report, failure};
 
@@ -105,7 +105,8 @@ fn loop_devices() -> Finding {
 
 fn cgroups() -> Finding {
     let limits = Limits { memory: 64 << 20, pids: 8, cpus: 1.0 };
-    let made = Cgroups::prepare().and_then(|all| all.create(limits).map(|_removed| all.version()));
+    let made = monitor_client::find_cgroups()
+        .and_then(|all| all.create(limits).map(|_removed| all.version()));
     match made {
         Ok(version) => Finding::Ok(format!("{version}, with limits on memory, processes and CPU")),
         Err(error) => failure(

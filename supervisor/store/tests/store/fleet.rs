@@ -221,7 +221,8 @@ fn no_record_goes_back_when_servers_restart_after_writers_have_raced() {
     let taken = take(&hosts[0]);
     std::thread::scope(|scope| {
         for host in &hosts {
-            let renew = |input| drop(host.renew(&taken.lease, Tokens { input, output: 0 }).unwrap());
+            let renew =
+                |input| drop(host.renew(&taken.lease, Tokens { input, output: 0 }).unwrap());
             scope.spawn(move || (0..30).for_each(renew));
         }
     });

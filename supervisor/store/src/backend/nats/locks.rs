@@ -49,7 +49,8 @@ impl Locks {
             return false;
         }
         let message = PublishMessage::build().message_id(name);
-        let sent = async { jetstream.send_publish(self.place.subject.clone(), message).await?.await };
+        let sent =
+            async { jetstream.send_publish(self.place.subject.clone(), message).await?.await };
         let Ok(Ok(ack)) = tokio::time::timeout(TIMEOUT, sent).await else {
             *last_failure() = Some(Instant::now());
             return false;

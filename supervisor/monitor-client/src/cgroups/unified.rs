@@ -3,16 +3,15 @@
 //! Under v2 a group with processes in it cannot, so the runner steps down into a leaf of its own.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
-use super::discover::OwnGroup;
-use super::{set, soon, write};
-use crate::error::{Error, Result, Step};
+use sandbox::cgroup::{hand_out, missing_controller, set, soon};
+use sandbox::{Error, Result, Step};
 
-const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
+use super::OwnGroup;
+
 const LEAF: &str = "runner";
 
 /// The process moves at most once, however many runners it opens.
@@ -46,30 +45,6 @@ fn settle(find: impl Fn() -> Result<OwnGroup>) -> Result<PathBuf> {
     hand_out(&own.top)?;
     fs::create_dir_all(&folder).step(format_args!("make {}", folder.display()))?;
     hand_out(&folder).map(|()| folder)
-}
-
-fn missing_controller(group: &Path) -> Option<&'static str> {
-    let offered = fs::read_to_string(group.join("cgroup.controllers")).unwrap_or_default();
-    CONTROLLERS.into_iter().find(|wanted| !offered.split_whitespace().any(|name| name == *wanted))
-}
-
-/// The kernel's own words for the two usual failures are "no such file" and "busy".
-pub(super) fn hand_out(group: &Path) -> Result<()> {
-    let shown = group.display();
-    if let Some(name) = missing_controller(group) {
-        return Err(Error(format!(
-            "the cgroup {shown} lacks the {name} controller, and limits need it; delegate it to \
-             that group, or boot with cgroup_enable={name}"
-        )));
-    }
-    let all = CONTROLLERS.map(|name| format!("+{name}")).join(" ");
-    match write(group, "cgroup.subtree_control", &all) {
-        Err(cause) if cause.kind() == ErrorKind::ResourceBusy => Err(Error(format!(
-            "the cgroup {shown} cannot hand out controllers while other processes are in it; move \
-             them to a group beneath it, or start runnerd as the container's only process"
-        ))),
-        done => done.step(format_args!("hand out the controllers of {shown}")),
-    }
 }
 
 fn is_alone_in(group: &Path) -> bool {

@@ -1,13 +1,16 @@
-//! Finding this process's own groups.
+//! Finding this process's own cgroups. It happens once, before root is given up.
+
+mod unified;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::{Cgroups, Folders, View, unified};
-use crate::error::{Error, Result, Step};
+use sandbox::cgroup::{Folders, View};
+use sandbox::{Cgroups, Error, Result, Step};
 
-/// A hybrid host keeps its controllers on v1, so it counts as v1.
-pub(super) fn cgroups() -> Result<Cgroups> {
+/// On v2 this may move the process, so call it before starting others. A hybrid host keeps its
+/// controllers on v1, so it counts as v1.
+pub fn find_cgroups() -> Result<Cgroups> {
     let mounts = fs::read("/proc/self/mountinfo").step("read the mount table")?;
     let mounts = String::from_utf8_lossy(&mounts);
     let read = || fs::read_to_string("/proc/self/cgroup").step("read /proc/self/cgroup");
@@ -36,10 +39,10 @@ pub(super) fn cgroups() -> Result<Cgroups> {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) struct OwnGroup {
+struct OwnGroup {
     /// Where the hierarchy is mounted.
-    pub(super) top: PathBuf,
-    pub(super) folder: PathBuf,
+    top: PathBuf,
+    folder: PathBuf,
 }
 
 /// The group in a v1 controller's hierarchy or, with no controller, in the v2 hierarchy.

@@ -1,8 +1,5 @@
 //! Limits on memory, processes and CPU, under cgroup v2, v1 and hybrid.
 
-mod discover;
-mod unified;
-
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -14,6 +11,7 @@ use crate::affinity::Affinity;
 use crate::error::{Error, Result, Step};
 
 const PREFIX: &str = "runnerd-";
+const CONTROLLERS: [&str; 3] = ["memory", "pids", "cpu"];
 const CPU_PERIOD: f64 = 100_000.0;
 
 /// What the processes of one group may use together.
@@ -30,22 +28,22 @@ pub struct Limits {
 /// Where this process makes its groups.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Cgroups {
-    folders: Folders,
+    pub folders: Folders,
     /// The same in every sandbox.
-    covered: Vec<View>,
+    pub covered: Vec<View>,
 }
 
 /// A folder of the host's cgroups, to be mounted read-only at `/sys/fs/cgroup/NAME`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct View {
-    pub(crate) source: PathBuf,
-    pub(crate) name: String,
+pub struct View {
+    pub source: PathBuf,
+    pub name: String,
     /// It limits nothing, so it is only in the mount table, and an empty folder hides it.
-    pub(crate) covered: bool,
+    pub covered: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-enum Folders {
+pub enum Folders {
     V1 { memory: PathBuf, pids: PathBuf, cpu: PathBuf, cpuacct: PathBuf, freezer: PathBuf },
     V2(PathBuf),
 }
@@ -86,11 +84,6 @@ impl Folders {
 }
 
 impl Cgroups {
-    /// Finds the controllers. On v2 this may move the process, so call it before starting others.
-    pub fn prepare() -> Result<Self> {
-        discover::cgroups()
-    }
-
     /// "v1" or "v2".
     pub fn version(&self) -> &'static str {
         match self.folders {
@@ -176,7 +169,7 @@ impl Cgroup {
                 }
             }
             Folders::V2(folder) => {
-                unified::hand_out(folder)?;
+                hand_out(folder)?;
                 for leaf in LEAVES {
                     fs::create_dir(folder.join(leaf))
                         .step(format_args!("make the {leaf} cgroup"))?;
@@ -294,7 +287,31 @@ fn remove(group: &Path) {
     }
 }
 
-fn soon(done: impl Fn() -> bool) -> bool {
+pub fn missing_controller(group: &Path) -> Option<&'static str> {
+    let offered = fs::read_to_string(group.join("cgroup.controllers")).unwrap_or_default();
+    CONTROLLERS.into_iter().find(|wanted| !offered.split_whitespace().any(|name| name == *wanted))
+}
+
+/// The kernel's own words for the two usual failures are "no such file" and "busy".
+pub fn hand_out(group: &Path) -> Result<()> {
+    let shown = group.display();
+    if let Some(name) = missing_controller(group) {
+        return Err(Error(format!(
+            "the cgroup {shown} lacks the {name} controller, and limits need it; delegate it to \
+             that group, or boot with cgroup_enable={name}"
+        )));
+    }
+    let all = CONTROLLERS.map(|name| format!("+{name}")).join(" ");
+    match write(group, "cgroup.subtree_control", &all) {
+        Err(cause) if cause.kind() == ErrorKind::ResourceBusy => Err(Error(format!(
+            "the cgroup {shown} cannot hand out controllers while other processes are in it; move \
+             them to a group beneath it, or start runnerd as the container's only process"
+        ))),
+        done => done.step(format_args!("hand out the controllers of {shown}")),
+    }
+}
+
+pub fn soon(done: impl Fn() -> bool) -> bool {
     let deadline = Instant::now() + Duration::from_secs(5);
     while !done() {
         if Instant::now() > deadline {
@@ -319,7 +336,7 @@ fn write(folder: &Path, file: &str, value: &str) -> std::io::Result<()> {
     File::options().write(true).open(folder.join(file))?.write_all(value.as_bytes())
 }
 
-fn set(folder: &Path, file: &str, value: impl std::fmt::Display) -> Result<()> {
+pub fn set(folder: &Path, file: &str, value: impl std::fmt::Display) -> Result<()> {
     write(folder, file, &value.to_string())
         .step(format_args!("write {value} to {}", folder.join(file).display()))
 }
