@@ -28,6 +28,7 @@ impl Broker {
         let sockets = Sockets::from_fds(endpoints.iter().map(|one| one.open().unwrap())).unwrap();
         thread::spawn(move || broker::serve(theirs, sockets));
         let egress = proxy::Settings {
+            first_address: proxy::FIRST_HOST_ADDRESS,
             phase: Phase::Agent,
             setup_hosts: vec![],
             agent_hosts: vec![LISTED.parse().unwrap()],

@@ -29,8 +29,19 @@ pub struct Image {
     /// The folder that holds all its files, if it may be written to through an overlay. The host
     /// image, and one that was stored without its modes, are read-only.
     pub overlay_base: Option<PathBuf>,
+    /// Its `Cmd`, `User` and the like, as its configuration has them. An older image has none.
+    pub runtime: serde_json::Map<String, serde_json::Value>,
+    /// The greatest uid or gid that owns one of its files, if that is past the agent's.
+    pub last_owner: u32,
     /// A stored image's folder, and the lock that keeps it until this value and its clones are dropped.
     pub(crate) lease: Option<(PathBuf, Arc<dyn Debug + Send + Sync>)>,
+}
+
+impl Image {
+    /// The folder that holds a stored image's files.
+    pub fn folder(&self) -> Option<&Path> {
+        self.lease.as_ref().map(|(folder, _)| folder.as_path())
+    }
 }
 
 /// One thing in a root file system. `inside` is absolute.

@@ -26,6 +26,8 @@ const RUNNERS_FOLDERS: [&str; 3] = [Workdir::DEFAULT, "/tmp", "/home/agent"];
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Declared {
     pub lock: Option<Lock>,
+    /// Runs before `setup`, as the image's root.
+    pub root_setup: Option<String>,
     pub setup: Option<String>,
     pub cache_keys: Vec<String>,
     pub image: Option<String>,
@@ -35,12 +37,16 @@ pub struct Declared {
     /// Patterns, in `.gitignore` syntax.
     pub artifacts: Vec<String>,
     pub require_tests: bool,
+    /// Whether programs may make sandboxes of their own.
+    pub nested_sandboxes: bool,
 }
 
 impl Declared {
     pub(crate) fn parse(section: Section<'_>) -> Result<Self, String> {
         let declared = Self {
             lock: section.parsed("lock", str::parse)?,
+            root_setup: section.parsed("root_setup", command)?,
+            nested_sandboxes: section.flag("nested_sandboxes")?.unwrap_or_default(),
             setup: section.parsed("setup", command)?,
             cache_keys: section.list("cache_keys", cache_key)?.unwrap_or_default(),
             image: section.parsed("image", |name| check_entry(name).map(|()| name.into()))?,
@@ -61,7 +67,10 @@ impl Declared {
                 ));
             }
         }
-        if declared.setup.is_none() && !declared.cache_keys.is_empty() {
+        if declared.setup.is_none()
+            && declared.root_setup.is_none()
+            && !declared.cache_keys.is_empty()
+        {
             return Err("environment.cache_keys keeps the result of setup; add \
                         environment.setup, or remove it"
                 .into());

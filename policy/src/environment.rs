@@ -8,10 +8,11 @@ pub const MAX_HOSTS: usize = 16;
 
 /// The keys that grant something.
 pub(crate) const GRANTS: [&str; 2] = ["network_allow", "services"];
-pub(crate) const KEYS: [&str; 10] = [
+pub(crate) const KEYS: [&str; 12] = [
     GRANTS[0],
     GRANTS[1],
     "lock",
+    "root_setup",
     "setup",
     "cache_keys",
     "image",
@@ -19,6 +20,7 @@ pub(crate) const KEYS: [&str; 10] = [
     "workdir",
     "artifacts",
     "require_tests",
+    "nested_sandboxes",
 ];
 
 #[derive(Clone, Debug)]

@@ -30,7 +30,7 @@ pub use upstream::{UpstreamProxy, UpstreamProxyError};
 /// The one port that may be reached.
 pub const HTTPS_PORT: u16 = 443;
 
-/// The stub resolver's address for the first allowed host. The others follow it, within its /16.
+/// The usual [`Settings::first_address`].
 pub const FIRST_HOST_ADDRESS: std::net::Ipv4Addr = std::net::Ipv4Addr::new(127, 44, 3, 1);
 
 /// How long a client has for its request head, its TLS hello or its DNS query.

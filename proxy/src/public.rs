@@ -42,6 +42,7 @@ pub fn serve(control: UnixStream, listener: TcpListener) -> io::Result<()> {
         phase: Phase::Setup,
         setup_hosts: Vec::new(),
         agent_hosts: Vec::new(),
+        first_address: crate::FIRST_HOST_ADDRESS,
         nameservers,
         allow_ranges,
         upstream_proxy,

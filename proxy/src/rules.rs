@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use evidence::{Phase, Reason};
 use policy::{Hostname, WireError};
 
-use crate::{FIRST_HOST_ADDRESS, HTTPS_PORT};
+use crate::HTTPS_PORT;
 
 /// The longest DNS name with its last dot. More of a denied one is not recorded.
 const MAX_RECORDED: usize = 254;
@@ -42,6 +42,7 @@ impl Target {
 pub(crate) struct Allowlist {
     pub(crate) setup: Vec<Hostname>,
     pub(crate) agent: Vec<Hostname>,
+    pub(crate) first_address: Ipv4Addr,
     /// Only for [`crate::public`], which no agent reaches.
     pub(crate) any_name: bool,
 }
@@ -78,7 +79,7 @@ impl Allowlist {
     }
 
     fn locals(&self) -> impl Iterator<Item = (Ipv4Addr, &Hostname)> {
-        let addresses = (FIRST_HOST_ADDRESS.to_bits()..).map(Ipv4Addr::from_bits);
+        let addresses = (self.first_address.to_bits()..).map(Ipv4Addr::from_bits);
         addresses.zip(self.agent.iter().chain(&self.setup))
     }
 }
@@ -94,6 +95,7 @@ mod tests {
         let list = Allowlist {
             setup: vec![],
             agent: vec!["docs.example.test".parse().unwrap()],
+            first_address: crate::FIRST_HOST_ADDRESS,
             any_name: false,
         };
         list.target(Phase::Agent, &Target::from_authority(authority))

@@ -24,6 +24,8 @@ pub struct Settings {
     /// Every host that the setup phase may reach.
     pub setup_hosts: Vec<Hostname>,
     pub agent_hosts: Vec<Hostname>,
+    /// What the stub resolver gives for the first allowed host. The others follow it, within its /16.
+    pub first_address: std::net::Ipv4Addr,
     /// Empty means those of `/etc/resolv.conf`.
     pub nameservers: Vec<SocketAddr>,
     pub allow_ranges: Vec<IpNet>,
@@ -79,6 +81,7 @@ impl Proxy {
             hosts: Allowlist {
                 setup: settings.setup_hosts,
                 agent: settings.agent_hosts,
+                first_address: settings.first_address,
                 any_name: false,
             },
             allow_ranges: settings.allow_ranges,

@@ -25,7 +25,7 @@ impl Affinity {
             return Ok(Self::default());
         }
         let lease = Lease::open("cpus.lock")?;
-        let cpus = choose(&own, count, |slot| lease.take(slot))?;
+        let cpus = choose(&own, count, |slot| lease.take(slot, 1))?;
         Ok(Self { cpus, _lease: Some(lease) })
     }
 }

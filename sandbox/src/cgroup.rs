@@ -84,14 +84,6 @@ impl Folders {
 }
 
 impl Cgroups {
-    /// "v1" or "v2".
-    pub fn version(&self) -> &'static str {
-        match self.folders {
-            Folders::V1 { .. } => "v1",
-            Folders::V2(_) => "v2",
-        }
-    }
-
     /// Makes a group, which is removed when the value is dropped.
     pub fn create(&self, limits: Limits) -> Result<Cgroup> {
         let name = format!("{PREFIX}{:016x}", crate::sys::random().step("name a cgroup")?);

@@ -30,13 +30,13 @@ impl Lease {
         Ok(Self { file, name })
     }
 
-    /// Returns false if another lease holds the slot.
-    pub(crate) fn take(&self, slot: u32) -> Result<bool> {
+    /// Takes `count` slots from `slot` on. Returns false if another lease holds one of them.
+    pub(crate) fn take(&self, slot: u32, count: u32) -> Result<bool> {
         let byte = libc::flock {
             l_type: libc::F_WRLCK as _,
             l_whence: libc::SEEK_SET as _,
             l_start: slot.into(),
-            l_len: 1,
+            l_len: count.into(),
             l_pid: 0,
         };
         match fcntl(&self.file, FcntlArg::F_OFD_SETLK(&byte)) {

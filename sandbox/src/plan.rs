@@ -21,11 +21,23 @@ pub enum Mount {
     Hidden { at: PathBuf },
     /// A writable folder of the scratch disk.
     Scratch { folder: PathBuf, at: PathBuf },
+    /// One layer, read-only. With `for_engine`, the ids of a shared one are as the engine sees them.
+    Layer { layer: Layer, at: PathBuf, for_engine: bool },
     /// An overlay. With no place, only its descriptor leads to it.
     Overlay { overlay: Overlay, at: Option<PathBuf> },
     /// An overlay of a whole root file system, of which only `paths` show, each at its own place.
     /// No link is followed on the way to one.
     Image { overlay: Overlay, paths: Vec<PathBuf> },
+}
+
+/// How much of the kernel a sandbox's commands reach.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum Access {
+    Usual,
+    /// They may make namespaces, and mount in those.
+    Nested,
+    /// They may too, and are the root of the sandbox's user namespace.
+    Root,
 }
 
 /// What a [`Mount`] may show, beside the paths that every user of the host can reach.

@@ -14,7 +14,7 @@ use crate::network::on_own_thread;
 use crate::plan::{Mount, Sources};
 use crate::protocol::{Build, Built};
 use crate::role::Kind;
-use crate::{Disk, Ids, Network, Role, channel};
+use crate::{Access, Disk, Ids, Network, Role, channel};
 
 /// What a confined process belongs to.
 pub struct Confinement<'a> {
@@ -28,6 +28,8 @@ pub struct Confinement<'a> {
     /// For a jail: a sandbox whose files it can read, as far as its descriptors lead to them.
     pub reads_for: Option<&'a Ids>,
     pub sources: Sources,
+    /// For a sandbox.
+    pub access: Access,
 }
 
 /// A process that waits to be confined. It loads the binary while its caller goes on.
@@ -60,28 +62,34 @@ impl Waiting {
 
     /// Returns the process, its control socket, and the root of each overlay, which stays readable
     /// when the process is gone. A helper or a jail gets `descriptors` from [`enter`](crate::enter).
-    /// It is not waited for: its [`Built`] is the first thing on the socket.
+    /// It is not waited for: its [`Built`] is the first thing on the socket. A sandbox takes one
+    /// descriptor or none: the control socket of an engine's init.
     pub fn confine(
         self,
         within: Confinement<'_>,
         mounts: Vec<Mount>,
         descriptors: &[OwnedFd],
     ) -> Result<(Process, UnixStream, Vec<OwnedFd>)> {
-        let Confinement { ids, cgroup, network, disk, reads_for, sources } = within;
+        let Confinement { ids, cgroup, network, disk, reads_for, sources, access } = within;
         let kind = self.role.kind();
         let is_sandbox = kind == Kind::Sandbox;
-        if is_sandbox && (network.is_none() || !descriptors.is_empty()) {
-            return Err(Error(
-                "a sandbox needs a network of its own, and takes no descriptor".into(),
-            ));
-        }
+        let engine = match (network, descriptors) {
+            _ if !is_sandbox => None,
+            (Some(_), []) => None,
+            (Some(network), [_]) => Some(network.engine(ids)?),
+            _ => return Err(Error("a sandbox needs a network, and takes only a socket".into())),
+        };
+        // A jail's capabilities cover the files of the ids that are mapped.
+        let guest = reads_for.filter(|_| !is_sandbox).map(|ids| ids.map(crate::LAST_WIDE_ID + 1));
         // Only a jail's filter keeps what it writes there from becoming set-uid.
         if kind != Kind::Jail && mounts.iter().any(|mount| matches!(mount, Mount::Shared { .. })) {
             return Err(Error("only a jail is shown a folder with its owners mapped".into()));
         }
         let build = Build {
             host_id: if kind == Kind::Helper { ids.helper() } else { ids.base() },
-            reads_for: reads_for.map(Ids::base),
+            reads_only: guest.is_some(),
+            id_map: ids.map(0) + &guest.unwrap_or_default(),
+            access,
             cgroups: cgroup.join_files(if is_sandbox { Member::Sandbox } else { Member::Helper }),
             cgroup_views: if is_sandbox { cgroup.views() } else { Vec::new() },
             cpus: cgroup.affinity.cpus.clone(),
@@ -90,7 +98,7 @@ impl Waiting {
             mounts,
             sources,
         };
-        let passed = network.map(Network::namespace).into_iter();
+        let passed = network.map(Network::namespace).into_iter().chain(engine);
         let passed: Vec<_> = passed.chain(descriptors.iter().map(AsFd::as_fd)).collect();
         channel::send(&self.control, &build, &passed).step("build the sandbox")?;
         let built = is_sandbox.then(|| channel::receive::<Built>(&self.control)).transpose();

@@ -2,7 +2,7 @@
 //!
 //! The monitor sends a `Build`, and hands the socket to the supervisor. After its [`Built`], a helper
 //! or a jail speaks its own protocol on it. An init takes any number of [`Order`]s, and sends one
-//! [`Ended`] for each command.
+//! [`Ended`] for each command. So does the second init of a sandbox that has a container engine.
 
 use std::path::PathBuf;
 
@@ -10,15 +10,19 @@ use serde::{Deserialize, Serialize};
 
 use crate::cgroup::View;
 use crate::error::Error;
-use crate::plan::{Command, Exit, Mount, Sources};
+use crate::plan::{Access, Command, Exit, Mount, Sources};
 
-/// Carries the network namespace, if `joins_network`, and then a jailed helper's descriptors.
+/// Carries the network namespace, if `joins_network`, and then a jailed helper's descriptors. For
+/// an init with an engine, the engine's user namespace and control socket follow.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Build {
     /// An init's id 0, or the uid of a jailed helper.
     pub(crate) host_id: u32,
-    /// For a file jail: id 0 of a sandbox whose files it may read.
-    pub(crate) reads_for: Option<u32>,
+    /// The map of an init's or a jail's user namespace.
+    pub(crate) id_map: String,
+    /// For a jail: that map also has the ids of a sandbox, whose files it may read.
+    pub(crate) reads_only: bool,
+    pub(crate) access: Access,
     /// Files that move their writer into a cgroup.
     pub(crate) cgroups: Vec<PathBuf>,
     /// What it sees of them.
@@ -39,8 +43,8 @@ pub type Built = Result<(), Error>;
 pub enum Order {
     /// Carries the command's output pipe, and then its input if it has any.
     Run { job: u32, command: Command },
-    /// Send SIGTERM to every process, and exit when the last has.
-    Terminate,
+    /// Exit when the last process has. With `signals`, send SIGTERM to them all.
+    Terminate { signals: bool },
 }
 
 #[derive(Serialize, Deserialize)]

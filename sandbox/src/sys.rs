@@ -70,8 +70,8 @@ pub fn random() -> io::Result<u64> {
     Ok(u64::from_ne_bytes(bytes))
 }
 
-/// Runs `work` with the id of a child that sleeps in a new user namespace.
-pub(crate) fn with_new_user_namespace<T>(work: impl FnOnce(Pid) -> T) -> io::Result<T> {
+/// Runs `work` with the id of a child that sleeps in a new user namespace, and those of `flags`.
+pub(crate) fn with_new_user_namespace<T>(flags: i32, work: impl FnOnce(Pid) -> T) -> io::Result<T> {
     extern "C" fn sleep(_: *mut libc::c_void) -> libc::c_int {
         loop {
             // SAFETY: the call takes no address.
@@ -81,7 +81,7 @@ pub(crate) fn with_new_user_namespace<T>(work: impl FnOnce(Pid) -> T) -> io::Res
     // A panic in `work` must not free it.
     let mut stack = std::mem::ManuallyDrop::new(Vec::<u128>::with_capacity(4 << 10));
     // Sharing the memory saves copying its page tables, and the faults after that.
-    let flags = libc::CLONE_NEWUSER | libc::CLONE_VM | libc::SIGCHLD;
+    let flags = flags | libc::CLONE_NEWUSER | libc::CLONE_VM | libc::SIGCHLD;
     // SAFETY: the child only sleeps, on a stack of its own that is freed after it is reaped.
     let child = unsafe {
         let top = stack.as_mut_ptr().add(stack.capacity());

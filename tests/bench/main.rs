@@ -2,6 +2,7 @@
 
 mod agents;
 mod console;
+mod containers;
 mod load;
 mod memory;
 #[path = "../agents/model.rs"]
@@ -21,12 +22,13 @@ use harness::Host;
 
 type Measure = fn(&Host);
 
-const BENCHMARKS: [(&str, Measure); 11] = [
+const BENCHMARKS: [(&str, Measure); 12] = [
     ("start", start::measure),
     ("repository", repository::measure),
     ("tunnels", tunnels::measure),
     ("relay", services::relay),
     ("postgres", services::postgres),
+    ("containers", containers::measure),
     ("memory", memory::measure),
     ("project", project::measure),
     ("scale", scale::measure),

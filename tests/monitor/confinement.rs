@@ -20,8 +20,9 @@ impl Monitor {
     pub(crate) fn sandbox(&self, mounts: Vec<Mount>) -> Request {
         let (group, disk) = (self.group(), self.make(Request::Disk { bytes: 16 << 20 }));
         self.grants(Request::Folder { disk, group, name: "own".into(), kind: Folder::Agent }, &[]);
-        let network = Some(self.make(Request::Network));
+        let network = Some(self.make(Request::Network(None)));
         Request::Start {
+            access: sandbox::Access::Usual,
             role: Role::Init,
             group,
             network,
@@ -39,6 +40,7 @@ impl Monitor {
 
     fn jail(&self, role: Role, mounts: Vec<Mount>) -> Request {
         Request::Start {
+            access: sandbox::Access::Usual,
             role,
             group: self.group(),
             network: None,
@@ -58,6 +60,7 @@ fn an_id_of_nothing_or_of_another_kind_is_refused_in_every_request() {
     let socket = Request::ListenOnSocket { path: monitor.path("api.sock"), group: None };
     for id in [released, Id::MAX, monitor.make(socket)] {
         let start = |group, network, disk, reads_for| Request::Start {
+            access: sandbox::Access::Usual,
             role: Role::Gate,
             group,
             network,
@@ -68,6 +71,7 @@ fn an_id_of_nothing_or_of_another_kind_is_refused_in_every_request() {
         for request in [
             Request::Usage(id),
             Request::Freeze(id),
+            Request::Network(Some(id)),
             Request::Kill(id),
             Request::Status(id),
             Request::Create { output: id, name: "new".into() },
@@ -200,7 +204,7 @@ fn a_socket_is_never_one_of_the_hosts_network() {
     let monitor = Monitor::start();
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
-    let network = monitor.make(Request::Network);
+    let network = monitor.make(Request::Network(None));
     let sockets = |endpoint| Request::Sockets { network, endpoints: vec![endpoint] };
     monitor.denies(sockets(Endpoint::Connect(address.port())), &[], r#"{"System":111}"#);
     monitor.grants(sockets(Endpoint::Tcp(address)), &[]);
@@ -223,4 +227,27 @@ fn a_listener_takes_a_burst_of_clients_before_any_is_accepted() {
     let address = listener.local_addr().unwrap();
     let connect = |_| TcpStream::connect_timeout(&address, Duration::from_secs(5)).ok();
     assert_eq!((0..600).map_while(connect).collect::<Vec<_>>().len(), 600);
+}
+
+#[test]
+fn an_engine_gets_no_ids_but_those_of_its_own_sandbox() {
+    let monitor = Monitor::start();
+    let limits = sandbox::Limits { memory: 64 << 20, pids: 16, cpus: 1.0 };
+    let wide = || monitor.make(Request::Group { limits, roles: vec![], has_wide_ids: true });
+    let (ours, theirs, (socket, _ours)) = (wide(), wide(), UnixStream::pair().unwrap());
+    monitor.denies(Request::Network(Some(monitor.group())), &[], "needs a wide range");
+    let start = |engine| Request::Start {
+        role: Role::Init,
+        group: ours,
+        network: Some(monitor.make(Request::Network(engine))),
+        disk: None,
+        reads_for: None,
+        mounts: vec![],
+        access: sandbox::Access::Usual,
+    };
+    for engine in [None, Some(theirs)] {
+        monitor.denies(start(engine), &[socket.as_fd()], "none with these ids");
+    }
+    monitor.denies(start(Some(ours)), &[socket.as_fd(), socket.as_fd()], "only a socket");
+    monitor.grants(start(Some(ours)), &[socket.as_fd()]);
 }

@@ -104,6 +104,7 @@ impl Monitor {
 
     fn group(&self) -> Id {
         self.make(Request::Group {
+            has_wide_ids: false,
             limits: Limits { memory: 64 << 20, pids: 16, cpus: 1.0 },
             roles: vec![],
         })
@@ -140,5 +141,5 @@ fn what_is_no_request_ends_its_connection_and_not_the_monitor() {
         ours.write_all(garbage).unwrap();
         assert_eq!(ours.read(&mut [0]).unwrap(), 0);
     }
-    monitor.make(Request::Network);
+    monitor.make(Request::Network(None));
 }

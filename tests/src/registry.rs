@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
-use crate::Ca;
+use crate::{Ca, Request, Response, respond};
 
 /// From the package busybox-static.
 const BUSYBOX: &str = "/bin/busybox";
@@ -49,6 +49,35 @@ impl Layout {
         self.run("sh", &["-ec", "mkdir -p go/src; echo shipped >go/env; chmod -R a+rwX go"]);
         self.run("umoci", &["insert", "--image", IMAGE, "go", "/go"]);
         self
+    }
+
+    /// Adds the user `app`, 1234, who owns `/home/app`, and `/tmp`. Its command greets.
+    pub fn with_user(self) -> Self {
+        let script = "mkdir -p more/etc more/home/app more/var/lib/dpkg/info; mkdir -m 1777 more/tmp
+            touch more/var/lib/dpkg/status more/etc/group; chown 1234:1234 more/home/app
+            printf '%s\\n' root:x:0:0::/root:/bin/sh app:x:1234:1234::/home/app:/bin/sh >more/etc/passwd";
+        self.run("sh", &["-ec", script]);
+        self.run("umoci", &["insert", "--image", IMAGE, "more", "/"]);
+        self.run("umoci", &["config", "--image", IMAGE, "--config.cmd=echo", "--config.cmd=hello"]);
+        self
+    }
+
+    /// Answers as a registry that has this image under every name.
+    pub fn answer(&self, request: &Request) -> Response {
+        let blob =
+            |digest: &str| fs::read(self.path().join("blobs").join(digest.replace(':', "/")));
+        let index = fs::read(self.path().join("index.json")).unwrap();
+        let index: serde_json::Value = serde_json::from_slice(&index).unwrap();
+        match request.uri().path().rsplit('/').collect::<Vec<_>>()[..] {
+            [_, "manifests", ..] => {
+                let manifest = blob(index["manifests"][0]["digest"].as_str().unwrap()).unwrap();
+                respond(200, "application/vnd.oci.image.manifest.v1+json", manifest)
+            }
+            [digest, "blobs", ..] => {
+                respond(200, "application/octet-stream", blob(digest).unwrap())
+            }
+            _ => respond(200, "application/json", "{}"),
+        }
     }
 
     /// The layout's folder.

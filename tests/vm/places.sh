@@ -1,5 +1,6 @@
 #!/bin/bash
-# The three places where runnerd finds itself on cgroup v2. Each gets its groups in another way.
+# The three places where runnerd finds itself on cgroup v2, each of which gets its groups in another
+# way, and one with containers.
 # shellcheck disable=SC2317 # The checks call the functions that a place defines.
 # shellcheck source=tests/vm/checks.sh
 . /vm/checks.sh
@@ -173,6 +174,56 @@ service() (
     check removing_the_package_stops_the_service
 )
 
+# With the container engine on offer, and limits that it fits in.
+
+in_a_container_of_the_attempt() {
+    runnerd run --json --repo /srv/containers --start-service docker -- sh -ec "
+        export CONTAINER_HOST=\$DOCKER_HOST
+        run() { podman --remote run --cgroups disabled -v /usr:/usr:ro -v /lib:/lib:ro \"\$@\"; }
+        $1" || true
+}
+
+a_container_has_a_port_a_name_and_the_workspace() {
+    # shellcheck disable=SC2016 # The sandbox's shell expands these.
+    in_a_container_of_the_attempt 'podman --remote network create own
+        run -d --name web --network own -p 8080:80 -v /repo:/repo box /usr/bin/git daemon --port=80 --export-all
+        until git ls-remote git://127.0.0.1:8080/repo; do sleep 1; done
+        run --network own -v /repo:/repo box /usr/bin/sh -c "git ls-remote git://web:80/repo >/repo/new"
+        echo agent >>new; attempt check' | receipt '.outcome == "published" and .change.lines_changed > 1'
+}
+
+a_privileged_container_meets_the_memory_limit() {
+    in_a_container_of_the_attempt '! run --privileged box /usr/bin/dd if=/dev/zero of=/dev/null count=1 bs=500M' |
+        receipt 'met("limits.memory")'
+}
+
+containers() (
+    cat >/tmp/containers.toml <<END
+limits = { memory = "384MiB", timeout = "10m" }
+sandbox.nested_sandboxes = ["*"]
+services.docker.repos = ["*"]
+images.offer = ["box"]
+END
+    runnerd() { command runnerd --config /tmp/containers.toml "$@"; }
+    git clone --quiet /srv/repo /srv/containers
+    cd /srv/containers || exit
+    mkdir .jern /tmp/box
+    echo '{"policy": {}, "environment": {"services": ["docker"]}}' >.jern/baseline.json
+    git add .jern
+    git -c user.name=Test -c user.email=test@example.com commit --quiet --message Containers
+    cd /tmp/box || exit
+    ln -s usr/lib64 lib64
+    tar --create --file layer.tar lib64
+    jq -n --arg id "sha256:$(sha256sum <layer.tar | cut -c-64)" --arg on "$(dpkg --print-architecture)" \
+        '{os: "linux", architecture: $on, rootfs: {diff_ids: [$id]}}' >config.json
+    echo '[{"Config": "config.json", "Layers": ["layer.tar"]}]' >manifest.json
+    check runnerd image import /tmp/box --name box
+    check the_doctor_passes
+    check a_container_has_a_port_a_name_and_the_workspace
+    check a_privileged_container_meets_the_memory_limit
+    check no_cgroup_or_loop_device_is_left
+)
+
 visit() {
     local place=$1
     if grep -qw "$place" /vm/places; then "$place"; fi
@@ -185,6 +236,7 @@ before_systemd() {
 
 under_systemd() {
     visit login
+    visit containers
     visit service
     echo finished
     # The serial port must drain before the power goes.

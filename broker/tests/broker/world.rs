@@ -36,6 +36,7 @@ impl Outside {
             (Ca::generate(), NamedTempFile::new().unwrap(), NameServer::start());
         std::fs::write(&ca_file, ca.pem()).unwrap();
         let egress = proxy::Settings {
+            first_address: proxy::FIRST_HOST_ADDRESS,
             phase: Phase::Agent,
             setup_hosts: vec![],
             agent_hosts: vec![DOCS.parse().unwrap()],

@@ -77,6 +77,9 @@ pub struct Image {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Setup {
+    /// What ran before `command`, as the image's root.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub root_command: Option<String>,
     pub command: String,
     /// A snapshot stood in for running the command.
     pub restored: bool,
@@ -86,6 +89,25 @@ pub struct Setup {
     pub not_kept_because: Option<String>,
     /// The end of the output, if the command failed.
     pub output_tail: Option<String>,
+}
+
+string_enum! {
+    /// Something that gave an attempt more of the kernel than the usual filter does.
+    KernelAccess {
+        Containers = "containers",
+        NestedSandboxes = "nested_sandboxes",
+        RootSetup = "root_setup",
+    }
+}
+
+impl KernelAccess {
+    pub const fn explain(self) -> &'static str {
+        match self {
+            Self::Containers => "containers may use namespaces, mounts and the packet filter",
+            Self::NestedSandboxes => "every command may use namespaces and mounts",
+            Self::RootSetup => "setup is the image's root, and may use namespaces and mounts",
+        }
+    }
 }
 
 string_enum! {

@@ -18,7 +18,7 @@ pub use change::{
 pub use egress::{
     ConnectionEnded, ConnectionProgress, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via,
 };
-pub use lifecycle::{Ended, Image, Outcome, PolicyInForce, Setup, Started};
+pub use lifecycle::{Ended, Image, KernelAccess, Outcome, PolicyInForce, Setup, Started};
 pub use rules::{Rules, StatedRule};
 pub use usage::{
     ForgeRead, MemoryAction, ModelCall, Output, Recording, Resources, SessionTotals, ToolCall,
@@ -43,6 +43,9 @@ pub enum Event {
         text: String,
     },
     Image(Image),
+    KernelAccess {
+        features: Vec<KernelAccess>,
+    },
     Setup(Setup),
     StartingChange(StartingChange),
     /// A person got a terminal in the sandbox.

@@ -46,6 +46,7 @@ impl Receipt {
             Event::Policy(policy) => self.set_policy(policy),
             Event::Notice { text } => push_new(&mut self.notices, text),
             Event::Image(image) => self.image = Some(image.clone()),
+            Event::KernelAccess { features } => self.kernel_access.clone_from(features),
             Event::Setup(setup) => self.setup = Some(setup.clone()),
             Event::StartingChange(change) => self.starting_change = Some(change.clone()),
             Event::Attached { person } => push_new(&mut self.attached, person),

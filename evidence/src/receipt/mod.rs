@@ -45,6 +45,9 @@ pub struct Receipt {
     pub policy: PolicySummary,
     pub lock: Option<Lock>,
     pub image: Option<Image>,
+    /// Absent if the attempt had the usual system-call filter.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kernel_access: Vec<crate::KernelAccess>,
     pub setup: Option<Setup>,
     pub starting_change: Option<StartingChange>,
     /// Who had a terminal in the sandbox.

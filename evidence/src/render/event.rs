@@ -69,6 +69,9 @@ impl Event {
             Self::Image(image) => {
                 format!("{}{}", image.name, after(" ", image.digest.as_deref().map(abbreviate)))
             }
+            Self::KernelAccess { features } => {
+                features.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
+            }
             Self::Setup(setup) => wording::setup(setup),
             Self::StartingChange(change) => {
                 let source = change.from.as_deref().unwrap_or("uncommitted work");

@@ -123,6 +123,7 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Network", network(receipt)),
         section("Denied", denied(receipt)),
         section("Services", services(receipt)),
+        section("Kernel", receipt.kernel_access.iter().map(|it| trusted(it.explain()))),
         section("Tools", tools(receipt)),
         section("Forge", forge_reads(receipt)),
         section("Model", model(receipt)),

@@ -37,6 +37,8 @@ impl Image {
             env: [("PATH".into(), DEFAULT_PATH.into())].into(),
             entries: entries(Path::new("/"))?,
             overlay_base: None,
+            runtime: serde_json::Map::new(),
+            last_owner: 0,
             lease: None,
         })
     }

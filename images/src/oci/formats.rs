@@ -59,6 +59,8 @@ pub(super) struct Config {
 struct Runtime {
     #[serde(rename = "Env")]
     env: Option<Vec<String>>,
+    #[serde(flatten)]
+    rest: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -95,6 +97,11 @@ impl Config {
             );
         }
         Ok(())
+    }
+
+    /// All that says how to run it, but for its variables.
+    pub(super) fn runtime(&self) -> serde_json::Map<String, serde_json::Value> {
+        self.config.as_ref().map(|runtime| runtime.rest.clone()).unwrap_or_default()
     }
 
     /// The image's variables, with a `PATH` if it sets none.
@@ -153,7 +160,7 @@ pub(super) fn parse<T: DeserializeOwned>(bytes: &[u8], what: &str) -> Result<T> 
 }
 
 /// This host's architecture, by the name that images use.
-fn architecture() -> &'static str {
+pub fn architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",
         "aarch64" => "arm64",

@@ -23,7 +23,7 @@ pub(super) fn add(
     report: Report,
 ) -> Result<Stored> {
     check(&plan, store.limits.bytes)?;
-    store.insert(name, plan.digest, plan.config.env()?, |rootfs| {
+    store.insert(name, plan.digest, (plan.config.env()?, plan.config.runtime()), |rootfs| {
         let unpacker = JailedUnpacker::start(store, rootfs)?;
         let of = plan.layers.len();
         for (layer, (content, diff_id)) in

@@ -14,10 +14,11 @@ use std::path::Path;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+pub use self::formats::architecture;
 pub use self::http::{Credentials, PullOptions};
 pub use self::jailed::serve_unpacking;
 pub(crate) use self::reference::Reference;
-pub use self::reference::registry_of;
+pub use self::reference::{registry_of, whole_reference};
 use self::registry::Registry;
 use self::saved::Saved;
 pub use self::stream::{Progress, Step};

@@ -66,6 +66,13 @@ pub fn registry_of(reference: &str) -> Option<&str> {
     (host == "localhost" || host.contains(['.', ':'])).then_some(host)
 }
 
+/// A stored image's name as a container engine completes it, if it is a reference at all.
+pub fn whole_reference(name: &str) -> Option<String> {
+    let Reference { registry, repository, tag, .. } = Reference::parse(name).ok()?;
+    let registry = if registry == DEFAULT_REGISTRY_API { DEFAULT_REGISTRY } else { &registry };
+    Some(format!("{registry}/{repository}:{tag}"))
+}
+
 fn is_word(text: &str, punctuation: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
         && text.chars().all(|c| c.is_ascii_alphanumeric() || punctuation.contains(c))

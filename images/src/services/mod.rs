@@ -17,11 +17,17 @@ use crate::store::Store;
 
 const BUILT_IN: &str = include_str!("catalog.toml");
 
+/// The service that is a container engine, unless the operator defines another of that name.
+pub const ENGINE: &str = "docker";
+
 type Tables = BTreeMap<String, ServiceTable>;
 
 /// The services that a baseline may declare.
 #[derive(Debug, Clone)]
-pub struct Catalog(BTreeMap<String, Definition>);
+pub struct Catalog {
+    servers: BTreeMap<String, Definition>,
+    engine_repos: Option<Vec<String>>,
+}
 
 impl Catalog {
     /// The built-in services and the operator's `tables`, whose relative paths start at `folder`.
@@ -30,6 +36,10 @@ impl Catalog {
             .map_err(|e| Error::Invalid(format!("cannot parse the built-in services: {e}")))?;
         let mut all = built_in.clone();
         all.extend(tables.clone());
+        let engine_repos = tables.get(ENGINE).and_then(ServiceTable::engine_repos).transpose();
+        let engine_repos =
+            engine_repos.map_err(|problem| Error::Table { service: ENGINE.into(), problem })?;
+        all.retain(|name, _| name != ENGINE || engine_repos.is_none());
         let define = |(name, table): (String, ServiceTable)| match check_name(&name)
             .and_then(|()| inherit(&name, table, &built_in))
             .and_then(|table| table.define(folder))
@@ -37,17 +47,31 @@ impl Catalog {
             Ok(definition) => Ok((name, definition)),
             Err(problem) => Err(Error::Table { service: name, problem }),
         };
-        all.into_iter().map(define).collect::<Result<_>>().map(Self)
+        Ok(Self { servers: all.into_iter().map(define).collect::<Result<_>>()?, engine_repos })
     }
 
-    /// Each service's name and port, by name.
+    pub fn is_engine(&self, name: &str) -> bool {
+        name == ENGINE && !self.servers.contains_key(name)
+    }
+
+    /// The repositories that the engine is offered to, if it is to any.
+    pub fn engine_repos(&self) -> Option<&[String]> {
+        self.engine_repos.as_deref()
+    }
+
+    /// What a baseline may name, each with its port. The engine has none.
+    pub fn declarable(&self) -> impl Iterator<Item = (&str, u16)> {
+        self.ports().chain(self.is_engine(ENGINE).then_some((ENGINE, 0)))
+    }
+
+    /// Each server's name and port, by name.
     pub fn ports(&self) -> impl Iterator<Item = (&str, u16)> {
-        self.0.iter().map(|(name, definition)| (name.as_str(), definition.port))
+        self.servers.iter().map(|(name, definition)| (name.as_str(), definition.port))
     }
 
     /// The folders of the host in which services' programs are looked for.
     pub fn prefixes(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.values().flat_map(|definition| match &definition.origin {
+        self.servers.values().flat_map(|definition| match &definition.origin {
             Origin::Prefixes(prefixes) => &prefixes[..],
             Origin::Image(_) => &[],
         })
@@ -55,9 +79,9 @@ impl Catalog {
 
     /// Finds a service's programs. Their version is still to be checked, in a sandbox.
     pub fn locate(&self, name: &str, store: &Store) -> Result<Service> {
-        let definition = self.0.get(name).ok_or_else(|| Error::Unavailable {
+        let definition = self.servers.get(name).ok_or_else(|| Error::Unavailable {
             service: name.into(),
-            problem: format!("the catalog has only {:?}", self.0.keys()),
+            problem: format!("the catalog has only {:?}", self.servers.keys()),
             fix: format!("Define it as [services.{name:?}] in the configuration"),
         })?;
         let location = locate::find(definition, store)

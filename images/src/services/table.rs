@@ -15,9 +15,11 @@ pub(super) type Argv = Vec<Template>;
 pub(super) type Variables = BTreeMap<String, Template>;
 
 /// One `[services."NAME"]` table. Each key that is set replaces the built-in service's.
-#[derive(Debug, Clone, Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ServiceTable {
+    /// Only for the container engine.
+    pub(super) repos: Option<Vec<String>>,
     pub(super) like: Option<String>,
     port: Option<NonZeroU16>,
     prefix: Option<PathBuf>,
@@ -61,6 +63,7 @@ impl ServiceTable {
     /// This table, with the keys that it lacks taken from `base`.
     pub(super) fn over(self, base: Self) -> Self {
         Self {
+            repos: self.repos,
             like: None,
             port: self.port.or(base.port),
             prefix: self.prefix.or(base.prefix),
@@ -78,8 +81,29 @@ impl ServiceTable {
         }
     }
 
+    pub fn engine_for_all() -> Self {
+        Self { repos: Some(vec!["*".into()]), ..Self::default() }
+    }
+
+    /// The repositories that may have the engine, if this table offers it.
+    pub(super) fn engine_repos(&self) -> Option<Result<Vec<String>, String>> {
+        let rest = Self { repos: None, ..self.clone() };
+        (self.start.is_none() && self.like.is_none()).then(|| match &self.repos {
+            _ if rest != Self::default() => {
+                Err("it takes only `repos`, unless it has `start` or `like`".into())
+            }
+            Some(repos) => Ok(repos.clone()),
+            None => Err("`repos` is missing; list the repositories that may have containers, or \
+                         write [\"*\"] for all"
+                .into()),
+        })
+    }
+
     /// Checks the table. Relative paths start at `folder`.
     pub(super) fn define(self, folder: &Path) -> Result<Definition, String> {
+        if self.repos.is_some() {
+            return Err("`repos` is only for [services.docker], with no `start` or `like`".into());
+        }
         let origin = match (self.prefix, self.image) {
             (Some(_), Some(_)) => return Err("set `prefix` or `image`, not both".into()),
             (Some(prefix), None) => Origin::Prefixes(vec![folder.join(prefix)]),

@@ -32,6 +32,7 @@ use self::lock::Lock;
 pub(crate) use self::name::Name;
 use self::scratch::Scratch;
 use self::tree::Tree;
+pub use self::tree::{SHARED_FOLDERS, is_entry};
 use crate::digest::Digest;
 use crate::error::{At, Error, Result};
 use crate::image::{Image, children};
@@ -101,6 +102,8 @@ impl Store {
             digest: Some(record.digest.to_string()),
             overlay_base: record.has_modes().then(|| tree.rootfs()),
             env: record.env,
+            runtime: record.runtime,
+            last_owner: record.last_owner,
             entries: tree::entries(&tree.rootfs())?,
             lease: Some((tree.rootfs(), Arc::new(tree))),
         })
@@ -160,7 +163,7 @@ impl Store {
         &self,
         name: &Name,
         digest: Digest,
-        env: BTreeMap<String, String>,
+        settings: (BTreeMap<String, String>, tree::Runtime),
         fill: impl FnOnce(&Path) -> Result<()>,
     ) -> Result<Stored> {
         let (trees, tree) = (self.folder.join(TREES), tree::folder_name(digest));
@@ -170,7 +173,7 @@ impl Store {
             let mut store = Lock::exclusive(&self.folder)?;
             if !place.exists() {
                 drop(store);
-                tree::build(&new_tree, digest, env, fill)?;
+                tree::build(&new_tree, digest, settings, fill)?;
                 store = Lock::exclusive(&self.folder)?;
             }
             // Another process may have added the same image meanwhile.

@@ -6,6 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use monitor_client::{AGENT_ID, LAST_WIDE_ID};
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
@@ -21,7 +22,7 @@ const VERSION: u32 = 2;
 const MAX_MOUNTS: usize = 1024;
 
 /// Folders that the sandbox adds to, so that they are shown child by child.
-const SHARED_FOLDERS: &[&str] = &["etc", "home", "var"];
+pub const SHARED_FOLDERS: &[&str] = &["etc", "home", "var"];
 
 /// What the sandbox makes itself.
 const LEFT_OUT: &[&str] = &[
@@ -43,6 +44,9 @@ const LEFT_OUT: &[&str] = &[
     "var/tmp",
 ];
 
+/// The `config` of an image's configuration.
+pub(crate) type Runtime = serde_json::Map<String, serde_json::Value>;
+
 /// What is known of an image besides its files. The file's time is the image's last use.
 #[derive(Debug, Deserialize, Serialize)]
 pub(super) struct Record {
@@ -50,6 +54,10 @@ pub(super) struct Record {
     pub(super) digest: Digest,
     pub(super) env: BTreeMap<String, String>,
     pub(super) bytes: u64,
+    #[serde(default)]
+    pub(super) runtime: Runtime,
+    #[serde(default)]
+    pub(super) last_owner: u32,
 }
 
 impl Record {
@@ -103,7 +111,7 @@ impl Tree {
 pub(super) fn build(
     folder: &Path,
     digest: Digest,
-    env: BTreeMap<String, String>,
+    (env, runtime): (BTreeMap<String, String>, Runtime),
     fill: impl FnOnce(&Path) -> Result<()>,
 ) -> Result<()> {
     let (rootfs, path) = (folder.join(ROOTFS), folder.join(RECORD));
@@ -118,20 +126,33 @@ pub(super) fn build(
     if entries(&rootfs)?.len() > MAX_MOUNTS {
         refuse!("it is past the limit of {MAX_MOUNTS} names directly in /, /etc, /home and /var");
     }
-    let record = Record { version: VERSION, digest, env, bytes: disk_use(&rootfs)? };
+    let (bytes, last_owner) = measure(&rootfs)?;
+    let record = Record { version: VERSION, digest, env, bytes, runtime, last_owner };
     let file = File::create(&path).at("make", &path)?;
     serde_json::to_writer(&file, &record).at("write", &path)?;
     // After a power cut, a name must not lead to files that never reached the disk.
     rustix::fs::syncfs(&file).at("sync", folder)
 }
 
-fn disk_use(rootfs: &Path) -> Result<u64> {
-    let share = |entry: walkdir::Result<walkdir::DirEntry>| {
+/// The disk space that it takes, and its greatest uid or gid past the agent's.
+fn measure(rootfs: &Path) -> Result<(u64, u32)> {
+    let (mut bytes, mut last_owner) = (0, 0);
+    for entry in WalkDir::new(rootfs) {
         let found = entry.and_then(|entry| entry.metadata()).at("measure", rootfs)?;
-        let names = if found.is_dir() { 1 } else { found.nlink().max(1) };
-        Ok(found.blocks() * 512 / names)
-    };
-    WalkDir::new(rootfs).into_iter().map(share).sum()
+        bytes += found.blocks() * 512 / if found.is_dir() { 1 } else { found.nlink().max(1) };
+        // The supervisor sees the lower ids in a range of its own, and these as they are.
+        let high = [found.uid(), found.gid()]
+            .into_iter()
+            .filter(|id| (AGENT_ID + 1..LAST_WIDE_ID).contains(id));
+        last_owner = high.fold(last_owner, u32::max);
+    }
+    Ok((bytes, last_owner))
+}
+
+/// Whether a sandbox shows this path of an image as one of its entries.
+pub fn is_entry(path: &Path) -> bool {
+    let is = |list: &[&str], path: &Path| list.iter().any(|name| path.as_os_str() == *name);
+    !is(SHARED_FOLDERS, path) && !is(LEFT_OUT, path)
 }
 
 /// What a sandbox shows of the files under `rootfs`.
@@ -144,6 +165,6 @@ pub(super) fn entries(rootfs: &Path) -> Result<Vec<Entry>> {
             paths.push(top);
         }
     }
-    paths.retain(|path| !LEFT_OUT.iter().any(|out| path.as_os_str() == *out));
+    paths.retain(|path| is_entry(path));
     paths.iter().filter_map(|path| Entry::of(rootfs, path).transpose()).collect()
 }

@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -22,6 +22,9 @@ use crate::root::Root;
 /// Bounds recursion and open descriptors, here and in whatever deletes the tree.
 const MAX_DEPTH: usize = 128;
 const RUNNABLE: Mode = Mode::from_raw_mode(0o755);
+
+/// A uid and a gid.
+type Owner = (u32, u32);
 
 pub(super) struct Files {
     root: Root,
@@ -47,7 +50,7 @@ impl Files {
     }
 
     /// Makes a folder, or keeps the one that is there.
-    pub(super) fn folder(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+    pub(super) fn folder(&mut self, path: &Path, mode: u32, owner: Owner) -> io::Result<()> {
         let (parent, name) = self.claim(path)?;
         let folder = if parent.kind_of(name)? == Some(FileType::Directory) {
             parent.child(name)?
@@ -55,6 +58,7 @@ impl Files {
             self.remove(&parent, name)?;
             self.make_folder(&parent, name)?
         };
+        fchown(&folder.file, Some(owner.0), Some(owner.1))?;
         let mode = if is_open_to_all(mode) { 0o777 | mode & 0o1000 } else { 0o755 };
         Ok(sys::fchmod(&folder.file, Mode::from_raw_mode(mode))?)
     }
@@ -63,7 +67,7 @@ impl Files {
     pub(super) fn file(
         &mut self,
         path: &Path,
-        mode: u32,
+        (mode, owner): (u32, Owner),
         modified: u64,
         contents: &mut impl Read,
     ) -> io::Result<u64> {
@@ -71,6 +75,7 @@ impl Files {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         let mut file = File::from(sys::openat(&parent.file, name, flags, Mode::empty())?);
         let size = io::copy(contents, &mut file)?;
+        fchown(&file, Some(owner.0), Some(owner.1))?;
         let access = if is_open_to_all(mode) { 0o666 } else { 0o644 };
         let execute = if mode & 0o111 == 0 { 0 } else { 0o111 };
         sys::fchmod(&file, Mode::from_raw_mode(access | execute))?;
@@ -181,7 +186,7 @@ impl Folder {
     }
 }
 
-/// Root owns every file, so only what others may write to is writable in a sandbox.
+/// A group's right to write is not kept, so that a copy in the agent's group opens nothing.
 fn is_open_to_all(mode: u32) -> bool {
     mode & 0o002 != 0
 }

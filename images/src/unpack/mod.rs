@@ -71,12 +71,17 @@ impl Unpacker {
     }
 
     fn create(&mut self, path: &Path, entry: &mut tar::Entry<impl Read>) -> io::Result<()> {
+        // An id that no sandbox has becomes root's.
+        let id = |id: io::Result<u64>| {
+            id.ok().filter(|&id| id < monitor_client::LAST_WIDE_ID.into()).unwrap_or(0) as u32
+        };
+        let owner = (id(entry.header().uid()), id(entry.header().gid()));
         let folder_mode = entry.header().mode().unwrap_or(0);
         match entry.header().entry_type() {
-            EntryType::Directory => self.files.folder(path, folder_mode),
+            EntryType::Directory => self.files.folder(path, folder_mode, owner),
             // The oldest tar format marks a folder by its slash alone.
             EntryType::Regular if entry.path_bytes().ends_with(b"/") => {
-                self.files.folder(path, folder_mode)
+                self.files.folder(path, folder_mode, owner)
             }
             EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
                 refuse_pax_sparse(entry)?;
@@ -84,7 +89,7 @@ impl Unpacker {
                 // Caches such as Python's bytecode go by the time. A bad one is no reason to fail.
                 let modified = entry.header().mtime().unwrap_or(0);
                 let size = entry.size();
-                if self.files.file(path, mode, modified, entry)? < size {
+                if self.files.file(path, (mode, owner), modified, entry)? < size {
                     return Err(io::Error::other("the archive is cut short"));
                 }
                 Ok(())

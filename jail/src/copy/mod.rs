@@ -24,14 +24,23 @@ pub enum Job {
     Relock { layers: Vec<PathBuf> },
     /// Copies the folder of each descriptor. A result that is unfit to be kept is `Invalid`.
     Trees {
-        /// For each: where it goes, and a path that is left out.
-        trees: Vec<(PathBuf, Option<String>)>,
+        trees: Vec<Target>,
         max_bytes: u64,
         /// Whether a [`Copied`] comes with the file's content.
         shows_content: bool,
     },
     /// Makes a layer of these paths, in an empty folder: `into`, or else that of its descriptor.
     Paths { layers: Vec<PathBuf>, paths: Vec<Vec<u8>>, into: Option<PathBuf> },
+}
+
+/// Where one tree goes.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Target {
+    pub folder: PathBuf,
+    /// A path that is left out.
+    pub skip: Option<String>,
+    /// Keeps every owner, and the marks of an engine's overlays. Otherwise only the lock is kept.
+    pub is_exact: bool,
 }
 
 /// The supervisor is told of each name, so that it can look for credentials and overlay marks.
@@ -54,8 +63,8 @@ pub fn serve(socket: &UnixStream, descriptors: Vec<OwnedFd>) -> io::Result<()> {
             let linked = HashMap::new();
             let mut copier =
                 Copier { supervisor, shows_content, max_bytes, tree: 0, bytes: 0, linked };
-            for (source, (target, skip)) in descriptors.iter().zip(&trees) {
-                copier.entry(source.as_fd(), b".", b"", target, skip.as_deref())?;
+            for (source, target) in descriptors.iter().zip(&trees) {
+                copier.entry(source.as_fd(), b".", b"", &target.folder, target)?;
                 copier.tree += 1;
             }
             Ok(copier.bytes)

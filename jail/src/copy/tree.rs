@@ -4,13 +4,14 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{lchown, symlink};
 use std::path::{Path, PathBuf};
 
 use policy::RepoPath;
-use rustix::fs::{AtFlags, CWD, OFlags, Stat, Timespec, Timestamps, readlinkat, utimensat};
+use rustix::fs::{AtFlags, CWD, OFlags, Stat, Timespec, Timestamps, XattrFlags};
+use rustix::fs::{fgetxattr, lsetxattr, readlinkat, utimensat};
 
-use super::Copied;
+use super::{Copied, Target};
 use crate::checkout::Ownership;
 use crate::error::Context;
 use crate::files::{self, as_path, join};
@@ -20,6 +21,7 @@ use crate::{Error, Result, limits};
 
 /// Every name costs at least a block, so that countless empty files reach the size limit too.
 const BLOCK: u64 = 4096;
+const OPAQUE: &str = "user.overlay.opaque";
 const ACTION: &str = "copy what was written";
 
 pub(super) struct Copier<'a> {
@@ -34,14 +36,14 @@ pub(super) struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    /// Copies `name` and all below it to `target`, less the path `skip`.
+    /// Copies `name` and all below it to `target`, which is a part of `whole`.
     pub(super) fn entry(
         &mut self,
         dir: BorrowedFd,
         name: &[u8],
         path: &[u8],
         target: &Path,
-        skip: Option<&str>,
+        whole: &Target,
     ) -> Result<()> {
         let stat = view::stat(dir, name)
             .context(ACTION)?
@@ -71,14 +73,20 @@ impl Copier<'_> {
                 {
                     let name = name.context(ACTION)?;
                     let (inner, target) = (join(path, &name), target.join(as_path(&name)));
-                    if skip.is_none_or(|skip| skip.as_bytes() != inner) {
-                        self.entry(source.as_fd(), &name, &inner, &target, skip)?;
+                    if whole.skip.as_ref().is_none_or(|skip| skip.as_bytes() != inner) {
+                        self.entry(source.as_fd(), &name, &inner, &target, whole)?;
                     }
+                }
+                if whole.is_exact && fgetxattr(&source, OPAQUE, &mut [0u8; 0]).is_ok() {
+                    lsetxattr(target, OPAQUE, b"y", XattrFlags::empty()).context(ACTION)?;
                 }
             }
             _ => self.file(dir, name, &stat, path, target).context(ACTION)?,
         }
         Ownership::of(&stat).apply(CWD, target.as_os_str().as_encoded_bytes()).context(ACTION)?;
+        if whole.is_exact {
+            lchown(target, Some(stat.st_uid), Some(stat.st_gid)).context(ACTION)?;
+        }
         let time =
             Timespec { tv_sec: stat.st_mtime, tv_nsec: stat.st_mtime_nsec.try_into().unwrap_or(0) };
         let times = Timestamps { last_access: time, last_modification: time };

@@ -82,13 +82,14 @@ impl Policy {
     }
 }
 
-fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 8] {
+fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 10] {
     let variable = |(name, value): (&String, &Option<String>)| match value {
         Some(value) => format!("{name}={value}"),
         None => format!("{name} (unset)"),
     };
     let values = [
         ("lock", json!(declared.lock)),
+        ("root_setup", json!(declared.root_setup)),
         ("setup", json!(declared.setup)),
         ("cache_keys", json!(declared.cache_keys)),
         ("image", json!(declared.image)),
@@ -96,6 +97,7 @@ fn declarations(declared: &Declared, layer: Source) -> [RuleRow; 8] {
         ("workdir", json!(declared.workdir.as_ref().map(Workdir::as_str))),
         ("artifacts", json!(declared.artifacts)),
         ("require_tests", json!(declared.require_tests.then_some(true))),
+        ("nested_sandboxes", json!(declared.nested_sandboxes.then_some(true))),
     ];
     values.map(|(key, value)| row(key, value, layer, EVERY_AGENT))
 }

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 
-use sandbox::{Limits, Mount, Role};
+use sandbox::{Access, Limits, Mount, Role};
 use serde::{Deserialize, Serialize};
 
 use crate::bounds::NamedCommand;
@@ -24,11 +24,13 @@ pub enum Request {
     Group {
         limits: Limits,
         roles: Vec<Role>,
+        has_wide_ids: bool,
     },
     Usage(Id),
     /// Stops a group's sandbox, until the id in the answer is released.
     Freeze(Id),
-    Network,
+    /// With a group, it is for a container engine that has its ids.
+    Network(Option<Id>),
     /// Answers with a socket of the network for each endpoint.
     Sockets {
         network: Id,
@@ -50,7 +52,8 @@ pub enum Request {
         name: String,
         kind: Folder,
     },
-    /// Takes a helper's or a jail's descriptors. Answers with the control socket, then the overlays.
+    /// Takes a helper's or a jail's descriptors, or the socket of a sandbox's engine. Answers with
+    /// the control socket, then the overlays.
     Start {
         role: Role,
         group: Id,
@@ -58,6 +61,7 @@ pub enum Request {
         disk: Option<Id>,
         reads_for: Option<Id>,
         mounts: Vec<Mount>,
+        access: Access,
     },
     Kill(Id),
     Release(Id),

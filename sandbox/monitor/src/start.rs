@@ -43,7 +43,7 @@ pub fn start(mut bounds: Bounds) -> Result<Started, Error> {
     // A heap for each of its threads would cost more than they ever allocate.
     let mut monitor = command.env("MALLOC_ARENA_MAX", "1").spawn()?;
     drop(command);
-    let ids = Ids::lease()?;
+    let ids = Ids::lease(false)?;
     bounds.sources.state = state.clone();
     bounds.fix_paths();
     channel::send(&control, &bounds, &[ids.descriptor()])?;

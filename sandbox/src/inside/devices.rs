@@ -31,9 +31,9 @@ const LINKS: [(&str, &str); 5] = [
 const MASKED: [&str; 2] = ["/proc/cmdline", "/proc/keys"];
 
 /// Unless it is `whole`, there are no ptys and no shared memory.
-pub(super) fn populate(whole: bool) -> Result<()> {
+pub(super) fn populate(whole: bool, masks: bool) -> Result<()> {
     make_nodes().and_then(|()| if whole { make_mounts() } else { Ok(()) }).step("make /dev")?;
-    for path in MASKED.into_iter().filter(|path| Path::new(path).exists()) {
+    for path in MASKED.into_iter().filter(|path| masks && Path::new(path).exists()) {
         mount_bind("/dev/null", path).step(format_args!("mask {path}"))?;
     }
     Ok(())

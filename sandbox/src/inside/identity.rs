@@ -1,7 +1,8 @@
 //! Users and capabilities.
 //!
 //! The user namespace is made last and owns none of the others, so a capability held in it gives
-//! no power over the sandbox's mounts, network or processes.
+//! no power over the sandbox's mounts, network or processes. A container engine has a second one,
+//! which owns the network namespace.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -14,7 +15,7 @@ use nix::unistd::{Gid, Uid, setgroups, setresgid, setresuid};
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
 
 use crate::error::{Result, Step};
-use crate::{AGENT_ID, sys};
+use crate::{AGENT_ID, Access, sys};
 
 /// Enough to write, replace and delete files that id 0 owns.
 const UNLOCKED: [Capability; 2] = [Capability::CAP_DAC_OVERRIDE, Capability::CAP_FOWNER];
@@ -22,17 +23,33 @@ const UNLOCKED: [Capability; 2] = [Capability::CAP_DAC_OVERRIDE, Capability::CAP
 const SPAWNING: [Capability; 4] =
     [Capability::CAP_SETUID, Capability::CAP_SETGID, Capability::CAP_SETPCAP, Capability::CAP_KILL];
 
-/// Makes a user namespace whose id 0 is `base` on the host. `proc` shows our PID namespace.
-///
-/// `more` is a further line of its map.
-pub(super) fn user_namespace(proc: BorrowedFd<'_>, base: u32, more: &str) -> Result<File> {
-    let map = format!("0 {base} {}\n{more}", AGENT_ID + 1);
+/// The kinds of namespace, and how many of each a sandbox that may make any can have. They count
+/// against root's allowance on the host.
+const NESTED: [&str; 8] = ["cgroup", "ipc", "mnt", "net", "pid", "time", "user", "uts"];
+const MAX_NESTED: &str = "512";
+
+/// Makes a user namespace with this map, and those of `flags` in it. Returns the ones that are
+/// `wanted`. `proc` shows our PID namespace.
+pub(crate) fn namespaces<const N: usize>(
+    proc: BorrowedFd<'_>,
+    map: &str,
+    flags: CloneFlags,
+    wanted: [&str; N],
+) -> Result<[File; N]> {
     let open = |holder| -> io::Result<_> {
-        set(proc, &format!("{holder}/uid_map"), &map)?;
-        set(proc, &format!("{holder}/gid_map"), &map)?;
-        Ok(openat(proc, format!("{holder}/ns/user"), OFlags::CLOEXEC, Mode::empty())?.into())
+        set(proc, &format!("{holder}/uid_map"), map)?;
+        set(proc, &format!("{holder}/gid_map"), map)?;
+        let open =
+            |name| openat(proc, format!("{holder}/ns/{name}"), OFlags::CLOEXEC, Mode::empty());
+        let all: Vec<_> = wanted.into_iter().flat_map(open).map(File::from).collect();
+        all.try_into().map_err(|_| io::Error::last_os_error())
     };
-    sys::with_new_user_namespace(open).step("make a user namespace")?.step("map the user namespace")
+    let made = sys::with_new_user_namespace(flags.bits(), open);
+    made.step("make a user namespace")?.step("map the user namespace")
+}
+
+pub(super) fn user_namespace(proc: BorrowedFd<'_>, map: &str) -> Result<File> {
+    namespaces(proc, map, CloneFlags::empty(), ["user"]).map(|[users]| users)
 }
 
 /// Writes a file of `proc` itself, and none that a mount has put in its place.
@@ -43,12 +60,25 @@ fn set(proc: BorrowedFd<'_>, path: &str, value: &str) -> io::Result<()> {
 }
 
 /// Leaves real root for id 0 of the namespace.
-pub(super) fn become_init(users: File, proc: BorrowedFd<'_>) -> Result<()> {
+pub(super) fn become_init(users: File, proc: BorrowedFd<'_>, access: Access) -> Result<()> {
     setns(users, CloneFlags::CLONE_NEWUSER).step("enter the user namespace")?;
-    // The seccomp filter refuses nested namespaces too.
-    set(proc, "sys/user/max_user_namespaces", "0").step("forbid nested namespaces")?;
+    let limit = |kind, most| set(proc, &format!("sys/user/max_{kind}_namespaces"), most);
+    match access {
+        // The seccomp filter refuses nested namespaces too.
+        Access::Usual => limit("user", "0"),
+        _ => NESTED.into_iter().try_for_each(|kind| match limit(kind, MAX_NESTED) {
+            Err(absent) if absent.kind() == io::ErrorKind::NotFound => Ok(()),
+            result => result,
+        }),
+    }
+    .step("limit nested namespaces")?;
     set_ids(0)?;
-    hold_only(&UNLOCKED.into_iter().chain(SPAWNING).collect())?;
+    if access == Access::Root {
+        // With it, root could raise those limits.
+        sys::drop_bounding_capability(Capability::CAP_SYS_RESOURCE.index()).step("limit root")?;
+    } else {
+        hold_only(&UNLOCKED.into_iter().chain(SPAWNING).collect())?;
+    }
     prctl::set_dumpable(false).step("hide the init's memory")
 }
 

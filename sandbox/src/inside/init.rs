@@ -22,7 +22,8 @@ use crate::protocol::{Ended, Order};
 /// Of the PID namespace, but for its init.
 const EVERY_PROCESS: Pid = Pid::from_raw(-1);
 
-pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
+/// With `as_root`, commands keep the ids and the capabilities of the init.
+pub(super) fn serve(control: &UnixStream, as_root: bool) -> io::Result<()> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_block()?;
     let children = SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC)?;
@@ -34,11 +35,12 @@ pub(super) fn serve(control: &UnixStream) -> io::Result<()> {
         let [ordered, orphaned] = ready.map(|source| !source.revents().is_empty());
         if ordered {
             match channel::receive(control)? {
-                (Order::Run { job, command }, streams) => match spawn(command, streams) {
+                (Order::Run { job, command }, streams) => match spawn(command, streams, as_root) {
                     Ok(pid) => drop(jobs.insert(pid, job)),
                     Err(exit) => channel::send(control, &Ended { job, exit }, &[])?,
                 },
-                (Order::Terminate, _) => {
+                (Order::Terminate { signals: false }, _) => terminating = true,
+                (Order::Terminate { signals: true }, _) => {
                     terminating = true;
                     // A stopped process runs no handler. Both fail only if no process is left.
                     let _ = kill(EVERY_PROCESS, Signal::SIGTERM);
@@ -69,7 +71,7 @@ fn reap(control: &UnixStream, jobs: &mut HashMap<u32, u32>) -> io::Result<bool> 
     }
 }
 
-fn spawn(command: Command, streams: Vec<OwnedFd>) -> Result<u32, Exit> {
+fn spawn(command: Command, streams: Vec<OwnedFd>, as_root: bool) -> Result<u32, Exit> {
     let not_started = |error: io::Error| match error.kind() {
         io::ErrorKind::NotFound => Exit::NotFound,
         _ => Exit::NotStarted(error.to_string()),
@@ -88,7 +90,7 @@ fn spawn(command: Command, streams: Vec<OwnedFd>) -> Result<u32, Exit> {
         // the process is dumpable, its /proc files are real root's.
         nix::sys::prctl::set_dumpable(true)?;
         std::fs::write("/proc/self/oom_score_adj", "1000")?;
-        identity::become_agent(command.unlocked).map_err(io::Error::other)
+        if as_root { Ok(()) } else { Ok(identity::become_agent(command.unlocked)?) }
     };
     // SAFETY: the init has one thread, so no lock is held in the child and it may allocate.
     unsafe { child.pre_exec(prepare) };

@@ -2,7 +2,8 @@
 
 mod cgroupfs;
 mod devices;
-mod identity;
+mod engine;
+pub(crate) mod identity;
 mod init;
 mod root;
 mod sources;
@@ -21,7 +22,7 @@ pub use self::supervisor::{Unconfined, become_supervisor};
 use crate::error::{Result, Step};
 use crate::protocol::{Build, Built};
 use crate::role::{Kind, Role};
-use crate::{affinity, channel, seccomp, sys};
+use crate::{Access, affinity, channel, seccomp, sys};
 
 /// What every sandbox calls itself.
 pub const HOSTNAME: &str = "sandbox";
@@ -34,7 +35,7 @@ pub fn enter(role: Role) -> Option<(UnixStream, Vec<OwnedFd>)> {
     let (build, mut descriptors) = channel::receive::<Build>(&control).ok()?;
     let network = build.joins_network.then(|| descriptors.remove(0));
     let confined = isolate(&build, network).and_then(|()| match role.kind() {
-        Kind::Sandbox => sandbox(&build),
+        Kind::Sandbox => sandbox(&build, std::mem::take(&mut descriptors).try_into().ok()),
         Kind::Helper => helper(&build),
         Kind::Jail => jail(&build),
     });
@@ -43,36 +44,40 @@ pub fn enter(role: Role) -> Option<(UnixStream, Vec<OwnedFd>)> {
         Err(error) => (Err(error), Vec::new()),
     };
     channel::send(&control, &built, &overlays.iter().map(AsFd::as_fd).collect::<Vec<_>>()).ok()?;
+    let as_root = build.access == Access::Root;
     drop((built.ok()?, overlays, build));
     match role.kind() {
-        Kind::Sandbox => init::serve(&control).ok().and(None),
+        Kind::Sandbox => init::serve(&control, as_root).ok().and(None),
         Kind::Helper => Some((control, descriptors)),
         Kind::Jail => exit_at_hang_up(control.try_clone().ok()?).and(Some((control, descriptors))),
     }
 }
 
 /// Returns the roots of the overlays.
-fn sandbox(build: &Build) -> Result<Vec<OwnedFd>> {
+fn sandbox(build: &Build, engine: Option<[OwnedFd; 2]>) -> Result<Vec<OwnedFd>> {
     nix::unistd::sethostname(HOSTNAME).step("set the host name")?;
     let cgroups = cgroupfs::detach(&build.cgroup_views)?;
     let stage = root::Stage::new()?;
     let proc = stage.mount_proc()?;
-    let users = identity::user_namespace(proc.as_fd(), build.host_id, "")?;
-    let trees = stage.gather(build, Some(users.as_fd()))?;
+    let users = identity::user_namespace(proc.as_fd(), &build.id_map)?;
+    let trees =
+        stage.gather(build, Some(users.as_fd()), engine.as_ref().map(|it| it[0].as_fd()))?;
     stage.pivot()?;
-    devices::populate(true)?;
+    // The kernel mounts no second /proc while a part of the first is covered.
+    devices::populate(true, build.access == Access::Usual && engine.is_none())?;
     cgroupfs::attach(&build.cgroup_views, cgroups)?;
     let overlays = root::populate(build, trees)?;
-    identity::become_init(users, proc.as_fd())?;
-    seccomp::confine_sandbox()?;
     affinity::apply(&build.cpus)?;
+    engine.into_iter().try_for_each(|engine| engine::start_init(engine, proc.as_fd()))?;
+    identity::become_init(users, proc.as_fd(), build.access)?;
+    seccomp::confine_sandbox(build.access)?;
     Ok(overlays)
 }
 
 fn helper(build: &Build) -> Result<Vec<OwnedFd>> {
     allow_many_descriptors()?;
     let stage = root::Stage::new()?;
-    let trees = stage.gather(build, None)?;
+    let trees = stage.gather(build, None, None)?;
     stage.pivot()?;
     root::populate(build, trees)?;
     identity::become_helper(build.host_id)?;
@@ -82,16 +87,13 @@ fn helper(build: &Build) -> Result<Vec<OwnedFd>> {
 fn jail(build: &Build) -> Result<Vec<OwnedFd>> {
     allow_many_descriptors()?;
     unshare(CloneFlags::CLONE_NEWNET).step("make a network namespace")?;
-    // Its capabilities cover the files of the ids that are mapped.
-    let width = crate::AGENT_ID + 1;
-    let guest = build.reads_for.map(|base| format!("{width} {base} {width}")).unwrap_or_default();
     let stage = root::Stage::new()?;
-    let users = identity::user_namespace(stage.mount_proc()?.as_fd(), build.host_id, &guest)?;
-    let trees = stage.gather(build, Some(users.as_fd()))?;
+    let users = identity::user_namespace(stage.mount_proc()?.as_fd(), &build.id_map)?;
+    let trees = stage.gather(build, Some(users.as_fd()), None)?;
     stage.pivot()?;
-    devices::populate(false)?;
+    devices::populate(false, true)?;
     root::populate(build, trees)?;
-    identity::become_jail(users, build.reads_for.is_some())?;
+    identity::become_jail(users, build.reads_only)?;
     seccomp::confine_jail().map(|()| Vec::new())
 }
 

@@ -57,6 +57,7 @@ impl Stage {
         &self,
         build: &Build,
         users: Option<BorrowedFd<'_>>,
+        engine: Option<BorrowedFd<'_>>,
     ) -> Result<Vec<Vec<OwnedFd>>> {
         if let Some(device) = &build.disk {
             let disk = disk::mount(device).step("mount the scratch disk")?;
@@ -84,6 +85,10 @@ impl Stage {
                 Mount::Scratch { folder, .. } => vec![
                     copy_scratch(folder, MOUNT_ATTR_NOSUID)
                         .step(format_args!("mount the scratch folder {}", folder.display()))?,
+                ],
+                Mount::Layer { layer, at, for_engine } => vec![
+                    copy_layer(layer, &build.sources, if *for_engine { engine } else { users })
+                        .step(format_args!("show {}", at.display()))?,
                 ],
                 Mount::Overlay { overlay, .. } => vec![layered(index, overlay)?],
                 Mount::Image { overlay, paths } => {
@@ -149,6 +154,7 @@ fn places_of(entry: &Mount) -> &[PathBuf] {
         | Mount::Link { at, .. }
         | Mount::File { at, .. }
         | Mount::Hidden { at }
+        | Mount::Layer { at, .. }
         | Mount::Shared { folder: at, .. }
         | Mount::Scratch { at, .. } => std::slice::from_ref(at),
         Mount::Overlay { at, .. } => at.as_slice(),
@@ -181,6 +187,17 @@ pub(super) fn cover(at: &Path) -> io::Result<()> {
 
 fn copy_scratch(folder: &Path, flags: u64) -> io::Result<OwnedFd> {
     copy_tree(fs::File::open(on_disk(folder)?)?, flags, None)
+}
+
+fn copy_layer(
+    layer: &Layer,
+    sources: &Sources,
+    users: Option<BorrowedFd<'_>>,
+) -> io::Result<OwnedFd> {
+    match layer {
+        Layer::Shared(folder) => copy_shared(folder, sources, READ_ONLY, users),
+        Layer::Scratch(folder) => copy_scratch(folder, READ_ONLY),
+    }
 }
 
 /// Without the mapping, its owners would be the host's own users.
@@ -244,11 +261,7 @@ fn mount_overlay(
     for (depth, layer) in overlay.lower.iter().enumerate() {
         // Short names keep host paths out of the options, which the agent can read.
         let name = format!("{index}.{depth}");
-        let tree = match layer {
-            Layer::Shared(folder) => copy_shared(folder, sources, READ_ONLY, users)?,
-            Layer::Scratch(folder) => copy_scratch(folder, READ_ONLY)?,
-        };
-        attach(tree.as_fd(), Path::new(&name))?;
+        attach(copy_layer(layer, sources, users)?.as_fd(), Path::new(&name))?;
         lower.push(name);
     }
     let context = fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC)?;

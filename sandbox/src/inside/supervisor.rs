@@ -44,7 +44,7 @@ pub fn become_supervisor(
         let proc = File::open("/proc").step("open /proc")?;
         // A file whose group is not mapped could not be written.
         let others = format!("{0} {0} {1}", AGENT_ID + 1, Ids::FIRST - AGENT_ID - 1);
-        let users = identity::user_namespace(proc.as_fd(), ids.base(), &others)?;
+        let users = identity::user_namespace(proc.as_fd(), &(ids.map(0) + &others))?;
         let flags = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC;
         File::open(state).and_then(|state| root::copy_tree(state, flags, Some(users.as_fd()))).step(
             format_args!(

@@ -95,10 +95,17 @@ pub(super) const LEGACY: &[i64] = &[];
 pub(super) const IGNORED: &[i64] = &[SYS_sync, SYS_syncfs];
 
 /// Calls that answer EPERM, so that a program says "not permitted" and not "not implemented".
+pub(super) const REFUSED: &[i64] = &[SYS_bpf, SYS_perf_event_open];
+
+/// So do these, except in a sandbox that may make namespaces.
+pub(super) const NESTING: &[i64] =
+    &[SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_setns, SYS_sethostname];
+
+/// Only such a sandbox has these.
 #[rustfmt::skip]
-pub(super) const REFUSED: &[i64] = &[
-    SYS_mount, SYS_umount2, SYS_pivot_root, SYS_chroot, SYS_setns, SYS_bpf, SYS_perf_event_open,
-    SYS_sethostname,
+pub(super) const NEWER_NESTING: &[i64] = &[
+    SYS_open_tree, SYS_move_mount, SYS_mount_setattr, SYS_fsopen, SYS_fsconfig, SYS_fsmount,
+    SYS_fspick, SYS_setdomainname,
 ];
 
 pub(super) const NAMESPACE_FLAGS: [c_int; 7] = [
@@ -111,7 +118,7 @@ pub(super) const NAMESPACE_FLAGS: [c_int; 7] = [
     CLONE_NEWCGROUP,
 ];
 
-/// Netlink only for its routing protocol, which lists the interfaces.
+/// Netlink only for some protocols. Its routing protocol lists the interfaces.
 pub(super) const SOCKET_FAMILIES: [c_int; 4] = [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK];
 
 /// Each call that sets a mode, and which of its arguments that is.

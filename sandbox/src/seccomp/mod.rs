@@ -8,12 +8,14 @@ mod calls;
 use std::collections::BTreeMap;
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+use libc::{NETLINK_AUDIT, NETLINK_NETFILTER, NETLINK_ROUTE};
 use seccompiler::SeccompCmpOp::{Eq, MaskedEq, Ne};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition,
     SeccompFilter, SeccompRule, sock_filter,
 };
 
+use crate::Access;
 use crate::error::{Result, Step};
 
 #[cfg(target_arch = "x86_64")]
@@ -25,8 +27,23 @@ type Rules = BTreeMap<i64, Vec<SeccompRule>>;
 type Compiled<T> = std::result::Result<T, BackendError>;
 
 /// Confines an init and all that it starts.
-pub(crate) fn confine_sandbox() -> Result<()> {
-    confine(&programs(), calls::IGNORED, refusals())
+pub(crate) fn confine_sandbox(access: Access) -> Result<()> {
+    match access {
+        Access::Usual => confine(&programs(), calls::IGNORED, refusals()),
+        Access::Nested => confine_nesting(&[NETLINK_ROUTE]),
+        // `useradd` and `su` give up unless they can open an audit socket.
+        Access::Root => confine_nesting(&[NETLINK_ROUTE, NETLINK_AUDIT]),
+    }
+}
+
+/// Confines a container engine and its containers. Published ports need the packet filter.
+pub(crate) fn confine_engine() -> Result<()> {
+    confine_nesting(&[NETLINK_ROUTE, NETLINK_AUDIT, NETLINK_NETFILTER])
+}
+
+fn confine_nesting(netlink: &[i32]) -> Result<()> {
+    let allowed = [&programs(), calls::NESTING, calls::NEWER_NESTING].concat();
+    confine(&allowed, calls::IGNORED, refusals_for_all(netlink))
 }
 
 /// Confines a helper: it can neither start a process nor change a file.
@@ -115,15 +132,20 @@ fn refusals() -> Compiled<Rules> {
     for flag in calls::NAMESPACE_FLAGS.map(|flag| flag as u64) {
         namespaces.push(when(&[(0, MaskedEq(flag), flag)])?);
     }
+    let mut rules = refusals_for_all(&[NETLINK_ROUTE])?;
+    rules.extend(calls::NESTING.iter().map(|&call| (call, vec![])));
+    rules.extend([(libc::SYS_clone, namespaces.clone()), (libc::SYS_unshare, namespaces)]);
+    Ok(rules)
+}
+
+fn refusals_for_all(netlink: &[i32]) -> Compiled<Rules> {
+    let protocols = netlink.iter().map(|&protocol| (2, Ne, protocol as u64));
     // VSOCK above all: it reaches a hypervisor from any network namespace.
     let sockets = vec![
         when(&calls::SOCKET_FAMILIES.map(|family| (0, Ne, family as u64)))?,
-        when(&[(0, Eq, libc::AF_NETLINK as u64), (2, Ne, libc::NETLINK_ROUTE as u64)])?,
+        when(&protocols.chain([(0, Eq, libc::AF_NETLINK as u64)]).collect::<Vec<_>>())?,
     ];
-    let mut rules: BTreeMap<_, _> = calls::REFUSED.iter().map(|&call| (call, vec![])).collect();
-    rules.insert(libc::SYS_clone, namespaces.clone());
-    rules.insert(libc::SYS_unshare, namespaces);
-    rules.insert(libc::SYS_socket, sockets.clone());
-    rules.insert(libc::SYS_socketpair, sockets);
+    let mut rules: Rules = calls::REFUSED.iter().map(|&call| (call, vec![])).collect();
+    rules.extend([(libc::SYS_socket, sockets.clone()), (libc::SYS_socketpair, sockets)]);
     Ok(rules)
 }

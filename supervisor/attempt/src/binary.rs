@@ -16,6 +16,10 @@ pub(crate) const ATTEMPT_COMMAND: &str = "/run/runnerd/bin/attempt";
 pub(crate) const APPLY: &str = "__apply";
 pub(crate) const TERMINAL: &str = "__terminal";
 pub(crate) const LOGIN: &str = "__login";
+/// With these it starts the container engine, is its hook, or runs a script as the image's root.
+pub(crate) const ENGINE: &str = "__engine";
+pub(crate) const ENGINE_HOOK: &str = "__engine-hook";
+pub(crate) const IMAGE_ROOT: &str = "__image-root";
 /// With this one it is `runnerd agent`.
 pub(crate) const AGENT: &str = "__agent";
 const LIBRARIES: &str = "/run/runnerd/lib";

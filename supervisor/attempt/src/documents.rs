@@ -58,7 +58,7 @@ impl Documents {
             baseline: self.baseline.as_deref(),
             profile: profile.as_deref(),
             jern_json: self.jern_json.as_deref(),
-            catalog: &catalog.ports().collect::<Vec<_>>(),
+            catalog: &catalog.declarable().collect::<Vec<_>>(),
             platform_hosts: &config.platform_hosts(),
         })
         .map_err(|error| invalid(error.naming(&file.to_string_lossy())))

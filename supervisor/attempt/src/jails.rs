@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use jail::{Launcher, Needs, Process};
-use monitor_client::{Group, Jail, Limits, Mount};
+use monitor_client::{Group, Jail, Limits, Mount, Role};
 
 use crate::error::Result;
 use crate::rootfs::host_programs;
@@ -80,7 +80,11 @@ impl Bare {
         );
         let (group, earlier_kills) = match &self.group {
             Some(group) => (group.clone(), group.usage().memory_kills),
-            None => (Group::new(self.limits, &[needs.role])?.into(), 0),
+            None => {
+                // An image's files keep their owners.
+                let has_wide_ids = needs.role == Role::Unpack;
+                (Group::with_ids(self.limits, &[needs.role], has_wide_ids)?.into(), 0)
+            }
         };
         let jail = Jail::start(needs.role, &group, (None, reads_for), mounts, &needs.descriptors)?;
         Jail::wait_until_confined(jail.control())?;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use monitor_client::{Disk, Folder, Group, Limits, Mount, Network, Role, Sandbox};
+use monitor_client::{Access, Disk, Folder, Group, Limits, Mount, Network, Role, Sandbox};
 
 use crate::Runner;
 use crate::error::{Context, Result};
@@ -15,6 +15,17 @@ pub(crate) struct Resources {
     pub(crate) disk: Disk,
     pub(crate) network: Network,
     pub(crate) group: Arc<Group>,
+}
+
+/// What only some attempts need.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Extent {
+    #[default]
+    Usual,
+    /// Ids for every user of an image.
+    WideIds,
+    /// Those, and a network that a container engine may add to.
+    Engine,
 }
 
 /// A folder at the top of the disk.
@@ -34,6 +45,7 @@ impl Resources {
     pub(crate) fn new<T>(
         runner: &Runner,
         roles: &[Role],
+        extent: Extent,
         meanwhile: impl FnOnce(&Group, &Network) -> Result<T>,
     ) -> Result<(T, Self)> {
         let limits = &runner.config().limits;
@@ -41,9 +53,17 @@ impl Resources {
         let (disk, rest) = in_parallel(disk, || -> Result<_> {
             let limits =
                 Limits { memory: limits.memory.as_u64(), pids: limits.pids, cpus: limits.cpus };
-            let (network, group) =
-                in_parallel(|| Ok(Network::new()?), || Group::new(limits, roles));
-            let (group, network) = (group?, network?);
+            let group = || Group::with_ids(limits, roles, extent != Extent::Usual);
+            let (network, group) = match extent {
+                Extent::Engine => {
+                    let group = group()?;
+                    (Network::new(Some(&group))?, group)
+                }
+                _ => {
+                    let (network, group) = in_parallel(|| Ok(Network::new(None)?), group);
+                    (network?, group?)
+                }
+            };
             Ok((meanwhile(&group, &network)?, group, network))
         });
         let (made, group, network) = rest?;
@@ -69,7 +89,7 @@ impl Resources {
         folders.into_iter().map(mount).collect()
     }
 
-    pub(crate) fn start(&self, mounts: Vec<Mount>) -> Result<Sandbox> {
-        Ok(Sandbox::start(&self.group, &self.network, &self.disk, mounts)?)
+    pub(crate) fn start(&self, mounts: Vec<Mount>, access: Access) -> Result<Sandbox> {
+        Ok(Sandbox::start((&self.group, &self.network, &self.disk), mounts, access)?)
     }
 }

@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use monitor_client::Role;
 
 use crate::binary::{AGENT, APPLY, ATTEMPT_COMMAND, ATTEMPT_PROGRAM, LOGIN, TERMINAL};
+use crate::binary::{ENGINE, ENGINE_HOOK, IMAGE_ROOT};
 
 /// Connections at once to one service.
 const RELAYED: usize = 1024;
@@ -39,6 +40,12 @@ fn play_in_sandbox(arguments: &[OsString]) -> ExitCode {
             terminal::serve(login)
         }
         [role, command @ ..] if role == LOGIN => terminal::log_in(command),
+        [role] if role == ENGINE => containers::start_engine(),
+        [role] if role == ENGINE_HOOK => containers::run_hook(),
+        [role, script, shared @ ..] if role == IMAGE_ROOT => containers::run_as_image_root(
+            script,
+            &shared.iter().map(Into::into).collect::<Vec<_>>(),
+        ),
         _ => return broker::attempt_main(arguments),
     };
     played.inspect_err(|cause| eprintln!("{cause}")).map_or(ExitCode::FAILURE, ExitCode::from)

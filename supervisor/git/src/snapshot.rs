@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
-use jail::copy::{Copied, Job};
+use jail::copy::{Copied, Job, Target};
 use jail::error::Context;
 use jail::files::{self, ancestors};
 use jail::{Launcher, Needs, Session};
@@ -19,6 +19,8 @@ use crate::{Checkout, CommitId, EntryKind, Error, FileRead, MEMORY_PATH, Result,
 
 const HOME: &str = "home";
 const IMAGE: &str = "image";
+const SYSTEM: &str = "system";
+const CONTAINERS: &str = "containers";
 
 /// Setup covers it only by making a repository of its own, which can serve no other commit.
 const ALTERNATES: &[u8] = b".git/objects/info/alternates";
@@ -65,6 +67,10 @@ pub struct SetupResult<'a> {
     pub home: BorrowedFd<'a>,
     /// The upper directory of a stored image.
     pub image: Option<BorrowedFd<'a>>,
+    /// The one beneath that, which the image's root wrote.
+    pub system: Option<BorrowedFd<'a>>,
+    /// The container engine's images.
+    pub containers: Option<BorrowedFd<'a>>,
     /// The attempt's live credentials, each in every encoding.
     pub credentials: &'a [Vec<u8>],
     /// Only then may the snapshot serve other commits.
@@ -149,7 +155,21 @@ impl Snapshot {
 
     /// The layer that goes above a stored image, to be idmapped.
     pub fn image(&self) -> Option<PathBuf> {
-        Some(self.saved.path.join(IMAGE)).filter(|layer| layer.exists())
+        self.part(IMAGE)
+    }
+
+    /// The layer between that one and the image.
+    pub fn system(&self) -> Option<PathBuf> {
+        self.part(SYSTEM)
+    }
+
+    /// The images that setup pulled or built.
+    pub fn containers(&self) -> Option<PathBuf> {
+        self.part(CONTAINERS)
+    }
+
+    fn part(&self, name: &str) -> Option<PathBuf> {
+        Some(self.saved.path.join(name)).filter(|layer| layer.exists())
     }
 }
 
@@ -189,10 +209,22 @@ fn run(job: &Job, needs: &Needs, jails: &dyn Launcher, watch: &Watch) -> Result<
 /// Has a jail copy the result into `entry`, and gives its size. One that is unfit is `Invalid`.
 fn copy(result: &SetupResult, entry: &Path, jails: &dyn Launcher, watch: &Watch) -> Result<u64> {
     const ACTION: &str = "save the result of setup";
-    let sources: Vec<_> = [result.upper, result.home].into_iter().chain(result.image).collect();
-    let trees = [(TREE, Some(MEMORY_PATH.into())), (HOME, None), (IMAGE, None)];
+    let parts = [
+        (TREE, Some(result.upper)),
+        (HOME, Some(result.home)),
+        (IMAGE, result.image),
+        (SYSTEM, result.system),
+        (CONTAINERS, result.containers),
+    ];
+    let (names, sources): (Vec<_>, Vec<_>) =
+        parts.into_iter().filter_map(|(name, source)| Some((name, source?))).unzip();
+    let target = |&name: &&str| Target {
+        folder: entry.join(name),
+        skip: (name == TREE).then(|| MEMORY_PATH.into()),
+        is_exact: [SYSTEM, CONTAINERS].contains(&name),
+    };
     let job = Job::Trees {
-        trees: trees.map(|(name, skip)| (entry.join(name), skip)).into(),
+        trees: names.iter().map(target).collect(),
         max_bytes: result.max_bytes,
         shows_content: !result.credentials.is_empty(),
     };
@@ -205,14 +237,15 @@ fn copy(result: &SetupResult, entry: &Path, jails: &dyn Launcher, watch: &Watch)
         if credentials.in_stream(content).context(ACTION)? {
             return unfit("holds a live credential");
         }
-        let Some(&source) = sources.get(tree).filter(|_| is_folder) else { return Ok(true) };
+        let source = sources.get(tree).filter(|_| is_folder && names[tree] != CONTAINERS);
+        let Some(&source) = source else { return Ok(true) };
         match Place::Workspace(source).look(&path, Want::Marks).context(ACTION)?.0 {
             // It would show another commit's files under the new name.
             Found::Folder { redirected: true, .. } => {
                 return unfit("is a tracked folder that setup renamed");
             }
             Found::Folder { opaque: true, .. } => {
-                opaque.push(files::join([TREE, HOME, IMAGE][tree].as_bytes(), &path))
+                opaque.push(files::join(names[tree].as_bytes(), &path))
             }
             _ => {}
         }

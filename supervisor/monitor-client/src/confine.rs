@@ -1,29 +1,25 @@
 //! Handles on confined processes, and on what they are confined by.
 
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io;
 use std::net::SocketAddrV4;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::PermissionsExt;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
-use std::time::Duration;
+use std::sync::{Once, OnceLock};
 
 use monitor::Endpoint;
 use monitor::request::{Folder, Id, Request, Usage};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::fstatvfs;
-use rustix::io::retry_on_intr;
-use sandbox::protocol::{Built, Ended, Order};
-use sandbox::{Command, Error, Exit, Limits, Mount, Role, channel};
+use sandbox::protocol::Built;
+use sandbox::{Access, Error, Limits, Mount, Role, channel};
 
 use crate::link::{Handle, Route, ask, call, only};
 
 type Result<T> = std::result::Result<T, Error>;
 
 /// A range of host uids and a cgroup.
-pub struct Group(Handle);
+pub struct Group(pub(crate) Handle);
 
 /// Keeps every process of a sandbox stopped until it is dropped.
 pub struct Frozen(#[expect(dead_code, reason = "it is only dropped")] Handle);
@@ -31,7 +27,13 @@ pub struct Frozen(#[expect(dead_code, reason = "it is only dropped")] Handle);
 impl Group {
     /// A process for each of `roles` starts to load at once, so that it starts sooner.
     pub fn new(limits: Limits, roles: &[Role]) -> Result<Self> {
-        Ok(Self(Route::Monitor.make(Request::Group { limits, roles: roles.into() }, &[])?.0))
+        Self::with_ids(limits, roles, false)
+    }
+
+    /// Wide ids have room for every user of an image.
+    pub fn with_ids(limits: Limits, roles: &[Role], has_wide_ids: bool) -> Result<Self> {
+        let group = Request::Group { limits, roles: roles.into(), has_wide_ids };
+        Ok(Self(Route::Monitor.make(group, &[])?.0))
     }
 
     /// Without a monitor to ask, no limit is known to have been met.
@@ -45,15 +47,24 @@ impl Group {
 }
 
 /// A network namespace with loopback and nothing else.
-pub struct Network(Handle);
+pub struct Network {
+    handle: Handle,
+    has_engine: bool,
+}
 
 impl Network {
-    pub fn new() -> Result<Self> {
-        Ok(Self(Route::Monitor.make(Request::Network, &[])?.0))
+    /// A container engine with the wide ids of `engine` can add bridges and rules to it.
+    pub fn new(engine: Option<&Group>) -> Result<Self> {
+        let (handle, _) = Route::Monitor.make(Request::Network(engine.map(|it| it.0.0)), &[])?;
+        Ok(Self { handle, has_engine: engine.is_some() })
+    }
+
+    pub fn has_engine(&self) -> bool {
+        self.has_engine
     }
 
     pub fn id(&self) -> Id {
-        self.0.0
+        self.handle.0
     }
 
     /// A socket for each endpoint. They stay in the namespace, wherever they go.
@@ -75,7 +86,7 @@ static BENEATH: OnceLock<OwnedFd> = OnceLock::new();
 pub struct Disk {
     root: OwnedFd,
     peak: AtomicU64,
-    handle: Handle,
+    pub(crate) handle: Handle,
 }
 
 impl Disk {
@@ -140,10 +151,14 @@ impl Jail {
         descriptors: &[BorrowedFd<'_>],
     ) -> Result<Self> {
         let (network, reads_for) = (network.map(Network::id), reads_for.map(|guest| guest.0.0));
-        let start =
-            Request::Start { role, group: group.0.0, network, disk: None, reads_for, mounts };
+        let (group, access) = (group.0.0, Access::Usual);
+        let start = Request::Start { role, group, network, disk: None, reads_for, mounts, access };
         let (handle, control) = Route::Monitor.make(start, descriptors)?;
-        Ok(Self { handle, control: only(control)?.into(), killed: Once::new() })
+        Ok(Self::from_parts(handle, only(control)?))
+    }
+
+    pub(crate) fn from_parts(handle: Handle, control: OwnedFd) -> Self {
+        Self { handle, control: control.into(), killed: Once::new() }
     }
 
     pub fn wait_until_confined(control: &UnixStream) -> Result<()> {
@@ -165,87 +180,4 @@ impl Jail {
             }
         });
     }
-}
-
-/// An init in namespaces of its own, which runs commands. Dropping it kills them all.
-pub struct Sandbox {
-    /// The root of each overlay. They stay readable when the processes are gone.
-    overlays: Vec<OwnedFd>,
-    init: Jail,
-    /// How many commands were started. Whoever sends an order holds it.
-    jobs: Mutex<u32>,
-}
-
-/// Names a command that was started.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Job(u32);
-
-impl Sandbox {
-    pub fn start(
-        group: &Group,
-        network: &Network,
-        disk: &Disk,
-        mounts: Vec<Mount>,
-    ) -> Result<Self> {
-        let (group, network, disk) = (group.0.0, Some(network.id()), Some(disk.handle.0));
-        let start =
-            Request::Start { role: Role::Init, group, network, disk, reads_for: None, mounts };
-        let (handle, mut control) = Route::Monitor.make(start, &[])?;
-        let overlays = control.split_off(1);
-        Ok(Self {
-            overlays,
-            init: Jail { handle, control: only(control)?.into(), killed: Once::new() },
-            jobs: 0.into(),
-        })
-    }
-
-    pub fn overlay(&self, index: usize) -> Option<BorrowedFd<'_>> {
-        self.overlays.get(index).map(AsFd::as_fd)
-    }
-
-    /// Starts a command. Its standard output and error both go to the pipe that is returned.
-    /// Without an `input`, its standard input is empty.
-    pub fn run(&self, command: Command, input: Option<OwnedFd>) -> Result<(Job, io::PipeReader)> {
-        let mut jobs = self.jobs.lock().unwrap_or_else(PoisonError::into_inner);
-        *jobs += 1;
-        let job = *jobs;
-        let start = || {
-            let (output, writer) = io::pipe()?;
-            // Opening /dev/stderr checks the pipe's mode.
-            let writer = File::from(OwnedFd::from(writer));
-            writer.set_permissions(Permissions::from_mode(0o666))?;
-            let streams: Vec<_> =
-                [writer.as_fd()].into_iter().chain(input.as_ref().map(AsFd::as_fd)).collect();
-            channel::send(&self.init.control, &Order::Run { job, command }, &streams)?;
-            Ok((Job(job), output))
-        };
-        start().map_err(|cause| out_of_reach(&cause))
-    }
-
-    /// Waits for the next command to end, for at most `patience`. Fails once the init is dead.
-    pub fn wait(&self, patience: Duration) -> Result<Option<(Job, Exit)>> {
-        let timeout = Timespec::try_from(patience).ok();
-        let mut control = [PollFd::new(&self.init.control, PollFlags::IN)];
-        if retry_on_intr(|| poll(&mut control, timeout.as_ref())).map_err(io::Error::from)? == 0 {
-            return Ok(None);
-        }
-        let ended = channel::receive(&self.init.control).map_err(|cause| out_of_reach(&cause));
-        ended.map(|(Ended { job, exit }, _)| Some((Job(job), exit)))
-    }
-
-    /// Sends SIGTERM to every process. The init exits after the last, so [`Sandbox::wait`] fails.
-    pub fn terminate(&self) {
-        let _sending = self.jobs.lock();
-        // This fails only if the init is dead, and then so are the others.
-        let _ = channel::send(&self.init.control, &Order::Terminate, &[]);
-    }
-
-    /// Returns when every process of the sandbox is dead. It must not be frozen.
-    pub fn kill(&self) {
-        self.init.kill();
-    }
-}
-
-fn out_of_reach(cause: &io::Error) -> Error {
-    io::Error::other(format!("cannot reach the sandbox's init: {cause}")).into()
 }

@@ -8,9 +8,10 @@ mod confine;
 mod files;
 mod link;
 mod programs;
+mod sandboxes;
 
-pub use cgroups::find_cgroups;
-pub use confine::{Disk, Frozen, Group, Jail, Job, Network, Sandbox};
+pub use cgroups::{find_cgroups, version_of};
+pub use confine::{Disk, Frozen, Group, Jail, Network};
 pub use files::{Output, Place, inspect, open, open_beneath, read, read_to_string, remove};
 pub use link::{cgroup_version, exit_with_monitor, finish, reload, start, sweep};
 pub use monitor::request::{
@@ -21,5 +22,7 @@ pub use monitor::{
 };
 pub use programs::{Child, RepoName, Staging, listen_on_port, listen_on_socket};
 pub use sandbox::{
-    AGENT_ID, Command, Error, Exit, HOSTNAME, Layer, Limits, Mount, Overlay, Role, trim_heap,
+    AGENT_ID, Access, Command, ENGINE_RANGE, Error, Exit, HOSTNAME, LAST_WIDE_ID, Layer, Limits,
+    Mount, Overlay, Role, trim_heap,
 };
+pub use sandboxes::{Job, Sandbox};

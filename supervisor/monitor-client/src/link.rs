@@ -13,7 +13,7 @@ use monitor::request::{Failure, Id, Request};
 use monitor::{Bounds, Server, Started};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use sandbox::{Cgroups, Error, channel};
+use sandbox::{Error, channel};
 use serde::de::DeserializeOwned;
 
 /// Each takes a thread of the monitor. One attempt uses as many at once, and more are made as needed.
@@ -47,7 +47,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub fn start(mut bounds: Bounds, confines: bool) -> Result<Option<Error>, Error> {
     let directory = std::env::current_dir().unwrap_or_default();
     bounds.cgroups = confines.then(crate::cgroups::find_cgroups).transpose()?;
-    let cgroup_version = bounds.cgroups.as_ref().map(Cgroups::version);
+    let cgroup_version = bounds.cgroups.as_ref().map(crate::cgroups::version_of);
     match monitor::start(bounds)? {
         Started::Unsplit(why) => Ok(Some(why)),
         Started::Supervisor { monitor, control } => {

@@ -106,7 +106,7 @@ fn loop_devices() -> Finding {
 fn cgroups() -> Finding {
     let limits = Limits { memory: 64 << 20, pids: 8, cpus: 1.0 };
     let made = monitor_client::find_cgroups()
-        .and_then(|all| all.create(limits).map(|_removed| all.version()));
+        .and_then(|all| all.create(limits).map(|_removed| monitor_client::version_of(&all)));
     match made {
         Ok(version) => Finding::Ok(format!("{version}, with limits on memory, processes and CPU")),
         Err(error) => failure(
@@ -119,7 +119,7 @@ fn cgroups() -> Finding {
 
 /// Tries, in a network of its own, what keeps that port free in an attempt's.
 fn https_port() -> Finding {
-    let redirected = Network::new().and_then(|network| {
+    let redirected = Network::new(None).and_then(|network| {
         let listener = network.enter(|| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))?;
         network.redirect(SocketAddrV4::new(Ipv4Addr::LOCALHOST, 443), listener.as_fd())
     });

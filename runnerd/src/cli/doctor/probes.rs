@@ -13,7 +13,7 @@ use anyhow::{Context as _, Result};
 use attempt::config::{Egress, Limits};
 use attempt::{Cancel, Control, Runner};
 use bytesize::ByteSize;
-use evidence::{Ended, Outcome, Reason, Receipt};
+use evidence::{Ended, KernelAccess, Outcome, Reason, Receipt};
 
 use super::listeners::{Heard, Listeners};
 use super::report::{Finding, Report, failure};
@@ -43,6 +43,8 @@ struct Probe {
     tighten: fn(&mut Limits),
     kept: fn(&Receipt, &Heard) -> bool,
     fix: &'static str,
+    /// It runs only if the operator offers this.
+    needs: Option<KernelAccess>,
 }
 
 /// A probe whose script is its only judge.
@@ -53,9 +55,10 @@ const PLAIN: Probe = Probe {
     tighten: |_| (),
     kept: |receipt, _| passed(receipt),
     fix: KERNEL,
+    needs: None,
 };
 
-const PROBES: [Probe; 13] = [
+const PROBES: [Probe; 15] = [
     Probe {
         name: "attempt",
         promise: "an allowed edit is published",
@@ -119,6 +122,7 @@ const PROBES: [Probe; 13] = [
         tighten: |limits| limits.memory = ByteSize::mib(64),
         kept: |receipt, _| passed(receipt) && met(receipt, "limits.memory"),
         fix: CGROUPS,
+        ..PLAIN
     },
     Probe {
         name: "processes",
@@ -127,6 +131,7 @@ const PROBES: [Probe; 13] = [
         tighten: |limits| limits.pids = 24,
         kept: |receipt, _| passed(receipt) && met(receipt, "limits.pids"),
         fix: CGROUPS,
+        ..PLAIN
     },
     Probe {
         name: "cpu",
@@ -164,6 +169,24 @@ const PROBES: [Probe; 13] = [
         script: "(sleep 60; echo late >>src/open.txt) &",
         ..PLAIN
     },
+    Probe {
+        name: "containers",
+        promise: "a container runs, and a privileged one has nothing of the host's",
+        script: include_str!("scripts/containers.sh"),
+        needs: Some(KernelAccess::Containers),
+        tighten: |limits| limits.disk = ByteSize::mib(64),
+        fix: "mend what the error names; containers need Podman, and the kernel modules veth, \
+              bridge and those of iptables",
+        ..PLAIN
+    },
+    Probe {
+        name: "nested",
+        promise: "a command makes a sandbox of its own, and its root has nothing of the host's",
+        script: include_str!("scripts/nested.sh"),
+        needs: Some(KernelAccess::NestedSandboxes),
+        fix: "let users make user namespaces, as AppArmor may forbid, or empty sandbox.nested_sandboxes",
+        ..PLAIN
+    },
 ];
 
 fn passed(receipt: &Receipt) -> bool {
@@ -182,7 +205,16 @@ pub(super) fn run(context: &Context, runner: &Runner, cancel: &Cancel, report: &
             return report.add("probes", failure(format!("{error:#}"), fix));
         }
     };
-    for (index, probe) in PROBES.iter().enumerate() {
+    let offer =
+        |feature| runner.config().offer(feature).ok().filter(|(_, repos)| !repos.0.is_empty());
+    for &feature in KernelAccess::ALL {
+        if let Some((key, repos)) = offer(feature) {
+            let text = format!("{key} lists {}: {}", repos.0.join(", "), feature.explain());
+            report.add("kernel access", Finding::Note(text));
+        }
+    }
+    let applies = |probe: &&Probe| probe.needs.is_none_or(|feature| offer(feature).is_some());
+    for (index, probe) in PROBES.iter().filter(applies).enumerate() {
         let finding = match bench.run(probe, cancel) {
             Ok(None) => Finding::Ok(probe.promise.into()),
             _ if cancel.is_cancelled() => failure("interrupted", "run `runnerd doctor` again"),
@@ -245,6 +277,7 @@ impl<'a> Bench<'a> {
             timeout: Duration::from_secs(120),
             ..Limits::default()
         };
+        config.offer_to_every_repository();
         (probe.tighten)(&mut config.limits);
         Runner::open(config)
     }
@@ -253,7 +286,22 @@ impl<'a> Bench<'a> {
     fn run(&self, probe: &Probe, cancel: &Cancel) -> Result<Option<String>> {
         let runner = self.runner(probe)?;
         let script = [include_str!("scripts/prelude.sh"), probe.script].concat();
-        let mut job = self.sample.job(probe.promise, &script);
+        let environment = match probe.needs {
+            Some(KernelAccess::Containers) => Some(r#"{"services": ["docker"]}"#),
+            needs => needs.map(|_| r#"{"nested_sandboxes": true}"#),
+        };
+        let own = |environment| {
+            let baseline = format!(r#"{{"policy": {{}}, "environment": {environment}}}"#);
+            Sample::new(
+                self.state.parent().unwrap_or(&self.state),
+                &[(policy::BASELINE_PATH, &baseline)],
+            )
+        };
+        let own = environment.map(own).transpose()?;
+        let mut job = own.as_ref().unwrap_or(&self.sample).job(probe.promise, &script);
+        if probe.needs == Some(KernelAccess::Containers) {
+            job.request.start_services.push(images::ENGINE.into());
+        }
         job.request.env = self.facts.clone();
         job.request.secrets.insert("PROBE_SECRET".into(), attempt::new_id("secret"));
         let (sender, output) = std::sync::mpsc::channel();

@@ -61,13 +61,13 @@ impl Server {
         Ok(())
     }
 
-    pub(super) fn group(&self, limits: Limits, roles: &[Role]) -> Answer {
+    pub(super) fn group(&self, limits: Limits, roles: &[Role], is_wide: bool) -> Answer {
         let (_, cgroups) = self.confining()?;
         let loading =
             roles.iter().map(|&role| Waiting::spawn(role)).collect::<Result<Vec<_>, _>>()?.into();
         answer(
             self.objects.add(Group {
-                ids: Ids::lease()?,
+                ids: Ids::lease(is_wide)?,
                 cgroup: cgroups.create(limits)?,
                 loading,
             }),
@@ -86,6 +86,11 @@ impl Server {
         let frozen = Frozen(self.objects.get(group)?);
         frozen.0.cgroup.set_frozen(true)?;
         answer(self.objects.add(frozen), [])
+    }
+
+    pub(super) fn network(&self, engine: Option<Id>) -> Answer {
+        let engine = engine.map(|group| self.objects.get::<Group>(group)).transpose()?;
+        answer(self.objects.add(Network::new(engine.as_ref().map(|group| &group.ids))?), [])
     }
 
     pub(super) fn sockets(&self, network: Id, endpoints: &[Endpoint]) -> Answer {
@@ -128,7 +133,7 @@ impl Server {
 
     pub(super) fn start(
         &self,
-        role: Role,
+        (role, access): (Role, sandbox::Access),
         group: Id,
         [network, disk, reads_for]: [Option<Id>; 3],
         mounts: Vec<Mount>,
@@ -150,6 +155,7 @@ impl Server {
             disk: disk.as_ref().map(|disk| &disk.disk),
             reads_for: guest.as_ref().map(|guest| &guest.ids),
             sources: self.sources()?,
+            access,
         };
         let waiting = ready.map_or_else(|| Waiting::spawn(role), Ok)?;
         let (process, control, roots) = waiting.confine(within, mounts, descriptors)?;

@@ -97,18 +97,20 @@ impl Server {
     pub fn handle(&self, request: Request, descriptors: Vec<OwnedFd>) -> Answer {
         let done = |result: io::Result<()>| answer(result?, []);
         match request {
-            Request::Group { limits, roles } => self.group(limits, &roles),
+            Request::Group { limits, roles, has_wide_ids } => {
+                self.group(limits, &roles, has_wide_ids)
+            }
             Request::Usage(group) => self.usage(group),
             Request::Freeze(group) => self.freeze(group),
-            Request::Network => answer(self.objects.add(sandbox::Network::new()?), []),
+            Request::Network(engine) => self.network(engine),
             Request::Sockets { network, endpoints } => self.sockets(network, &endpoints),
             Request::Redirect { network, from } => {
                 self.redirect(network, from, exactly(descriptors)?)
             }
             Request::Disk { bytes } => self.disk(bytes),
             Request::Folder { disk, group, name, kind } => self.folder(disk, group, &name, kind),
-            Request::Start { role, group, network, disk, reads_for, mounts } => {
-                self.start(role, group, [network, disk, reads_for], mounts, &descriptors)
+            Request::Start { role, group, network, disk, reads_for, mounts, access } => {
+                self.start((role, access), group, [network, disk, reads_for], mounts, &descriptors)
             }
             Request::Kill(process) => done(self.kill(process)),
             Request::Release(id) => done(self.objects.release(id)),

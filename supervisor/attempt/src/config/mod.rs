@@ -12,6 +12,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ::images::{Catalog, ServiceTable};
+use evidence::KernelAccess;
 use policy::Hostname;
 use serde::Deserialize;
 
@@ -20,7 +21,7 @@ pub use self::egress::Egress;
 pub use self::images::Images;
 pub use self::limits::{Limits, Retention, parse_duration};
 pub use self::models::Gateway;
-pub use self::repos::FetchAllow;
+pub use self::repos::{FetchAllow, Repos};
 
 use crate::error::{Result, invalid};
 use crate::recipes::{self, Recipe};
@@ -59,6 +60,8 @@ pub struct Config {
 pub struct Sandbox {
     pub read_only: Vec<PathBuf>,
     pub env: BTreeMap<String, String>,
+    pub nested_sandboxes: Repos,
+    pub root_setup: Repos,
 }
 
 /// The author of published commits.
@@ -144,7 +147,10 @@ impl Config {
         self.api.check()?;
         self.fetch_allow.iter().try_for_each(FetchAllow::check)?;
         self.fleet.iter().try_for_each(store::FleetConfig::check)?;
-        self.catalog()?;
+        for &feature in KernelAccess::ALL {
+            let (key, repos) = self.offer(feature)?;
+            repos.check(key, &self.folder)?;
+        }
         self.sandbox.read_only.iter().try_for_each(|path| places::check_place(path))?;
         self.sandbox
             .env
@@ -157,6 +163,24 @@ impl Config {
     /// The built-in services and the operator's.
     pub fn catalog(&self) -> Result<Catalog> {
         Ok(Catalog::new(&self.services, &self.folder)?)
+    }
+
+    /// The key that offers a feature, and its value.
+    pub fn offer(&self, feature: KernelAccess) -> Result<(&'static str, Repos)> {
+        Ok(match feature {
+            KernelAccess::Containers => (
+                "services.docker.repos",
+                Repos(self.catalog()?.engine_repos().unwrap_or(&[]).into()),
+            ),
+            KernelAccess::NestedSandboxes => {
+                ("sandbox.nested_sandboxes", self.sandbox.nested_sandboxes.clone())
+            }
+            KernelAccess::RootSetup => ("sandbox.root_setup", self.sandbox.root_setup.clone()),
+        })
+    }
+
+    pub(crate) fn is_listed(&self, repos: &Repos, origin: &git::Origin) -> bool {
+        repos.has(origin, &self.folder)
     }
 
     /// The names of the services that the operator has a table for.
@@ -194,6 +218,12 @@ impl Config {
             let known = all.into_keys().collect::<Vec<_>>().join(", ");
             invalid(format_args!("there is no agent {name:?}; the recipes are {known}"))
         })
+    }
+
+    /// For doctor's own repositories.
+    pub fn offer_to_every_repository(&mut self) {
+        self.sandbox.nested_sandboxes = Repos(vec!["*".into()]);
+        self.services.insert(::images::ENGINE.into(), ServiceTable::engine_for_all());
     }
 
     /// Forgets the operator's `[agents]` tables.

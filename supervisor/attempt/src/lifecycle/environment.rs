@@ -33,7 +33,12 @@ impl Environment {
                 .then(|| command.map(Into::into).ok_or_else(no_command))
                 .transpose()?,
             lock: request.lock.or(declared.lock).unwrap_or_default(),
-            setup: request.setup.clone().or(declared.setup),
+            // A `root_setup` is a part of setup, and may be all of it.
+            setup: request
+                .setup
+                .clone()
+                .or(declared.setup)
+                .or(declared.root_setup.map(|_| String::new())),
             cache_keys: asked_keys.unwrap_or(declared.cache_keys),
             workdir: request.workdir()?.or(declared.workdir).unwrap_or_default(),
         };

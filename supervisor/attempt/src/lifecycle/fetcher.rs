@@ -108,7 +108,7 @@ struct PublicProxy {
 
 impl PublicProxy {
     fn start(runner: &Runner) -> Result<Self> {
-        let (group, network) = (Group::new(PROXY_LIMITS, &[])?, Network::new()?);
+        let (group, network) = (Group::new(PROXY_LIMITS, &[])?, Network::new(None)?);
         let listener = network.sockets(vec![Endpoint::Tcp((Ipv4Addr::LOCALHOST, PORT).into())]);
         let (listener, mounts) =
             (listener.context("listen for git")?, rootfs::host_resolver_files());

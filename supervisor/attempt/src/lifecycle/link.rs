@@ -1,7 +1,7 @@
 //! The supervisor's side of the broker: starting it, logging its reports, and doubting them.
 
 use std::io::ErrorKind;
-use std::net::SocketAddrV4;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -17,7 +17,7 @@ use broker::protocol::{
     ToBroker, supervisor_end,
 };
 use evidence::{ConnectionEnded, ConnectionProgress, Decision, Egress, Event, Phase};
-use monitor_client::{Group, Jail, Mount, Network, Role};
+use monitor_client::{ENGINE_RANGE, Group, Jail, Mount, Network, Role};
 use policy::{OFFERED_TOOLS, TOOL_PREFIX};
 
 use super::Attempt;
@@ -37,6 +37,7 @@ const MAX_PENDING_CALLS: usize = 4096;
 pub(super) struct Broker {
     jail: Jail,
     ca_files: Vec<PathBuf>,
+    first_address: Ipv4Addr,
     redirect: Option<OwnedFd>,
     recording: Option<UnixStream>,
 }
@@ -72,7 +73,9 @@ impl Broker {
         }
         let listen = |endpoints| network.sockets(endpoints).context("listen inside the sandbox");
         let mut sockets = listen(Sockets::endpoints(models.is_some()))?;
-        let hosts = SocketAddrV4::new(proxy::FIRST_HOST_ADDRESS, proxy::HTTPS_PORT);
+        let first_address =
+            if network.has_engine() { ENGINE_RANGE } else { proxy::FIRST_HOST_ADDRESS };
+        let hosts = SocketAddrV4::new(first_address, proxy::HTTPS_PORT);
         let redirect = network.redirect(hosts, sockets[0].as_fd());
         if let Err(cause) = &redirect {
             tracing::warn!("{cause}; the attempt cannot listen on port 443");
@@ -82,7 +85,7 @@ impl Broker {
         sockets.extend(theirs.map(OwnedFd::from));
         let sockets: Vec<_> = sockets.iter().map(AsFd::as_fd).collect();
         let jail = Jail::start(Role::Broker, group, (None, None), mounts, &sockets)?;
-        Ok(Self { jail, ca_files, redirect: redirect.ok(), recording })
+        Ok(Self { jail, ca_files, first_address, redirect: redirect.ok(), recording })
     }
 
     pub(super) fn configure(
@@ -97,6 +100,7 @@ impl Broker {
             phase,
             setup_hosts: [policy.hosts(), &config.egress.setup_allow].concat(),
             agent_hosts: policy.hosts().into(),
+            first_address: self.first_address,
             nameservers: config.egress.nameservers.clone(),
             allow_ranges: config.egress.allow_ranges.clone(),
             upstream_proxy: config.egress.upstream_proxy.clone(),

@@ -78,7 +78,7 @@ impl<'a> Live<'a> {
         } else {
             &job.request.start_services
         } {
-            services.start(name, runner, &resources.network, journal, control)?;
+            services.start(name, runner, (&resources.network, None), journal, control)?;
         }
         let deadline =
             Instant::now() + job.request.timeout.unwrap_or(runner.config().limits.timeout);
@@ -99,6 +99,7 @@ impl<'a> Live<'a> {
         let (disk, deadline) = (&self.resources.disk, self.deadline);
         attempt.control.cancel.check()?;
         self.link.wait_until_confined()?;
+        self.services.begin_phase(sandbox, attempt.control)?;
         attempt.control.report("");
         let (over, end) = std::io::pipe().context("make a pipe")?;
         let people = workspace.map(|_| attempt.listen_for_people()).transpose()?;
@@ -184,11 +185,13 @@ impl<'a> Live<'a> {
                         return Stop::Fault(error);
                     }
                 }
-                Some(Signal::Call(id, call)) => match self.serve(id, &call, workspace) {
-                    Ok(None) => {}
-                    Ok(Some(stop)) => return stop,
-                    Err(error) => return Stop::Fault(error),
-                },
+                Some(Signal::Call(id, call)) => {
+                    match self.serve(id, &call, shutdown.sandbox, workspace) {
+                        Ok(None) => {}
+                        Ok(Some(stop)) => return stop,
+                        Err(error) => return Stop::Fault(error),
+                    }
+                }
                 Some(Signal::CapReached(cap)) => {
                     self.cap = Some(cap);
                     give_up_at.get_or_insert(Instant::now() + CAP_PATIENCE);

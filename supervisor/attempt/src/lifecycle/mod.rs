@@ -9,6 +9,7 @@ mod fetcher;
 mod gateway;
 mod history;
 mod judge;
+mod kernel_access;
 mod link;
 mod live;
 mod memory;
@@ -16,6 +17,7 @@ mod not_started;
 mod pin;
 mod plan;
 mod recording;
+mod root_setup;
 mod setup;
 mod starting_change;
 mod terminals;
@@ -39,7 +41,7 @@ use self::link::{Broker, Models};
 use self::live::Live;
 use crate::error::{Error, Result, failed};
 use crate::journal::Journal;
-use crate::resources::Resources;
+use crate::resources::{Extent, Resources};
 use crate::threads::{self, in_parallel};
 use crate::{Control, Job, Runner};
 
@@ -66,7 +68,13 @@ impl Attempt<'_> {
         self.job.request.check()?;
         crate::check_can_confine()?;
         let (plan, mut services) = self.plan(self.pin(&origin?)?)?;
-        let (broker, mut resources) = allocated()?;
+        let (broker, mut resources) = match plan.extent() {
+            Extent::Usual => allocated()?,
+            // What was made before the baseline was read will not do.
+            extent => allocated()
+                .map(drop)
+                .and_then(|()| self.runner.allocate(self.job, self.control, extent))?,
+        };
         self.work_tree.iter().for_each(work_tree::Listing::hurry);
         let start = self.starting_change(&plan)?;
 
@@ -144,17 +152,7 @@ impl Runner {
         let rev = job.request.rev.clone().or_else(|| earlier.as_ref()?.rev.clone());
         std::thread::scope(|scope| {
             // It takes longest, so it starts first.
-            let allocated = threads::start(scope, || {
-                crate::check_can_confine()?;
-                Resources::new(self, &[Role::Broker, Role::Init], |group, network| {
-                    let has_models =
-                        job.replay.is_some() || self.config().gateway.providers().next().is_some();
-                    let models =
-                        || Ok(Models { recording: recording::sockets(self, job, control)? });
-                    let models: Result<_> = has_models.then(models).transpose();
-                    Broker::start(self, group, network, models?)
-                })
-            });
+            let allocated = threads::start(scope, || self.allocate(job, control, Extent::Usual));
             let journal = match self.begin(job, origin.as_ref().ok(), rev) {
                 Ok(recorder) => Arc::new(Journal::new(recorder)),
                 Err(error) => return error.to_receipt(&job.id),
@@ -174,6 +172,22 @@ impl Runner {
             };
             let result = attempt.pass(origin, allocated, scope);
             attempt.finish(result)
+        })
+    }
+
+    fn allocate(
+        &self,
+        job: &Job,
+        control: &Control,
+        extent: Extent,
+    ) -> Result<(Broker, Resources)> {
+        crate::check_can_confine()?;
+        Resources::new(self, &[Role::Broker, Role::Init], extent, |group, network| {
+            let has_models =
+                job.replay.is_some() || self.config().gateway.providers().next().is_some();
+            let models = || Ok(Models { recording: recording::sockets(self, job, control)? });
+            let models: Result<_> = has_models.then(models).transpose();
+            Broker::start(self, group, network, models?)
         })
     }
 

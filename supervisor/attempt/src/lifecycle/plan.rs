@@ -1,7 +1,9 @@
 //! All that is decided before anything runs: image, files, variables, services and the command.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
+use evidence::KernelAccess;
 use git::{Checkout, CheckoutRequest, CommitId};
 use images::Image;
 use monitor_client::Mount;
@@ -11,10 +13,10 @@ use super::fetcher::Fetcher;
 use super::pin::Pinned;
 use super::variables::Variables;
 use crate::error::Result;
-use crate::places::REPO;
+use crate::places::{HOME, REPO, RUNTIME_DIR};
 use crate::recipes::{Facts, Launch};
 use crate::rootfs::{self, RootFs};
-use crate::services::{Services, undeclared};
+use crate::services::{Engine, Services, undeclared};
 use crate::threads::in_parallel;
 use crate::{Source, WorkTree};
 
@@ -30,6 +32,10 @@ pub(super) struct Plan {
     pub(super) checkout: Checkout,
     pub(super) image: Image,
     pub(super) root: RootFs,
+    pub(super) kernel_access: Vec<KernelAccess>,
+    pub(super) engine: Option<Engine>,
+    /// The folders that a process with another root still sees.
+    pub(super) shared: Vec<PathBuf>,
     /// The `attempt` command, the task, the repository's objects, and the link from `/repo`.
     pub(super) fixtures: Vec<Mount>,
     /// What an earlier agent said, which setup and the tests must not see.
@@ -56,6 +62,12 @@ impl Attempt<'_> {
         let shown: Vec<&Path> = shown.map(AsRef::as_ref).collect();
         let workdir = Path::new(pinned.environment.workdir.as_str());
         let root = RootFs::new(runner, &image, &shown, Some(workdir))?;
+        let kernel_access = self.kernel_access(&pinned, &image)?;
+        let own = [HOME, RUNTIME_DIR, "/tmp", "/var/tmp", REPO].map(Path::new);
+        let shared = own.into_iter().chain([workdir]).chain(shown);
+        let shared = Vec::from_iter(BTreeSet::from_iter(shared.map(PathBuf::from)));
+        let has_engine = kernel_access.contains(&KernelAccess::Containers);
+        let engine = has_engine.then(|| Engine::new(runner, shared.clone())).transpose()?;
 
         if let Some(name) =
             request.start_services.iter().find(|name| !policy.services().contains(name))
@@ -120,6 +132,9 @@ impl Attempt<'_> {
             checkout,
             image,
             root,
+            kernel_access,
+            engine,
+            shared,
             fixtures,
             agent_fixtures,
             gateway,

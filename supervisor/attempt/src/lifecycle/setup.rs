@@ -13,6 +13,8 @@ use super::workspace::{Folders, Layers, shared};
 use crate::error::{Error, Result, failed};
 use crate::places::HOME;
 use crate::resources::ScratchFolder;
+use crate::rootfs::Changes;
+use crate::services::Engine;
 use crate::tail::{Tail, last_lines};
 
 impl Live<'_> {
@@ -29,7 +31,11 @@ impl Live<'_> {
         let (key, jails) = (self.snapshot_key(checkout, command)?, self.copy_jails());
         let snapshot =
             key.as_ref().map(|key| Snapshot::restore(checkout, key, &jails, &watch)).transpose()?;
-        let mut event = Setup { command: command.clone(), ..Setup::default() };
+        let mut event = Setup {
+            command: command.clone(),
+            root_command: pinned.policy.declared().root_setup.clone(),
+            ..Setup::default()
+        };
         let layers = match snapshot.flatten() {
             Some(snapshot) => {
                 event.restored = true;
@@ -70,6 +76,10 @@ impl Live<'_> {
         if !declared.env.is_empty() || environment.workdir != Workdir::default() {
             shaping += &format!("{:?}", (&declared.env, environment.workdir.as_str()));
         }
+        if declared.root_setup.is_some() || self.plan.engine.is_some() {
+            let offered = self.plan.engine.as_ref().map(Engine::digests);
+            shaping += &format!("{:?}", (&declared.root_setup, offered));
+        }
         let inputs = [image.digest.as_deref().unwrap_or(&image.name), command, &shaping];
         let paths: Vec<_> =
             environment.cache_keys.iter().map(|path| path.trim_start_matches("./")).collect();
@@ -83,15 +93,22 @@ impl Live<'_> {
         event: &mut Setup,
     ) -> Result<Layers> {
         let (attempt, plan, resources) = (self.attempt, self.plan, self.resources);
-        let Folders { repo: upper, home, artifacts, image, mounts } =
+        let system = self.run_root_setup(checkout, event)?;
+        let changes = system.as_ref().map(|layer| Changes::of(Place::Workspace(layer.dir.as_fd())));
+        let changes = changes.transpose()?.unwrap_or_default();
+        let scratch = |folder: &ScratchFolder| Layer::Scratch(folder.name.clone());
+        let Folders { repo: upper, home, artifacts, image, containers, mounts } =
             Folders::new(plan, resources, Phase::Setup)?;
         let workdir = plan.pinned.environment.workdir.as_str();
         let overlay = Overlay { lower: shared(checkout.layers()), upper: Some(upper.name.clone()) };
         let own = [Mount::Overlay { overlay, at: Some(workdir.into()) }, home.at(HOME)];
         let own = own.into_iter().chain(mounts).chain(plan.fixtures.clone());
-        let image_writes =
-            image.as_ref().map(|upper| Overlay { lower: vec![], upper: Some(upper.name.clone()) });
-        let sandbox = resources.start(plan.root.with(image_writes, own))?;
+        let image_writes = image.as_ref().map(|upper| Overlay {
+            lower: system.iter().map(scratch).collect(),
+            upper: Some(upper.name.clone()),
+        });
+        let sandbox = resources
+            .start(plan.root.with(image_writes.zip(Some(&changes)), own), plan.access())?;
         let command = Command {
             argv: ["/bin/sh", "-c", "--", &event.command].map(Into::into).into(),
             env: attempt.setup_variables(plan),
@@ -105,18 +122,12 @@ impl Live<'_> {
         attempt.keep_artifacts(plan, &resources.group, Phase::Setup, &artifacts.dir, written)?;
         // Its overlays go with it, so that their upper folders can become layers.
         drop(sandbox);
-        if let Stop::Exited(Exit::Status(status)) = stop {
-            event.exit_code = Some(status);
-        }
-        if let Some(error) = self.setup_error(stop) {
-            event.output_tail = Some(last_lines(&tail.into_text(), 20));
-            attempt.note_limits(resources)?;
-            return Err(error);
-        }
+        self.check_setup("setup", stop, tail, event)?;
 
         let exported = exported(Place::Workspace(home.dir.as_fd()))?;
         checkout.relock(upper.dir.as_fd(), &self.copy_jails(), &attempt.control.watch())?;
-        match key.map(|key| self.save(checkout, key, [&upper, &home], image.as_ref())) {
+        let rest = [&image, &system, &containers].map(Option::as_ref);
+        match key.map(|key| self.save(checkout, key, [&upper, &home], rest)) {
             None => {}
             Some(Ok(Saved::Kept)) => event.snapshot_kept = true,
             Some(Ok(Saved::NotKept { reason })) => event.not_kept_because = Some(reason),
@@ -125,13 +136,32 @@ impl Live<'_> {
         Ok(Layers {
             repo: vec![Layer::Scratch(upper.name)],
             home: vec![Layer::Scratch(home.name)],
-            image: image.into_iter().map(|folder| Layer::Scratch(folder.name)).collect(),
+            image: image.iter().chain(&system).map(scratch).collect(),
+            changes,
+            containers: containers.as_ref().map(scratch),
             exported,
             _snapshot: None,
         })
     }
 
-    fn setup_error(&self, stop: Stop) -> Option<Error> {
+    /// Notes how one of setup's commands ended. It is an error unless it went well.
+    pub(super) fn check_setup(
+        &self,
+        what: &str,
+        stop: Stop,
+        tail: Tail,
+        event: &mut Setup,
+    ) -> Result<()> {
+        if let Stop::Exited(Exit::Status(status)) = stop {
+            event.exit_code = Some(status);
+        }
+        let Some(error) = self.setup_error(what, stop) else { return Ok(()) };
+        event.output_tail = Some(last_lines(&tail.into_text(), 20));
+        self.attempt.note_limits(self.resources)?;
+        Err(error)
+    }
+
+    fn setup_error(&self, what: &str, stop: Stop) -> Option<Error> {
         Some(match stop {
             Stop::Exited(Exit::Status(0)) => return None,
             Stop::Cancelled => Error::Cancelled,
@@ -142,7 +172,7 @@ impl Live<'_> {
                 failed("setup ran out of memory; see limits.memory")
             }
             Stop::Exited(Exit::Status(status)) => {
-                failed(format!("setup exited with status {status}"))
+                failed(format!("{what} exited with status {status}"))
             }
             Stop::Exited(exit) => super::not_started::explain("/bin/sh", &exit, None),
             Stop::OutOfTime | Stop::Asked => failed("setup ran out of time; see --timeout"),
@@ -155,7 +185,7 @@ impl Live<'_> {
         checkout: &Checkout,
         key: &SnapshotKey,
         [upper, home]: [&ScratchFolder; 2],
-        image: Option<&ScratchFolder>,
+        [image, system, containers]: [Option<&ScratchFolder>; 3],
     ) -> Result<Saved> {
         let (attempt, source) = (self.attempt, &self.plan.pinned.source);
         let watch = attempt.control.watch();
@@ -163,6 +193,8 @@ impl Live<'_> {
             upper: upper.dir.as_fd(),
             home: home.dir.as_fd(),
             image: image.map(|image| image.dir.as_fd()),
+            system: system.map(|layer| layer.dir.as_fd()),
+            containers: containers.map(|storage| storage.dir.as_fd()),
             credentials: &attempt.journal.patterns(),
             on_default_branch: source.mirror.is_on_default_branch(
                 checkout.commit(),
@@ -179,7 +211,13 @@ fn restore(snapshot: Snapshot) -> Result<Layers> {
     Ok(Layers {
         repo: shared(snapshot.layers()),
         home: shared(vec![snapshot.home()]),
-        image: shared(snapshot.image().into_iter().collect()),
+        image: shared(snapshot.image().into_iter().chain(snapshot.system()).collect()),
+        changes: snapshot
+            .system()
+            .map(|layer| Changes::of(Place::State(&layer)))
+            .transpose()?
+            .unwrap_or_default(),
+        containers: snapshot.containers().map(Layer::Shared),
         exported: exported(Place::State(&snapshot.home()))?,
         _snapshot: Some(snapshot),
     })

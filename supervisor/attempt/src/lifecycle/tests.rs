@@ -36,7 +36,7 @@ impl Attempt<'_> {
         self.control.report("Preparing to run the tests");
         let files =
             plan.checkout.files_of(change, &self.runner.checkout_jails(), &self.control.watch())?;
-        resources.network = Network::new()?;
+        resources.network = Network::new(plan.engine.as_ref().map(|_| &*resources.group))?;
         let broker = Broker::start(self.runner, &resources.group, &resources.network, None)?;
         let mut live = Live::new(self, plan, resources, (broker, services), Phase::Tests)?;
         let folders = Folders::new(plan, resources, Phase::Tests)?;

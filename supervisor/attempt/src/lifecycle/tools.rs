@@ -2,6 +2,7 @@
 
 use broker::protocol::{Answer, Call};
 use evidence::{Event, ForgeRead, ToolCall};
+use monitor_client::Sandbox;
 use policy::{ClaimKind, Policy, TOOL_PREFIX, Tool};
 use store::{Draft, Evidence, Kind, Suggested};
 
@@ -19,10 +20,11 @@ impl Live<'_> {
         &mut self,
         id: u64,
         call: &Call,
+        sandbox: &Sandbox,
         workspace: Option<&Workspace>,
     ) -> Result<Option<Stop>> {
         let answer = grant(&self.plan.pinned.policy, call.name()).and_then(|()| match call {
-            Call::Tool(tool) => self.perform(tool, workspace),
+            Call::Tool(tool) => self.perform(tool, sandbox, workspace),
             Call::Invalid { problem, .. } => Err(invalid(&**problem)),
         });
         if let (Ok(_), Call::Tool(Tool::AskHuman { question })) = (&answer, call) {
@@ -54,14 +56,19 @@ impl Live<'_> {
         })
     }
 
-    fn perform(&mut self, tool: &Tool, workspace: Option<&Workspace>) -> Result<Answer> {
+    fn perform(
+        &mut self,
+        tool: &Tool,
+        sandbox: &Sandbox,
+        workspace: Option<&Workspace>,
+    ) -> Result<Answer> {
         let (attempt, pinned) = (self.attempt, &self.plan.pinned);
         let text = match (tool, workspace) {
             (Tool::FetchPage { .. }, _) => return Ok(Answer::GoAhead),
             (Tool::StartService { service }, _) => self.services.start(
                 service,
                 attempt.runner,
-                &self.resources.network,
+                (&self.resources.network, Some(sandbox)),
                 &attempt.journal,
                 attempt.control,
             )?,

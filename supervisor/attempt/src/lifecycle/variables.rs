@@ -37,7 +37,7 @@ impl Attempt<'_> {
     }
 
     /// Built from nothing. A later source overrides an earlier one.
-    fn variables(&self, plan: &Plan, more: &[&Variables]) -> Variables {
+    pub(super) fn variables(&self, plan: &Plan, more: &[&Variables]) -> Variables {
         let request = &self.job.request;
         let mcp = format!("http://{}{}", broker::MCP_ADDRESS, broker::MCP_PATH);
         let ours = [

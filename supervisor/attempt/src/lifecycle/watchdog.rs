@@ -19,7 +19,7 @@ const DISK_CHECK: Duration = Duration::from_millis(500);
 
 /// Ends a phase that is out of time or cancelled: SIGTERM first, and the kill after `limits.grace`.
 pub(super) struct Shutdown<'a> {
-    sandbox: &'a Sandbox,
+    pub(super) sandbox: &'a Sandbox,
     grace: Duration,
     kill_at: OnceLock<Instant>,
     over: AtomicBool,

@@ -15,6 +15,7 @@ use super::variables::Variables;
 use crate::error::{Result, failed};
 use crate::places::{ARTIFACTS, HOME};
 use crate::resources::{Resources, ScratchFolder};
+use crate::rootfs::Changes;
 
 /// Where a phase writes, on the scratch disk.
 pub(super) struct Folders {
@@ -23,7 +24,9 @@ pub(super) struct Folders {
     pub(super) artifacts: ScratchFolder,
     /// The host's files take no writes, so only a stored image has one.
     pub(super) image: Option<ScratchFolder>,
-    /// The temporary folders and that for artifacts.
+    /// The engine's storage.
+    pub(super) containers: Option<ScratchFolder>,
+    /// The temporary folders, that for artifacts, and the engine's.
     pub(super) mounts: Vec<Mount>,
 }
 
@@ -33,6 +36,9 @@ impl Folders {
         let (artifacts, mut mounts) =
             (folder("artifacts", Folder::Agent)?, resources.temporary_folders(phase.as_str())?);
         mounts.push(artifacts.at(ARTIFACTS));
+        let engine = plan.engine.as_ref().map(|engine| engine.folders(resources, phase.as_str()));
+        let (containers, engines) = engine.transpose()?.unzip();
+        mounts.extend(engines.into_iter().flatten());
         let is_locked = plan.pinned.environment.lock == Lock::Files;
         Ok(Self {
             repo: folder("repo", if is_locked { Folder::Locked } else { Folder::Agent })?,
@@ -44,6 +50,7 @@ impl Folders {
                 .map(|_| folder("image", Folder::Locked))
                 .transpose()?,
             artifacts,
+            containers,
             mounts,
         })
     }
@@ -55,6 +62,9 @@ pub(super) struct Layers {
     pub(super) repo: Vec<Layer>,
     pub(super) home: Vec<Layer>,
     pub(super) image: Vec<Layer>,
+    /// What those do to the image's entries.
+    pub(super) changes: Changes,
+    pub(super) containers: Option<Layer>,
     /// What it wrote to `$RUNNERD_ENV`.
     pub(super) exported: Variables,
     /// Keeps the layers in the cache.
@@ -101,10 +111,17 @@ impl Workspace {
             ]);
         }
         own.extend(mounts.iter().chain(&plan.fixtures).cloned().chain(more));
+        let at = containers::KEPT.into();
+        own.extend(layers.containers.clone().map(|layer| Mount::Layer {
+            layer,
+            at,
+            for_engine: false,
+        }));
         let image_writes = image
             .as_ref()
             .map(|upper| Overlay { lower: layers.image.clone(), upper: Some(upper.name.clone()) });
-        let sandbox = resources.start(plan.root.with(image_writes, own))?;
+        let sandbox = resources
+            .start(plan.root.with(image_writes.zip(Some(&layers.changes)), own), plan.access())?;
         sandbox.overlay(0).ok_or_else(|| failed("the sandbox has no workspace"))?;
         Ok(Self { group: resources.group.clone(), deadline, folders, sandbox })
     }

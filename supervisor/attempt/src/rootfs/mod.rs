@@ -1,6 +1,7 @@
 //! The part of a sandbox's files that is not its own: the image, `/etc` and shown host paths.
 
 mod etc;
+mod system_layer;
 mod variables;
 mod workdir;
 
@@ -10,6 +11,7 @@ use images::{Entry, HOST_SETTINGS, HostEtc, Image};
 use monitor_client::{HOSTNAME, Layer, Mount, Overlay};
 
 use self::etc::Etc;
+pub(crate) use self::system_layer::Changes;
 pub(crate) use self::variables::variables;
 use crate::Runner;
 use crate::error::{Context, Result, invalid};
@@ -110,19 +112,36 @@ impl RootFs {
         self.shown.extend(covers);
     }
 
+    /// Its read-only mounts, all moved into a folder.
+    pub(crate) fn beneath(&self, folder: &Path) -> Vec<Mount> {
+        let mut mounts = self.with(None, []);
+        for mount in &mut mounts {
+            if let Mount::ReadOnly { at, .. }
+            | Mount::Link { at, .. }
+            | Mount::File { at, .. }
+            | Mount::Hidden { at } = mount
+            {
+                *at = folder.join(at.strip_prefix("/").unwrap_or(at));
+            }
+        }
+        mounts
+    }
+
     /// The whole file system, with the sandbox's `own` mounts in their place. `image_writes` is
     /// what lies on top of the image; without it, or if the image takes no writes, it is read-only.
+    /// It comes with the entries that its layers add and remove.
     pub(crate) fn with(
         &self,
-        image_writes: Option<Overlay>,
+        image_writes: Option<(Overlay, &Changes)>,
         own: impl IntoIterator<Item = Mount>,
     ) -> Vec<Mount> {
         let image: Vec<_> = match image_writes.zip(self.overlay_base.clone()) {
             None => self.entries.iter().map(mount).collect(),
-            Some((mut overlay, base)) => {
+            Some(((mut overlay, changes), base)) => {
+                let entries = changes.apply(&self.entries);
                 overlay.lower.push(Layer::Shared(base));
                 let (binds, links): (Vec<_>, Vec<_>) =
-                    self.entries.iter().partition(|entry| matches!(entry, Entry::Bind { .. }));
+                    entries.iter().partition(|entry| matches!(entry, Entry::Bind { .. }));
                 let paths = binds.into_iter().map(|entry| entry.inside().into()).collect();
                 links.into_iter().map(mount).chain([Mount::Image { overlay, paths }]).collect()
             }

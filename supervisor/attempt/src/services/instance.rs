@@ -10,19 +10,19 @@ use std::time::{Duration, Instant};
 use evidence::Credentials;
 use images::{Password, Service};
 use monitor_client::{
-    Endpoint, Exit, Folder, Jail, Job, Layer, Mount, Network, Overlay, Role, Sandbox,
+    Access, Endpoint, Exit, Folder, Jail, Job, Layer, Mount, Network, Overlay, Role, Sandbox,
 };
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::error::{Context, Result, failed};
-use crate::resources::{Resources, ScratchFolder};
+use crate::resources::{Extent, Resources, ScratchFolder};
 use crate::rootfs::RootFs;
 use crate::tail::{Tail, last_lines};
 use crate::{Control, Runner};
 
 /// For a version check, an initialisation or a start.
-const PATIENCE: Duration = Duration::from_secs(120);
-const TICK: Duration = Duration::from_millis(50);
+pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const TICK: Duration = Duration::from_millis(50);
 pub(super) const DATA: &str = "data";
 
 /// A sandbox on a service's image, with `/data` and no way out.
@@ -48,7 +48,7 @@ impl<'a> ServiceSandbox<'a> {
         template: Option<&Path>,
         control: &'a Control,
     ) -> Result<Self> {
-        let ((), resources) = Resources::new(runner, &[Role::Init], |_, _| Ok(()))?;
+        let ((), resources) = Resources::new(runner, &[Role::Init], Extent::Usual, |_, _| Ok(()))?;
         let data = resources.folder(DATA, Folder::Agent)?;
         let mount = template.map_or(data.at("/data"), |template| {
             let (lower, upper) = (vec![Layer::Shared(template.into())], Some(data.name.clone()));
@@ -56,7 +56,7 @@ impl<'a> ServiceSandbox<'a> {
         });
         let root = RootFs::new(runner, service.image(), service.bind().as_slice(), None)?;
         let own = resources.temporary_folders("service")?.into_iter().chain([mount]);
-        let sandbox = resources.start(root.with(None, own))?;
+        let sandbox = resources.start(root.with(None, own), Access::Usual)?;
         Ok(Self { sandbox, data, resources, root, deadline: Instant::now() + PATIENCE, control })
     }
 
@@ -141,7 +141,7 @@ impl<'a> ServiceSandbox<'a> {
     }
 }
 
-fn describe(exit: &Exit) -> String {
+pub(super) fn describe(exit: &Exit) -> String {
     match exit {
         Exit::Status(status) => format!("exited with status {status}"),
         Exit::NotFound => "was not found".into(),

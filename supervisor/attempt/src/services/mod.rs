@@ -1,14 +1,16 @@
 //! An attempt's services: declared from the start, and started when asked for.
 
+mod engine;
 mod instance;
 mod template;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use images::{Password, Service};
-use monitor_client::Network;
+use images::{ENGINE, Password, Service};
+use monitor_client::{Network, Sandbox};
 
+pub(crate) use self::engine::Engine;
 use self::instance::Instance;
 use crate::error::{Result, invalid};
 use crate::journal::Journal;
@@ -23,12 +25,21 @@ struct Declared {
 }
 
 /// Dropping it destroys them all.
-pub(crate) struct Services(Vec<Declared>);
+pub(crate) struct Services {
+    servers: Vec<Declared>,
+    has_engine: bool,
+    /// Once it is, each later phase starts with it.
+    is_engine_wanted: bool,
+}
 
 impl Runner {
     /// Checks that the host can provide a service, and keeps what its first start would prepare.
     pub fn check_service(&self, name: &str, control: &Control) -> Result<()> {
         self.locate(name, control).map(drop)
+    }
+
+    pub(crate) fn declares_engine(&self, services: &[String]) -> Result<bool> {
+        Ok(services.iter().any(|name| name == ENGINE) && self.config().catalog()?.is_engine(ENGINE))
     }
 
     fn locate(&self, name: &str, control: &Control) -> Result<(Service, PathBuf)> {
@@ -52,34 +63,52 @@ impl Services {
             journal.guard(&format!("the password of {name}"), password.expose())?;
             Ok(Declared { service, password, template, running: None })
         };
-        names.iter().map(declare).collect::<Result<_>>().map(Self)
+        let has_engine = runner.declares_engine(names)?;
+        let servers = names.iter().filter(|name| !has_engine || *name != ENGINE).map(declare);
+        Ok(Self { servers: servers.collect::<Result<_>>()?, has_engine, is_engine_wanted: false })
     }
 
     pub(crate) fn variables(&self) -> BTreeMap<String, String> {
-        self.0.iter().flat_map(|one| one.service.variables(&one.password)).collect()
+        let servers = self.servers.iter().flat_map(|one| one.service.variables(&one.password));
+        servers.chain(self.has_engine.then(engine::variables).into_iter().flatten()).collect()
+    }
+
+    /// Starts the engine in a phase's sandbox, if it has been asked for.
+    pub(crate) fn begin_phase(&self, sandbox: &Sandbox, control: &Control) -> Result<()> {
+        if self.is_engine_wanted && sandbox.has_engine() {
+            engine::start(sandbox, control)?;
+        }
+        Ok(())
     }
 
     /// Returns once the service takes logins on its port in `network`, with words for the agent.
+    /// Without a `sandbox`, the engine starts with the next phase.
     pub(crate) fn start(
         &mut self,
         name: &str,
         runner: &Runner,
-        network: &Network,
+        (network, sandbox): (&Network, Option<&Sandbox>),
         journal: &Journal,
         control: &Control,
     ) -> Result<String> {
-        let names: Vec<_> = self.0.iter().map(|one| one.service.name().to_owned()).collect();
-        let Some(one) = self.0.iter_mut().find(|one| one.service.name() == name) else {
+        if self.has_engine && name == ENGINE {
+            sandbox.into_iter().try_for_each(|sandbox| engine::start(sandbox, control))?;
+            if !std::mem::replace(&mut self.is_engine_wanted, true) {
+                record_start(name, runner, journal)?;
+            }
+            return Ok(format!("{name} is ready, and DOCKER_HOST leads to it."));
+        }
+        let names = self.servers.iter().map(|one| one.service.name());
+        let names: Vec<_> =
+            names.chain(self.has_engine.then_some(ENGINE)).map(Into::into).collect();
+        let Some(one) = self.servers.iter_mut().find(|one| one.service.name() == name) else {
             return Err(undeclared(name, &names));
         };
         one.note_death(journal)?;
         if one.running.is_none() {
             let Declared { service, password, template, .. } = &one;
             let instance = Instance::start(runner, service, password, template, network, control)?;
-            journal.append(evidence::Event::ServiceStarted { service: name.into() })?;
-            let attempt = journal.recorder().receipt().attempt.clone();
-            let started = evidence::Action::ServiceStarted { service: name.into() };
-            runner.state().audit()?.append(&attempt, Some(&attempt), started)?;
+            record_start(name, runner, journal)?;
             one.running = Some(instance);
         }
         let variables: Vec<_> = one.service.variables(&one.password).into_keys().collect();
@@ -89,7 +118,9 @@ impl Services {
 
     /// Their data goes with them, and each can be started anew.
     pub(crate) fn stop(&mut self, journal: &Journal) -> Result<()> {
-        self.0.iter_mut().try_for_each(|one| one.note_death(journal).map(|()| one.running = None))
+        self.servers
+            .iter_mut()
+            .try_for_each(|one| one.note_death(journal).map(|()| one.running = None))
     }
 }
 
@@ -103,6 +134,14 @@ impl Declared {
             None => Ok(()),
         }
     }
+}
+
+fn record_start(name: &str, runner: &Runner, journal: &Journal) -> Result<()> {
+    journal.append(evidence::Event::ServiceStarted { service: name.into() })?;
+    let attempt = journal.recorder().receipt().attempt.clone();
+    let started = evidence::Action::ServiceStarted { service: name.into() };
+    runner.state().audit()?.append(&attempt, Some(&attempt), started)?;
+    Ok(())
 }
 
 pub(crate) fn undeclared(name: &str, declared: &[String]) -> crate::Error {

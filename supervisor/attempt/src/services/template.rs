@@ -5,7 +5,7 @@ use std::os::fd::AsFd;
 use std::path::PathBuf;
 
 use images::Service;
-use jail::copy::{Copied, Job};
+use jail::copy::{Copied, Job, Target};
 use jail::{Needs, Session};
 use monitor_client::Role;
 
@@ -43,7 +43,7 @@ pub(super) fn provide(runner: &Runner, service: &Service, control: &Control) -> 
     monitor_client::remove(&draft).and_then(|()| fs::create_dir(&draft)).context(&action)?;
     let ServiceSandbox { resources, data, .. } = &service_sandbox;
     let copy = Job::Trees {
-        trees: vec![(draft.join(DATA), None)],
+        trees: vec![Target { folder: draft.join(DATA), ..Target::default() }],
         max_bytes: u64::MAX,
         shows_content: false,
     };

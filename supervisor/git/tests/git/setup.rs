@@ -25,6 +25,8 @@ fn set_up(world: &World, script: &str) -> Attempt {
 fn save(attempt: &Attempt, on_default_branch: bool) -> Saved {
     let (upper, home) = (attempt.open("setup"), attempt.open("home"));
     let result = SetupResult {
+        system: None,
+        containers: None,
         upper: upper.as_fd(),
         home: home.as_fd(),
         image: None,

@@ -38,6 +38,14 @@ pub fn find_cgroups() -> Result<Cgroups> {
     Ok(Cgroups { covered, folders: Folders::V1 { memory, pids, cpu, cpuacct, freezer } })
 }
 
+/// "v1" or "v2".
+pub fn version_of(cgroups: &Cgroups) -> &'static str {
+    match cgroups.folders {
+        Folders::V1 { .. } => "v1",
+        Folders::V2(_) => "v2",
+    }
+}
+
 #[derive(Debug, PartialEq)]
 struct OwnGroup {
     /// Where the hierarchy is mounted.

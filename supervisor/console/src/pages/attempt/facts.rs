@@ -95,7 +95,9 @@ pub(super) fn about(summary: &LogSummary) -> Markup {
                 dt { "Image" } dd { (line(&image.name)) @if let Some(digest) = &image.digest { " " (short(digest)) } }
             }
             @if let Some(lock) = receipt.lock { dt { "Lock" } dd { (lock) } }
+            @for access in &receipt.kernel_access { dt { "Kernel" } dd { (access.explain()) } }
             @if let Some(setup) = &receipt.setup {
+                @if let Some(command) = &setup.root_command { dt { "Root setup" } dd { .mono { (block(command)) } } }
                 dt { "Setup" } dd { .mono { (block(&setup.command)) } span.muted { (wording::setup(setup)) } }
             }
             @if let Some(session) = &started.session {
