@@ -1,4 +1,4 @@
-//! The unprivileged process that serves one attempt: egress, tools and the model gateway.
+//! The unprivileged process that serves one attempt: egress, upstreams, tools and the model gateway.
 //!
 //! It parses the agent's HTTP, TLS, DNS and MCP so that the supervisor never has to. It trusts the
 //! supervisor, at the other end of its control socket, and nothing else. The supervisor does not
@@ -17,12 +17,13 @@ mod serve;
 mod sockets;
 mod tls;
 mod tools;
+pub mod upstreams;
 
 pub use command::attempt_main;
 pub use error::Error;
 pub use serve::serve;
 pub use sockets::{
     DIRECT_ADDRESS, DNS_ADDRESS, GATEWAY_ADDRESS, MCP_ADDRESS, MCP_PATH, MCP_SOCKET, PROXY_ADDRESS,
-    Sockets,
+    Sockets, upstream_address,
 };
 pub use tools::page_for_fuzzing;

@@ -1,17 +1,15 @@
-//! Running the model gateway: its way out, its phase, and its reports.
+//! Running the model gateway: its phase and its reports.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use gateway::{Gateway, Network, Recorder};
-use proxy::Dialler;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::Error;
 use crate::link::Link;
 use crate::protocol::{FromBroker, Report, Text};
-use crate::tls::Roots;
 
 const QUEUED_REPORTS: usize = 16;
 
@@ -28,16 +26,10 @@ impl Models {
         settings: gateway::Settings,
         listener: std::net::TcpListener,
         recorder: Option<Recorder>,
-        dialler: Arc<Dialler>,
-        roots: Arc<Roots>,
+        network: Network,
         link: Arc<Link>,
     ) -> Result<Self, Error> {
-        let dial = move |host: String, port| {
-            let dialler = dialler.clone();
-            async move { dialler.reach_trusted(&host, port).await }
-        };
         let (reports, queue) = mpsc::channel(QUEUED_REPORTS);
-        let network = Network::new(dial, move || roots.client());
         let gateway = Gateway::new(settings, network, recorder, reports)?;
         let ((open, opened), (settled, all_queued)) = (oneshot::channel(), oneshot::channel());
         let listener = relay::adopt(listener).map_err(Error::Start)?;

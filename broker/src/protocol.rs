@@ -10,7 +10,7 @@ mod supervisor;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use evidence::{ConnectionEnded, ConnectionProgress, Egress, Event, ModelCall};
+use evidence::{ConnectionEnded, ConnectionProgress, Egress, Event, ModelCall, UpstreamAccess};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use frame::{Frames, encode};
@@ -60,10 +60,11 @@ pub enum FromBroker {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Config {
     pub egress: proxy::Settings,
-    /// PEM files with every root that `fetch_page` and the gateway trust, as the broker sees them.
+    /// PEM files with every root that `fetch_page`, upstreams and the gateway trust, as the broker sees them.
     pub ca_files: Vec<PathBuf>,
     /// The granted tools, by their short names. `check_change` is listed whether or not it is here.
     pub tools: Vec<String>,
+    pub upstreams: Vec<crate::upstreams::Upstream>,
     pub gateway: Option<gateway::Settings>,
     /// The gateway answers from a recording, and calls no provider.
     pub is_replay: bool,
@@ -77,6 +78,7 @@ pub enum Report {
     Egress(Egress),
     ConnectionProgress(ConnectionProgress),
     ConnectionEnded(ConnectionEnded),
+    Upstream(UpstreamAccess),
     ModelCall(ModelCall),
     /// The gateway refused something or left it out.
     Notice(Text<1000>),
@@ -88,6 +90,7 @@ impl From<Report> for Event {
             Report::Egress(egress) => egress.into(),
             Report::ConnectionProgress(progress) => progress.into(),
             Report::ConnectionEnded(ended) => ended.into(),
+            Report::Upstream(access) => access.into(),
             Report::ModelCall(call) => call.into(),
             Report::Notice(text) => Self::Notice { text: text.into() },
         }

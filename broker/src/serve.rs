@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use evidence::Phase;
-use gateway::Recorder;
+use gateway::{Network, Recorder};
 use proxy::{Journal, Proxy, Record};
 use tokio::sync::mpsc;
 
@@ -14,6 +14,7 @@ use crate::link::{Inbox, Link};
 use crate::models::Models;
 use crate::protocol::{Config, FromBroker, Report, ToBroker};
 use crate::tls::Roots;
+use crate::upstreams::Upstreams;
 use crate::{Error, Sockets, logging, tools};
 
 /// How long a broker that has failed tries to tell the supervisor why.
@@ -89,6 +90,7 @@ async fn read_from_root(
 
 struct Components {
     proxy: Arc<Proxy>,
+    upstreams: Upstreams,
     models: Option<Models>,
 }
 
@@ -107,18 +109,22 @@ impl Components {
         };
         tools::listen(dispatcher, sockets.mcp_http, sockets.mcp_lines).map_err(Error::Start)?;
 
+        let network = || {
+            let (dialler, roots) = (proxy.dialler(), roots.clone());
+            let dial = move |host: String, port| {
+                let dialler = dialler.clone();
+                async move { dialler.reach_trusted(&host, port).await }
+            };
+            Network::new(dial, move || roots.client())
+        };
+        let upstreams =
+            Upstreams::start(config.upstreams, sockets.upstreams, (network(), link), phase)
+                .map_err(Error::Start)?;
         let mut models = match (config.gateway, sockets.gateway) {
             (Some(settings), Some(listener)) => {
                 let recorder =
                     recorder(sockets.recording, config.is_replay).map_err(Error::Start)?;
-                Some(Models::new(
-                    settings,
-                    listener,
-                    recorder,
-                    proxy.dialler(),
-                    roots,
-                    link.clone(),
-                )?)
+                Some(Models::new(settings, listener, recorder, network(), link.clone())?)
             }
             (Some(_), None) => {
                 return Err(Error::Start(io::Error::other("the gateway has no listener")));
@@ -128,13 +134,14 @@ impl Components {
         if let (Phase::Agent, Some(models)) = (phase, &mut models) {
             models.open();
         }
-        Ok(Self { proxy, models })
+        Ok(Self { proxy, upstreams, models })
     }
 
     async fn obey(mut self, mut orders: mpsc::UnboundedReceiver<Order>, link: &Link) {
         while let Some(order) = orders.recv().await {
             match order {
                 Order::BeginAgentPhase => {
+                    self.upstreams.begin_agent_phase();
                     self.proxy.begin_agent_phase().await;
                     self.models.iter_mut().for_each(Models::open);
                     link.send(&FromBroker::AgentPhaseBegun);
@@ -145,6 +152,7 @@ impl Components {
     }
 
     async fn stop(self, grace: Duration, link: &Link) {
+        drop(self.upstreams);
         self.proxy.stop().await;
         if let Some(models) = self.models {
             models.settle(grace).await;

@@ -24,6 +24,12 @@ pub const MCP_PATH: &str = "/mcp";
 /// An abstract name, which belongs to the network namespace and needs no file or variable.
 pub const MCP_SOCKET: &str = "runnerd/mcp";
 pub const GATEWAY_ADDRESS: SocketAddrV4 = SocketAddrV4::new(Ipv4Addr::LOCALHOST, 29445);
+const FIRST_UPSTREAM_PORT: u16 = 29500;
+
+/// `index` is the upstream's place among those that the baseline declares.
+pub fn upstream_address(index: usize) -> SocketAddrV4 {
+    SocketAddrV4::new(Ipv4Addr::LOCALHOST, FIRST_UPSTREAM_PORT + index as u16)
+}
 
 /// The listeners of one attempt.
 #[derive(Debug)]
@@ -31,6 +37,7 @@ pub struct Sockets {
     pub egress: Listeners,
     pub mcp_http: TcpListener,
     pub mcp_lines: UnixListener,
+    pub upstreams: Vec<TcpListener>,
     pub gateway: Option<TcpListener>,
     /// To the supervisor, for the lines of a recording. In a replay, the earlier ones come by it first.
     pub recording: Option<UnixStream>,
@@ -38,7 +45,7 @@ pub struct Sockets {
 
 impl Sockets {
     /// What to open in the attempt's network namespace. The first is [`Listeners::direct`].
-    pub fn endpoints(with_gateway: bool) -> Vec<Endpoint> {
+    pub fn endpoints(upstreams: usize, with_gateway: bool) -> Vec<Endpoint> {
         let tcp = |address: SocketAddrV4| Endpoint::Tcp(address.into());
         let mut all = vec![
             tcp(DIRECT_ADDRESS),
@@ -48,6 +55,7 @@ impl Sockets {
             tcp(MCP_ADDRESS),
             Endpoint::Unix(MCP_SOCKET.into()),
         ];
+        all.extend((0..upstreams).map(upstream_address).map(tcp));
         all.extend(with_gateway.then(|| tcp(GATEWAY_ADDRESS)));
         all
     }
@@ -59,18 +67,21 @@ impl Sockets {
 
     /// From the sockets of [`Sockets::endpoints`], and then the recording's. `None` means too few.
     pub fn from_fds(fds: impl IntoIterator<Item = OwnedFd>) -> Option<Self> {
-        let mut fds = fds.into_iter();
+        let mut fds = fds.into_iter().map(TcpListener::from).peekable();
+        let is_upstream =
+            |it: &TcpListener| it.local_addr().is_ok_and(|at| at.port() >= FIRST_UPSTREAM_PORT);
         Some(Self {
             egress: Listeners {
-                direct: fds.next()?.into(),
-                connect: fds.next()?.into(),
-                dns_udp: fds.next()?.into(),
-                dns_tcp: fds.next()?.into(),
+                direct: fds.next()?,
+                connect: fds.next()?,
+                dns_udp: OwnedFd::from(fds.next()?).into(),
+                dns_tcp: fds.next()?,
             },
-            mcp_http: fds.next()?.into(),
-            mcp_lines: fds.next()?.into(),
-            gateway: fds.next().map(Into::into),
-            recording: fds.next().map(Into::into),
+            mcp_http: fds.next()?,
+            mcp_lines: OwnedFd::from(fds.next()?).into(),
+            upstreams: std::iter::from_fn(|| fds.next_if(is_upstream)).collect(),
+            gateway: fds.next(),
+            recording: fds.next().map(|socket| OwnedFd::from(socket).into()),
         })
     }
 }

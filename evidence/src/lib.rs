@@ -36,12 +36,12 @@ pub use log::{Entry, Log, Position, Reader, Record};
 pub use patch::{PatchFile, patch_files, patch_gaps};
 pub use receipt::{
     AllowedHost, Change, DeniedHost, ForgeReads, MemoryUse, ModelUse, Network, OTHERS,
-    PolicySummary, Receipt, Services, ToolUse,
+    PolicySummary, Receipt, Services, ToolUse, UpstreamUse,
 };
 pub use render::{AUDIT_CSV_HEADER, CSV_HEADER, TerminalFilter, against, wording};
 pub use secrets::{
-    CredentialError, Credentials, DataKey, Keys, MASK, Masker, PublicKeys, StreamPosition,
-    StreamReader, StreamSealer,
+    CommitKey, CredentialError, Credentials, DataKey, Keys, MASK, Masker, PublicKeys,
+    StreamPosition, StreamReader, StreamSealer,
 };
 
 /// The version of the logs and the receipt. Additions that old readers can ignore keep it.

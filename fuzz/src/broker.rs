@@ -24,7 +24,7 @@ impl Broker {
     pub fn start() -> Self {
         crate::seal();
         let (names, (ours, theirs)) = (NameServer::start(), UnixStream::pair().unwrap());
-        let endpoints = Sockets::endpoints(false);
+        let endpoints = Sockets::endpoints(0, false);
         let sockets = Sockets::from_fds(endpoints.iter().map(|one| one.open().unwrap())).unwrap();
         thread::spawn(move || broker::serve(theirs, sockets));
         let egress = proxy::Settings {
@@ -38,6 +38,7 @@ impl Broker {
             max_connections: 64,
         };
         let config = Config {
+            upstreams: Vec::new(),
             egress,
             ca_files: vec![],
             tools: vec![],

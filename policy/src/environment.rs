@@ -5,12 +5,15 @@ use crate::{Declared, Hostname, Source};
 
 /// The most hosts that `network_allow` may list.
 pub const MAX_HOSTS: usize = 16;
+const MAX_UPSTREAMS: usize = 16;
+const MAX_NAME: usize = 32;
 
 /// The keys that grant something.
-pub(crate) const GRANTS: [&str; 2] = ["network_allow", "services"];
-pub(crate) const KEYS: [&str; 12] = [
+pub(crate) const GRANTS: [&str; 3] = ["network_allow", "services", "upstreams"];
+pub(crate) const KEYS: [&str; 13] = [
     GRANTS[0],
     GRANTS[1],
+    GRANTS[2],
     "lock",
     "root_setup",
     "setup",
@@ -27,6 +30,7 @@ pub(crate) const KEYS: [&str; 12] = [
 pub(crate) struct Environment {
     pub(crate) hosts: Vec<Hostname>,
     pub(crate) services: Vec<String>,
+    pub(crate) upstreams: Vec<String>,
     pub(crate) declared: Declared,
 }
 
@@ -44,7 +48,12 @@ impl Environment {
                         repository's baseline"
                 .into());
         }
-        Ok(Self { hosts, services, declared: Declared::parse(section)? })
+        Ok(Self {
+            hosts,
+            services,
+            upstreams: upstreams(section)?,
+            declared: Declared::parse(section)?,
+        })
     }
 }
 
@@ -83,4 +92,33 @@ fn services(section: Section<'_>, catalog: &[(&str, u16)]) -> Result<Vec<String>
         }
     }
     Ok(strings(services.iter().map(|(name, _)| name)))
+}
+
+fn upstreams(section: Section<'_>) -> Result<Vec<String>, String> {
+    let name = |text: &str| match check_name(text) {
+        Ok(()) => Ok(text.to_owned()),
+        Err(why) => {
+            Err(format!("{text:?} is not the name of one of the operator's upstreams: {why}"))
+        }
+    };
+    let mut names = section.list("upstreams", name)?.unwrap_or_default();
+    names.sort();
+    names.dedup();
+    match names.len() {
+        ..=MAX_UPSTREAMS => Ok(names),
+        count => {
+            Err(format!("environment.upstreams has {count} names; list at most {MAX_UPSTREAMS}"))
+        }
+    }
+}
+
+/// For a name that goes into a URL's path, and in capitals into the names of variables.
+pub fn check_name(name: &str) -> Result<(), String> {
+    let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+    if is_plain && name.len() <= MAX_NAME && name.starts_with(char::is_alphabetic) {
+        return Ok(());
+    }
+    Err(format!(
+        "a name is up to {MAX_NAME} lower-case letters, digits and `-`, with a letter first"
+    ))
 }

@@ -30,7 +30,7 @@ pub use declared::{
 pub use digest::DigestError;
 pub use document::{Budget, Inputs};
 pub use edit_rules::EditRules;
-pub use environment::MAX_HOSTS;
+pub use environment::{MAX_HOSTS, check_name};
 pub use error::PolicyError;
 pub use explain::RuleRow;
 pub use hostname::{Hostname, HostnameError, WireError};

@@ -128,6 +128,11 @@ impl Policy {
         &self.base.environment.services
     }
 
+    /// The declared upstreams, sorted.
+    pub fn upstreams(&self) -> &[String] {
+        &self.base.environment.upstreams
+    }
+
     pub fn declared(&self) -> &Declared {
         &self.base.environment.declared
     }

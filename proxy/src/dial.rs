@@ -11,6 +11,7 @@ use hickory_resolver::proto::op::Query;
 use hickory_resolver::proto::rr::{Name, RecordType};
 use hickory_resolver::{Hosts, TokioResolver};
 use policy::Hostname;
+use rustix::net::sockopt;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio::time::timeout;
@@ -23,6 +24,10 @@ const LOOKUP_TIME: Duration = Duration::from_secs(15);
 const CONNECT_TIME: Duration = Duration::from_secs(8);
 /// For all the addresses of a name.
 const DIAL_TIME: Duration = Duration::from_secs(30);
+/// A peer that vanishes without closing is found after this long and the system's number of
+/// unanswered probes, usually nine.
+const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
+const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(5);
 const CACHED_ANSWERS: u64 = 256;
 
 /// The name servers and the upstream proxy. The resolver is built on first use.
@@ -169,6 +174,9 @@ fn literal(host: &str) -> Option<IpAddr> {
 async fn connect(target: SocketAddr) -> io::Result<TcpStream> {
     let stream = timeout(CONNECT_TIME, TcpStream::connect(target)).await??;
     stream.set_nodelay(true)?;
+    sockopt::set_socket_keepalive(&stream, true)?;
+    sockopt::set_tcp_keepidle(&stream, KEEPALIVE_IDLE)?;
+    sockopt::set_tcp_keepintvl(&stream, KEEPALIVE_INTERVAL)?;
     Ok(stream)
 }
 

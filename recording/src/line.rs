@@ -67,6 +67,9 @@ pub struct Started {
     pub lock: Option<String>,
     pub workdir: Option<String>,
     pub fetch_allow: Vec<String>,
+    /// Each as `REPO@COMMIT`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<String>,
     pub start_services: Vec<String>,
     pub artifacts: Vec<String>,
     pub require_tests: bool,

@@ -14,7 +14,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 const MAX_BYTES: usize = 64 << 20;
-const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(16));
+const DESCRIPTOR_SPACE: usize = rustix::cmsg_space!(ScmRights(32));
 
 pub fn send(
     mut socket: &UnixStream,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use harness::{Host, Ran};
+use harness::{Host, Ran, prefix_of};
 use sealed::respond;
 
 use crate::{DOCS, WITH_DOCS, denied};
@@ -62,16 +62,6 @@ fn pip() {
     let script = "python3 -m pip install -q --cert $CA --index-url https://docs.example.test/simple --target lib iniconfig
         cd lib; python3 -c 'import iniconfig; print(iniconfig.__file__)'";
     reaches(&host, &[], "connect", script).says("/tmp/lib/iniconfig");
-}
-
-/// The folder that holds a program's `bin`, wherever the developer installed it.
-pub(crate) fn prefix_of(program: &str) -> String {
-    let folders = std::env::var_os("PATH").unwrap();
-    let found = std::env::split_paths(&folders)
-        .map(|folder| folder.join(program))
-        .find(|path| path.exists());
-    let found = found.unwrap_or_else(|| panic!("{program} is not on PATH")).canonicalize().unwrap();
-    found.ancestors().nth(2).unwrap().display().to_string()
 }
 
 fn with_node(host: &Host, via: &str, script: &str) -> Ran {

@@ -2,8 +2,8 @@
 
 use harness::Host;
 
-use crate::clients::prefix_of;
 use crate::{DOCS, OPEN, WITH_DOCS, rows};
+use harness::prefix_of;
 
 const SERVE: &str = r#"
     serve() {

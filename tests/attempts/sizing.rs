@@ -3,7 +3,7 @@
 use harness::{Host, checkout, clean, finish};
 
 use crate::OPEN;
-use crate::clients::prefix_of;
+use harness::prefix_of;
 
 fn small_host() -> Host {
     let host = Host::new();

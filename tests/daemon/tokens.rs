@@ -70,6 +70,7 @@ fn a_limited_token_reaches_nothing_of_another_repository() {
     assert_eq!(with("repo", json!(theirs.arg())), 403);
     assert_eq!(with("repo", json!(format!("{}/../1", ours.arg()))), 403);
     assert_eq!(with("fetch_allow", json!([theirs.arg()])), 403);
+    assert_eq!(with("with", json!([format!("{}@main", theirs.arg())])), 403);
     assert_eq!(with("from", other["attempt"].clone()), 404);
     for kind in ["memory", "claims"] {
         let read = |repo: &str| {

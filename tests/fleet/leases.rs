@@ -65,6 +65,7 @@ fn on_forge(fleet: &Fleet, gitea: &Gitea, number: u8, mint: &str) -> Member {
     );
     let config = format!(
         "api.repos = ['{}/acme/']
+         commit.sign = true
          [forges.'203.0.113.10']
          kind = 'gitea'
          read_token_file = {read:?}
@@ -104,6 +105,13 @@ fn once_the_intent_is_taken_another_host_pushes_that_commit_and_the_old_one_does
         1
     );
     new.verify(&id);
+    let key = new.runnerd(&["key", "--ssh"]).stdout;
+    let signers =
+        format!("gpg.ssh.allowedSignersFile={}", new.host.write("signers", format!("* {key}")));
+    let intent = &old.host.events(&receipt, "publishing")[0]["commit"];
+    gitea.git(&["fetch", "-q", &gitea.repository_url(), &format!("runnerd/{id}")]);
+    assert_eq!(*intent, gitea.git(&["rev-parse", "FETCH_HEAD"]));
+    gitea.git(&["-c", &signers, "verify-commit", "FETCH_HEAD"]);
 
     gitea.api("DELETE", &format!("/branches/runnerd/{id}"), "");
     old.serve();

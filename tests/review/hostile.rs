@@ -91,6 +91,7 @@ fn opening() -> Vec<Event> {
         ..Started::default()
     };
     let policy = PolicyInForce {
+        upstreams: Vec::new(),
         source: Source::Baseline,
         digest: text("digest"),
         max_files_edited: Some(1),
@@ -157,7 +158,13 @@ fn ending() -> Vec<Event> {
         Event::Question { text: text("question") },
         Event::FinalMessage { text: text("message") },
         verdict.into(),
-        Publication { branch: text("branch"), commit: text("commit"), pull_request }.into(),
+        Publication {
+            branch: text("branch"),
+            commit: text("commit"),
+            pull_request,
+            status_missing: false,
+        }
+        .into(),
     ]
 }
 

@@ -17,6 +17,8 @@ pub const HOST: &str = "git.example.test";
 
 const PROGRAM: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../.tools/gitea/bin/gitea");
 const USER: &str = "acme";
+/// Of every user.
+pub const PASSWORD: &str = "a-dummy-password";
 const READ_SCOPES: &str = "read:repository,read:issue";
 
 /// A running server. It ends when dropped, or when the thread that started it does.
@@ -25,7 +27,7 @@ pub struct Gitea {
     pub url: String,
     pub read_token: String,
     pub write_token: String,
-    owner_token: String,
+    pub owner_token: String,
     folder: PathBuf,
     server: Child,
 }
@@ -261,7 +263,7 @@ fn configure(folder: &Path, address: SocketAddr, host: &str, ca: Option<&Ca>) ->
 /// Returns a token of the new user, with all scopes.
 fn create_user(folder: &Path, name: &str) -> String {
     let command = format!(
-        "admin user create --username {name} --email {name}@example.test --random-password \
+        "admin user create --username {name} --email {name}@example.test --password {PASSWORD} \
          --must-change-password=false --access-token --access-token-scopes all"
     );
     let output = run(gitea(folder).args(command.split(' ')));

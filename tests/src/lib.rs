@@ -4,6 +4,7 @@
 //! until the test process ends.
 
 mod ca;
+mod git;
 pub mod gitea;
 mod names;
 mod nats;
@@ -13,6 +14,7 @@ mod registry;
 mod subnet;
 
 pub use ca::Ca;
+pub use git::git_backend;
 pub use names::NameServer;
 pub use nats::Nats;
 pub use network::{RANGE, add_host, address, cover, enter};

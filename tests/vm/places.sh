@@ -186,10 +186,12 @@ in_a_container_of_the_attempt() {
 a_container_has_a_port_a_name_and_the_workspace() {
     # shellcheck disable=SC2016 # The sandbox's shell expands these.
     in_a_container_of_the_attempt 'podman --remote network create own
-        run -d --name web --network own -p 8080:80 -v /repo:/repo box /usr/bin/git daemon --port=80 --export-all
-        until git ls-remote git://127.0.0.1:8080/repo; do sleep 1; done
-        run --network own -v /repo:/repo box /usr/bin/sh -c "git ls-remote git://web:80/repo >/repo/new"
-        echo agent >>new; attempt check' | receipt '.outcome == "published" and .change.lines_changed > 1'
+        run -d --name web --network own -p 8080:80 box /usr/bin/perl -MIO::Socket::INET -e "
+            my \$port = IO::Socket::INET->new(LocalPort => 80, Listen => 5);
+            while (my \$client = \$port->accept) { print \$client qq(hello\\n) }"
+        for _ in $(seq 30); do bash -c "grep hello </dev/tcp/127.0.0.1/8080" >new && break; sleep 1; done
+        run --network own -v /repo:/repo box /usr/bin/bash -c "cat </dev/tcp/web/80 >>/repo/new"
+        echo agent >>new; attempt check' | receipt '.outcome == "published" and .change.lines_changed == 3'
 }
 
 a_privileged_container_meets_the_memory_limit() {

@@ -3,7 +3,6 @@
 //! It outlives the agent's connection: usage comes last, so a reply is read to its end even when
 //! nobody is listening.
 
-use std::error::Error;
 use std::io;
 
 use bytes::Bytes;
@@ -15,19 +14,23 @@ use http_body_util::{BodyExt, Either, Full};
 use hyper::body::Incoming;
 use tokio::sync::oneshot;
 
+use crate::cloud::{Outgoing, Translator};
 use crate::decode::Decoder;
 use crate::headers;
 use crate::ledger::{Ledger, Ticket};
 use crate::mask::Mask;
 use crate::meter::Meter;
+use crate::network::{Network, causes};
 use crate::record::Tap;
 use crate::refusal::Refusal;
 use crate::route::Route;
 use crate::screen::Screened;
+use crate::settings::Secret;
 use crate::sse::append;
-use crate::upstream::{self, Network, Upstream};
+use crate::upstream::{self, Upstream};
 use crate::usage::Charge;
 
+const MAX_REPLY: usize = 256 << 20;
 const ERROR_BYTES_READ: usize = 16 << 10;
 const ERROR_CHARS_KEPT: usize = 300;
 
@@ -47,6 +50,8 @@ pub(crate) struct Call<'a> {
     pub(crate) tap: Option<Tap>,
     /// In a replay, what stands in for the provider's reply.
     pub(crate) recorded: Option<recording::Reply>,
+    /// The one that was sent, which the reply may repeat.
+    pub(crate) secret: Option<Secret>,
 }
 
 /// How a call is reported if the attempt ends before the provider answers.
@@ -66,13 +71,19 @@ impl Call<'_> {
         mut self,
         network: &Network,
         headers: HeaderMap,
-        request: Screened,
+        (request, translated): (Screened, Option<Outgoing>),
         answer: oneshot::Sender<Answer>,
     ) {
         let guess = Charge::unanswered(request.body.len());
-        match self.ask(network, headers, request.body, guess).await {
+        let outgoing = translated
+            .unwrap_or(Outgoing { target: self.route.target.clone(), body: request.body });
+        match self.ask(network, headers, outgoing, guess).await {
             Ok((reply, decoder, connection)) => {
-                let (head, body) = reply.into_parts();
+                let (mut head, body) = reply.into_parts();
+                let translator = match self.upstream.is_bedrock() {
+                    true => Translator::for_bedrock(&mut head, !self.route.metered),
+                    false => Translator::Unchanged,
+                };
                 let stream = is_stream(&head.headers, request.stream);
                 let meter = Meter::new(self.route.vendor, stream, guess);
                 let is_stream = stream && head.status.is_success();
@@ -80,11 +91,10 @@ impl Call<'_> {
                 let (mut agent, streamed) = Channel::new(1);
                 let mut response = Response::new(streamed);
                 *response.status_mut() = head.status;
-                *response.headers_mut() =
-                    headers::for_agent(&head.headers, self.upstream.provider.key.as_ref());
+                *response.headers_mut() = headers::for_agent(&head.headers, self.secret.as_ref());
                 let _ = answer.send(Ok(response));
                 let meter = head.status.is_success().then_some(meter);
-                let relayed = self.relay(body, decoder, meter, &mut agent).await;
+                let relayed = self.relay(body, (decoder, translator), meter, &mut agent).await;
                 if let Some(connection) = connection.filter(|_| relayed.is_ok()) {
                     self.upstream.keep(connection);
                 }
@@ -116,7 +126,7 @@ impl Call<'_> {
         &mut self,
         network: &Network,
         headers: HeaderMap,
-        body: Vec<u8>,
+        outgoing: Outgoing,
         guess: Charge,
     ) -> io::Result<(Response<Replied>, Decoder, Option<upstream::Sender>)> {
         let (reply, sender) = if let Some(recorded) = self.recorded.take() {
@@ -124,15 +134,15 @@ impl Call<'_> {
             let reply = Response::builder().status(recorded.status).header(CONTENT_TYPE, kind);
             (reply.body(Either::Right(body.into())).map_err(io::Error::other)?, None)
         } else {
-            let request =
-                self.upstream.request(&self.route, headers, body).map_err(io::Error::other)?;
+            let (request, secret) = self.upstream.request(&self.route, headers, outgoing).await?;
+            self.secret = secret;
             let (reply, sender) = self.send(network, request, guess).await?;
             (reply.map(Either::Left), Some(sender))
         };
         self.record.status = reply.status().as_u16();
         self.record.error = (!reply.status().is_success()).then(|| reply.status().to_string());
         self.charge(if reply.status().is_success() { guess } else { Charge::default() });
-        let decoder = Decoder::for_reply(reply.headers())?;
+        let decoder = Decoder::for_reply(reply.headers(), MAX_REPLY)?;
         Ok((reply, decoder, sender))
     }
 
@@ -162,29 +172,32 @@ impl Call<'_> {
     async fn relay(
         &mut self,
         mut body: Replied,
-        mut decoder: Decoder,
+        (mut decoder, mut translator): (Decoder, Translator),
         mut meter: Option<Meter>,
         agent: &mut Sender<Bytes, io::Error>,
     ) -> io::Result<()> {
-        let mut mask = Mask::new(self.upstream.provider.key.as_ref(), meter.is_none());
-        let mut complaint = Vec::new();
+        let secret = self.secret.clone();
+        let (mut mask, mut complaint) = (Mask::new(secret.as_ref(), meter.is_none()), Vec::new());
+        let mut take = |plain: Vec<u8>| {
+            let clean = mask.feed(&plain);
+            match &mut meter {
+                Some(meter) => {
+                    meter.feed(&plain);
+                    self.read(meter);
+                }
+                None => append(&mut complaint, &clean, ERROR_BYTES_READ),
+            }
+            self.tap.iter_mut().for_each(|tap| tap.feed(&clean));
+            Bytes::from(clean)
+        };
         while let Some(frame) = body.frame().await {
             let Ok(data) = frame.map_err(io::Error::other)?.into_data() else { continue };
             for piece in data.chunks(decoder.step()) {
-                let plain = decoder.feed(piece)?;
-                let clean = mask.feed(&plain);
-                match &mut meter {
-                    Some(meter) => {
-                        meter.feed(&plain);
-                        self.read(meter);
-                    }
-                    None => append(&mut complaint, &clean, ERROR_BYTES_READ),
-                }
-                self.tap.iter_mut().for_each(|tap| tap.feed(&clean));
                 // Charged first, so that the agent's next call meets the new total.
-                let _ = agent.send_data(clean.into()).await;
+                let _ = agent.send_data(take(translator.feed(decoder.feed(piece)?)?)).await;
             }
         }
+        let _ = agent.send_data(take(translator.finish()?)).await;
         match &mut meter {
             Some(meter) => {
                 meter.finish();
@@ -217,7 +230,7 @@ impl Call<'_> {
     }
 
     fn set_error(&mut self, text: &str) {
-        let mut mask = Mask::new(self.upstream.provider.key.as_ref(), true);
+        let mut mask = Mask::new(self.secret.as_ref(), true);
         let clean = [mask.feed(text.as_bytes()), mask.finish()].concat();
         self.record.error =
             Some(String::from_utf8_lossy(&clean).chars().take(ERROR_CHARS_KEPT).collect());
@@ -225,9 +238,7 @@ impl Call<'_> {
 
     async fn close(&mut self, failure: Option<&io::Error>) {
         if let Some(failure) = failure {
-            let causes =
-                std::iter::successors(Some(failure as &dyn Error), |&cause| cause.source());
-            let causes = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+            let causes = causes(failure);
             self.set_error(&format!("the call to {} failed: {causes}", self.upstream.authority()));
         }
         if let ModelCall { provider, status, error: Some(error), .. } = &self.record {

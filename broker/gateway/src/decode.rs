@@ -7,11 +7,10 @@ use flate2::write::{MultiGzDecoder, ZlibDecoder};
 use http::HeaderMap;
 use http::header::CONTENT_ENCODING;
 
-const MAX_REPLY: usize = 256 << 20;
-
-pub(crate) struct Decoder {
+pub struct Decoder {
     coding: Coding,
     decoded: usize,
+    limit: usize,
 }
 
 enum Coding {
@@ -21,8 +20,8 @@ enum Coding {
 }
 
 impl Decoder {
-    /// The gateway asks for no compression, but not every upstream listens.
-    pub(crate) fn for_reply(headers: &HeaderMap) -> io::Result<Self> {
+    /// No compression is asked for, but not every server listens. `limit` is for the decoded bytes.
+    pub fn for_reply(headers: &HeaderMap, limit: usize) -> io::Result<Self> {
         let names = headers.get_all(CONTENT_ENCODING).iter().map(|name| name.as_bytes());
         let coding = match &names.collect::<Vec<_>>().join(&b',').to_ascii_lowercase()[..] {
             b"" | b"identity" => Coding::Identity,
@@ -34,15 +33,15 @@ impl Decoder {
                 ));
             }
         };
-        Ok(Self { coding, decoded: 0 })
+        Ok(Self { coding, decoded: 0, limit })
     }
 
     /// How much to feed at once. Deflate can grow its input a thousandfold.
-    pub(crate) fn step(&self) -> usize {
+    pub fn step(&self) -> usize {
         if matches!(self.coding, Coding::Identity) { usize::MAX } else { 1024 }
     }
 
-    pub(crate) fn feed(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
+    pub fn feed(&mut self, bytes: &[u8]) -> io::Result<Vec<u8>> {
         let pass =
             |decoder: &mut dyn Write| decoder.write_all(bytes).and_then(|()| decoder.flush());
         let plain = match &mut self.coding {
@@ -51,8 +50,8 @@ impl Decoder {
             Coding::Deflate(decoder) => pass(decoder).map(|()| take(decoder.get_mut()))?,
         };
         self.decoded += plain.len();
-        if self.decoded > MAX_REPLY {
-            return Err(io::Error::other(format!("the reply is over {} MiB", MAX_REPLY >> 20)));
+        if self.decoded > self.limit {
+            return Err(io::Error::other(format!("the reply is over {} MiB", self.limit >> 20)));
         }
         Ok(plain)
     }

@@ -9,12 +9,14 @@
 //! found, by the [`Network`] that it is given.
 
 mod call;
+mod cloud;
 mod decode;
 mod headers;
 mod json;
 mod ledger;
 mod mask;
 mod meter;
+mod network;
 mod record;
 mod refusal;
 mod route;
@@ -25,11 +27,13 @@ mod sse;
 mod upstream;
 mod usage;
 
+pub use cloud::Cloud;
+pub use decode::Decoder;
 pub use ledger::{Cap, Report};
 pub use meter::meter_for_fuzzing;
+pub use network::{Network, REUSE_WITHIN, causes};
 pub use record::Recorder;
 pub use route::GEMINI;
 pub use screen::screen_for_fuzzing;
 pub use server::Gateway;
 pub use settings::{Caps, Feature, Provider, Secret, Settings, SettingsError};
-pub use upstream::Network;

@@ -19,6 +19,7 @@ pub(crate) struct Meter {
     /// Whether `usage` is the provider's last word.
     complete: bool,
     error: Option<String>,
+    is_rate_limited: bool,
 }
 
 enum Framing {
@@ -40,6 +41,7 @@ impl Meter {
             usage: Usage::default(),
             complete: false,
             error: None,
+            is_rate_limited: false,
         }
     }
 
@@ -66,7 +68,12 @@ impl Meter {
 
     pub(crate) fn charge(&self) -> Charge {
         let counted = self.usage.charge(self.vendor);
-        // No call is free: some compatible upstreams write zeros where they do not count.
+        // As with a 429, the model never ran.
+        if self.is_rate_limited && (counted.input, counted.output, self.written_bytes) == (0, 0, 0)
+        {
+            return Charge::default();
+        }
+        // No other call is free: some compatible upstreams write zeros where they do not count.
         if self.complete && (counted.input, counted.output) != (0, 0) {
             return counted;
         }
@@ -93,9 +100,18 @@ impl Meter {
         let deltas = choices.iter().map(|choice| &choice.delta).chain([&event.delta]);
         let deltas = deltas.chain(candidates.iter().map(|candidate| &candidate.content["parts"]));
         self.written_bytes += deltas.map(text_bytes).sum::<u64>();
-        let nested = event.message.or(event.response).unwrap_or_default();
-        if let Some(text) = event.error["message"].as_str().or(nested.error["message"].as_str()) {
-            self.error = Some(text.to_owned());
+        let nested =
+            Holder::deserialize(&event.message).ok().or(event.response).unwrap_or_default();
+        // The `error` event of the Responses API has its fields at the top.
+        let is_error = event.kind.as_deref() == Some("error");
+        let own = is_error.then_some((&event.message, &event.code));
+        let inner = [&event.error, &nested.error].map(|error| (&error["message"], &error["code"]));
+        if let Some((Value::String(text), code)) =
+            inner.into_iter().chain(own).find(|(text, _)| text.is_string())
+        {
+            self.error = Some(text.clone());
+            self.is_rate_limited |=
+                code == "rate_limit_exceeded" || event.error["type"] == "rate_limit_error";
         }
         let Some(usage) = event.usage.or(nested.usage) else { return };
         self.usage.update(usage);
@@ -114,16 +130,16 @@ impl Meter {
     }
 }
 
-/// Input, output and whether they are estimates, as each vendor and framing reads a reply that
+/// Input, output, whether they are estimates and whether a rate limit was met, as each vendor and framing reads a reply that
 /// arrives `step` bytes at a time.
 #[doc(hidden)]
-pub fn meter_for_fuzzing(reply: &[u8], step: usize) -> Vec<(u64, u64, bool)> {
+pub fn meter_for_fuzzing(reply: &[u8], step: usize) -> Vec<(u64, u64, bool, bool)> {
     let read = |(vendor, stream)| {
         let mut meter = Meter::new(vendor, stream, Charge::unanswered(1));
         reply.chunks(step).for_each(|bytes| meter.feed(bytes));
         meter.finish();
         let charge = meter.charge();
-        (charge.input, charge.output, charge.estimated)
+        (charge.input, charge.output, charge.estimated, meter.is_rate_limited)
     };
     let vendors = [Vendor::Anthropic, Vendor::OpenAi, Vendor::Google].into_iter();
     vendors.flat_map(|vendor| [(vendor, true), (vendor, false)]).map(read).collect()
@@ -147,7 +163,10 @@ struct Event {
     kind: Option<String>,
     #[serde(alias = "usageMetadata")]
     usage: Option<Usage>,
-    message: Option<Holder>,
+    #[serde(default)]
+    message: Value,
+    #[serde(default)]
+    code: Value,
     response: Option<Holder>,
     choices: Option<Vec<Choice>>,
     candidates: Option<Vec<Candidate>>,

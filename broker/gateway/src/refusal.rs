@@ -27,19 +27,23 @@ impl Refusal {
     }
 
     pub(crate) fn body(&self) -> String {
-        let kind = match self.status.as_u16() {
-            401 => "authentication_error",
-            402 => "billing_error",
-            403 => "permission_error",
-            404 => "not_found_error",
-            413 => "request_too_large",
-            500.. => "api_error",
-            _ => "invalid_request_error",
-        };
-        let message = format!("runnerd gateway: {}", self.message);
-        let error = serde_json::json!({ "type": kind, "code": kind, "message": message });
-        serde_json::json!({ "type": "error", "error": error }).to_string()
+        error_json(self.status, &format!("runnerd gateway: {}", self.message)).to_string()
     }
+}
+
+pub(crate) fn error_json(status: StatusCode, message: &str) -> serde_json::Value {
+    let kind = match status.as_u16() {
+        401 => "authentication_error",
+        402 => "billing_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        429 => "rate_limit_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    };
+    let error = serde_json::json!({ "type": kind, "code": kind, "message": message });
+    serde_json::json!({ "type": "error", "error": error })
 }
 
 /// The agent's text, short and escaped, for use in a message.

@@ -20,14 +20,16 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::call::{self, Answer, Call, Streamed};
+use crate::cloud::Outgoing;
 use crate::headers;
 use crate::ledger::{Cap, Ledger, Report};
+use crate::network::Network;
 use crate::record::{Recorder, Tap};
 use crate::refusal::{Refusal, quote};
 use crate::route::{GEMINI, Route, Vendor};
 use crate::screen::{Screened, screen};
 use crate::settings::{Secret, Settings, SettingsError};
-use crate::upstream::{Network, Upstream};
+use crate::upstream::Upstream;
 
 const MAX_CONNECTIONS: usize = 128;
 /// Also how many replies can cross a cap together. Further calls wait their turn.
@@ -135,7 +137,8 @@ impl Gateway {
         }
         // The turn comes first, so that it bounds the bodies held in memory too.
         let turn = self.0.in_flight.clone().acquire_owned().await;
-        let (upstream, request) = match self.prepare(&route, &head.headers, body).await {
+        let (upstream, request, translated) = match self.prepare(&route, &head.headers, body).await
+        {
             Ok(prepared) => prepared,
             Err(refusal) => {
                 self.0.ledger.notice(&format!("a call was refused: {}", refusal.message)).await;
@@ -161,9 +164,10 @@ impl Gateway {
         let (answer, answered) = oneshot::channel();
         tokio::spawn(async move {
             let (upstream, ledger) = (&upstream, &shared.ledger);
-            let call = Call { upstream, ledger, route, ticket, record, tap, recorded };
+            let call =
+                Call { upstream, ledger, route, ticket, record, tap, recorded, secret: None };
             tokio::select! {
-                () = call.run(&shared.network, headers, request, answer) => {}
+                () = call.run(&shared.network, headers, (request, translated), answer) => {}
                 () = shared.ledger.settled() => {}
             }
             drop(turn);
@@ -192,7 +196,7 @@ impl Gateway {
         route: &Route,
         headers: &HeaderMap,
         body: Incoming,
-    ) -> Result<(Arc<Upstream>, Screened), Refusal> {
+    ) -> Result<(Arc<Upstream>, Screened, Option<Outgoing>), Refusal> {
         let upstream = match (&route.named, route.vendor) {
             (Some(name), _) => self.0.named.get(name),
             (None, Vendor::Anthropic) => self.0.anthropic.as_ref(),
@@ -204,12 +208,15 @@ impl Gateway {
             let name = further.as_deref().unwrap_or(route.provider());
             Refusal::forbidden(format!("the operator's configuration has no [gateway.{name}]"))
         })?;
-        let Some(api) = route.api else { return Ok((upstream, Screened::default())) };
-        let request = screen(api, route, &upstream.provider, &read_body(headers, body).await?)?;
+        let request = match route.api {
+            Some(api) => screen(api, route, &upstream.provider, &read_body(headers, body).await?)?,
+            None => Screened::default(),
+        };
         for notice in &request.notices {
             self.0.ledger.notice(notice).await;
         }
-        Ok((upstream, request))
+        let translated = upstream.translate(route, &request, headers)?;
+        Ok((upstream, request, translated))
     }
 }
 

@@ -6,6 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use crate::cloud::Cloud;
+
 /// Everything that one attempt's gateway needs to know.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
@@ -30,6 +32,10 @@ pub struct Provider {
     pub allow: Vec<Feature>,
     /// Request fields and tool types that the gateway does not know, and should forward anyway.
     pub pass: Vec<String>,
+    /// With one, `key` is the whole text of the key file.
+    pub cloud: Option<Cloud>,
+    /// What the cloud calls the models that an agent names.
+    pub model_ids: BTreeMap<String, String>,
 }
 
 /// Work at the provider that would get around `network_allow` or the meter.
@@ -73,13 +79,24 @@ pub enum SettingsError {
     BaseUrl(String),
     #[error("a key or token must be one line of printable ASCII with no spaces; check key_file")]
     Secret,
+    #[error("key_file {0}")]
+    KeyFile(&'static str),
 }
 
 impl Provider {
     /// Finds mistakes while the configuration is read, before any attempt meets them.
     pub fn check(&self) -> Result<(), SettingsError> {
         self.url()?;
-        self.key.as_ref().map_or(Ok(()), Secret::check)
+        self.secrets().map(drop)
+    }
+
+    /// What must not reach the agent.
+    pub fn secrets(&self) -> Result<Vec<String>, SettingsError> {
+        match (&self.key, &self.cloud) {
+            (None, _) => Ok(Vec::new()),
+            (Some(key), Some(cloud)) => cloud.secrets(key),
+            (Some(key), None) => key.check().map(|()| vec![key.0.clone()]),
+        }
     }
 
     pub(crate) fn url(&self) -> Result<Url, SettingsError> {
@@ -105,6 +122,15 @@ impl Provider {
 }
 
 impl Secret {
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// As against a cloud's file of credentials.
+    pub(crate) fn is_token(&self) -> bool {
+        self.check().is_ok() && !self.0.starts_with('{')
+    }
+
     pub(crate) fn check(&self) -> Result<(), SettingsError> {
         let usable = !self.0.is_empty() && self.0.bytes().all(|byte| byte.is_ascii_graphic());
         usable.then_some(()).ok_or(SettingsError::Secret)

@@ -46,6 +46,7 @@ impl Outside {
             max_connections: 64,
         };
         let config = Config {
+            upstreams: Vec::new(),
             egress,
             ca_files: vec![ca_file.path().into()],
             tools: vec![],
@@ -79,7 +80,7 @@ impl Outside {
             serve(theirs, Sockets::from_fds(sockets.recv().unwrap()).unwrap())
         });
         sealed::enter();
-        let mut endpoints = Sockets::endpoints(self.config.gateway.is_some());
+        let mut endpoints = Sockets::endpoints(0, self.config.gateway.is_some());
         endpoints[0] = Sockets::https_port();
         bound.send(endpoints.iter().map(|endpoint| endpoint.open().unwrap()).collect()).unwrap();
         let (reader, writer) = supervisor_end(ours).unwrap();

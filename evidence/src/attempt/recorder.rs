@@ -268,6 +268,7 @@ fn is_unbounded(event: &Event) -> bool {
     match event {
         Event::Egress(egress) => matches!(egress.decision, Decision::Allow { .. }),
         Event::ConnectionProgress(_) | Event::ModelCall(_) | Event::ForgeRead(_) => true,
+        Event::Upstream(_) => true,
         _ => false,
     }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::string_enum;
-use crate::{Image, Outcome, Position, Publishing, Receipt, Tests};
+use crate::{Image, OtherRepo, Outcome, Position, Publishing, Receipt, Tests};
 
 pub(super) const STATEMENT_TYPE: &str = "https://in-toto.io/Statement/v1";
 pub(super) const PREDICATE_TYPE: &str = "urn:runnerd:attempt:v1";
@@ -46,6 +46,8 @@ pub struct Predicate {
     pub attempt: String,
     pub repo: Option<String>,
     pub base_commit: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<OtherRepo>,
     pub policy_digest: Option<String>,
     pub image: Option<Image>,
     pub outcome: Option<Outcome>,
@@ -90,6 +92,7 @@ impl Predicate {
             attempt: receipt.attempt.clone(),
             repo: receipt.repo.clone(),
             base_commit: receipt.base_commit.clone(),
+            with: receipt.with.clone(),
             policy_digest: receipt.policy.digest.clone(),
             image: receipt.image.clone(),
             outcome: receipt.outcome,

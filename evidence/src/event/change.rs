@@ -71,6 +71,16 @@ pub struct Publication {
     pub commit: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<PullRequest>,
+    /// The forge did not take the commit status.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub status_missing: bool,
+}
+
+impl Publication {
+    /// Whether all is done that a forge allows.
+    pub fn is_complete(&self) -> bool {
+        self.pull_request.is_some() && !self.status_missing
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

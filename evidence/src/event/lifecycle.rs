@@ -61,6 +61,8 @@ pub struct PolicyInForce {
     /// Further hosts, for the setup phase only.
     pub setup_hosts: Vec<String>,
     pub services: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstreams: Vec<String>,
     pub allow_ranges: Vec<String>,
     pub token_cap: Option<u64>,
     /// Absent from logs that were written before the lock was a choice.
@@ -73,6 +75,15 @@ pub struct Image {
     pub name: String,
     /// The host's own file system has none.
     pub digest: Option<String>,
+}
+
+/// A further repository, which the attempt could read at `/repos/NAME`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct OtherRepo {
+    pub name: String,
+    /// The path or URL, without credentials.
+    pub repo: String,
+    pub commit: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -6,6 +6,7 @@ mod change;
 mod egress;
 mod lifecycle;
 mod rules;
+mod upstream;
 mod usage;
 
 use serde::{Deserialize, Serialize};
@@ -18,8 +19,11 @@ pub use change::{
 pub use egress::{
     ConnectionEnded, ConnectionProgress, Decision, Egress, EgressFolded, Ending, Phase, Reason, Via,
 };
-pub use lifecycle::{Ended, Image, KernelAccess, Outcome, PolicyInForce, Setup, Started};
+pub use lifecycle::{
+    Ended, Image, KernelAccess, OtherRepo, Outcome, PolicyInForce, Setup, Started,
+};
 pub use rules::{Rules, StatedRule};
+pub use upstream::{UpstreamAccess, UpstreamRefusal};
 pub use usage::{
     ForgeRead, MemoryAction, ModelCall, Output, Recording, Resources, SessionTotals, ToolCall,
 };
@@ -43,6 +47,7 @@ pub enum Event {
         text: String,
     },
     Image(Image),
+    OtherRepo(OtherRepo),
     KernelAccess {
         features: Vec<KernelAccess>,
     },
@@ -56,6 +61,7 @@ pub enum Event {
     ConnectionProgress(ConnectionProgress),
     ConnectionEnded(ConnectionEnded),
     EgressFolded(EgressFolded),
+    Upstream(UpstreamAccess),
     ToolCall(ToolCall),
     /// Tool calls that were counted but not written one by one. No `tool` stands for several.
     ToolCallsFolded {
@@ -128,6 +134,8 @@ events_from! {
     ConnectionProgress(ConnectionProgress),
     ConnectionEnded(ConnectionEnded),
     EgressFolded(EgressFolded),
+    Upstream(UpstreamAccess),
+    OtherRepo(OtherRepo),
     ToolCall(ToolCall),
     ForgeRead(ForgeRead),
     ModelCall(ModelCall),

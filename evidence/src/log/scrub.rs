@@ -9,9 +9,9 @@ use crate::Credentials;
 
 /// Keys whose values the runner spells from a closed set. A secret that happens to read `baseline`
 /// must not make a line unreadable.
-const CLOSED_KEYS: [&str; 13] = [
+const CLOSED_KEYS: [&str; 14] = [
     "action", "address", "decision", "ended", "ending", "event", "outcome", "phase", "reason",
-    "rule", "source", "status", "via",
+    "refused", "rule", "source", "status", "via",
 ];
 const MAX_NAME_BYTES: usize = 255;
 const MAX_TEXT_BYTES: usize = 64 << 10;

@@ -1,9 +1,10 @@
 //! What each event adds to the receipt.
 
-use super::{ForgeReads, MemoryUse, ModelUse, OTHERS, Receipt, ToolUse, add, entry};
+use super::{ForgeReads, MemoryUse, ModelUse, OTHERS, Receipt, ToolUse, UpstreamUse, add, entry};
 use crate::flood::MAX_NAMES;
 use crate::{
-    Event, ForgeRead, MemoryAction, ModelCall, PolicyInForce, Record, SCHEMA, Started, Verdict,
+    Event, ForgeRead, MemoryAction, ModelCall, PolicyInForce, Record, SCHEMA, Started,
+    UpstreamAccess, Verdict,
 };
 
 impl Receipt {
@@ -46,6 +47,8 @@ impl Receipt {
             Event::Policy(policy) => self.set_policy(policy),
             Event::Notice { text } => push_new(&mut self.notices, text),
             Event::Image(image) => self.image = Some(image.clone()),
+            Event::OtherRepo(other) => self.with.push(other.clone()),
+            Event::Upstream(access) => self.count_access(access),
             Event::KernelAccess { features } => self.kernel_access.clone_from(features),
             Event::Setup(setup) => self.setup = Some(setup.clone()),
             Event::StartingChange(change) => self.starting_change = Some(change.clone()),
@@ -106,6 +109,7 @@ impl Receipt {
         self.change.max_lines_changed = policy.max_lines_changed;
         self.network.allow_ranges.clone_from(&policy.allow_ranges);
         self.services.declared.clone_from(&policy.services);
+        policy.upstreams.iter().for_each(|name| _ = self.upstream(name));
         self.lock = policy.lock;
         self.model.token_cap = policy.token_cap;
     }
@@ -124,6 +128,22 @@ impl Receipt {
         let tool = if self.tools.len() < MAX_NAMES || find(tool).is_ok() { tool } else { OTHERS };
         let place = find(tool);
         entry(&mut self.tools, place, || ToolUse { tool: tool.to_owned(), ..ToolUse::default() })
+    }
+
+    fn upstream(&mut self, name: &str) -> &mut UpstreamUse {
+        let place = self.upstreams.binary_search_by(|known| known.name.as_str().cmp(name));
+        let new = || UpstreamUse { name: name.into(), ..UpstreamUse::default() };
+        entry(&mut self.upstreams, place, new)
+    }
+
+    fn count_access(&mut self, access: &UpstreamAccess) {
+        let upstream = self.upstream(&access.upstream);
+        let total = match (access.refused, &access.method) {
+            (Some(_), _) => &mut upstream.refused,
+            (None, Some(_)) => &mut upstream.requests,
+            (None, None) => &mut upstream.connections,
+        };
+        add(total, 1);
     }
 
     fn count_read(&mut self, read: &ForgeRead) {

@@ -42,6 +42,9 @@ pub struct Receipt {
     /// The attempt whose recording stood in for the model.
     pub replay_of: Option<String>,
     pub base_commit: Option<String>,
+    /// Absent if the caller named no further repository.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub with: Vec<crate::OtherRepo>,
     pub policy: PolicySummary,
     pub lock: Option<Lock>,
     pub image: Option<Image>,
@@ -60,6 +63,9 @@ pub struct Receipt {
     pub artifacts: Option<Artifacts>,
     pub violations: Vec<Violation>,
     pub network: Network,
+    /// Absent if the baseline declares none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upstreams: Vec<UpstreamUse>,
     pub services: Services,
     pub tools: Vec<ToolUse>,
     pub forge_reads: Vec<ForgeReads>,
@@ -106,6 +112,15 @@ pub struct Change {
 pub struct Services {
     pub declared: Vec<String>,
     pub started: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct UpstreamUse {
+    pub name: String,
+    pub requests: u64,
+    pub connections: u64,
+    /// Requests and connections that were not passed on. The other two leave these out.
+    pub refused: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -5,7 +5,10 @@ use serde_json::{Value, json};
 
 use super::wording::{self, abbreviate, count};
 use crate::inert::{csv_cell, shorten, terminal_line};
-use crate::{Decision, Egress, EgressFolded, Event, ModelCall, Record, Rules, Started, Verdict};
+use crate::{
+    Decision, Egress, EgressFolded, Event, ModelCall, Record, Rules, Started, UpstreamAccess,
+    Verdict,
+};
 
 /// Each column but the last is the event's key of that name.
 pub const CSV_HEADER: &str = "time,attempt,seq,event,phase,via,host,port,decision,reason,address,connection,count,bytes_up,bytes_down,summary";
@@ -69,6 +72,10 @@ impl Event {
             Self::Image(image) => {
                 format!("{}{}", image.name, after(" ", image.digest.as_deref().map(abbreviate)))
             }
+            Self::OtherRepo(other) => {
+                format!("/repos/{}: {} at {}", other.name, other.repo, abbreviate(&other.commit))
+            }
+            Self::Upstream(access) => upstream(access),
             Self::KernelAccess { features } => {
                 features.iter().map(|it| it.as_str()).collect::<Vec<_>>().join(", ")
             }
@@ -181,6 +188,15 @@ fn decision(egress: &Egress) -> String {
         Decision::Deny { reason } => {
             format!("deny {host}{port} ({phase}, {via}): {reason}, {}", reason.explain())
         }
+    }
+}
+
+fn upstream(access: &UpstreamAccess) -> String {
+    let UpstreamAccess { phase, upstream, method, path, refused } = access;
+    let (method, path) = (method.as_deref().unwrap_or("connection"), after(" ", path.as_ref()));
+    match refused {
+        None => format!("allow {upstream} ({phase}): {method}{path}"),
+        Some(why) => format!("deny {upstream} ({phase}), as {}: {method}{path}", why.explain()),
     }
 }
 

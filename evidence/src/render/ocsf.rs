@@ -85,6 +85,10 @@ impl Record {
                 };
                 self.traffic(activity, &it.host, it.bytes_up, it.bytes_down)
             }
+            Event::Upstream(it) => {
+                let operation = it.method.as_deref().unwrap_or("connect");
+                self.call(&it.upstream, operation, it.refused.is_none(), 1)
+            }
             Event::ToolCall(call) => self.call("tools", &call.tool, call.ok, 1),
             Event::ToolCallsFolded { tool, ok, count } => {
                 self.call("tools", tool.as_deref().unwrap_or(crate::OTHERS), *ok, *count)

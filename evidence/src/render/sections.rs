@@ -122,6 +122,13 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Artifacts", artifacts(receipt)),
         section("Network", network(receipt)),
         section("Denied", denied(receipt)),
+        section(
+            "Upstream",
+            receipt
+                .upstreams
+                .iter()
+                .map(|it| untrusted(&it.name).trusted(format!(": {}", wording::upstream(it)))),
+        ),
         section("Services", services(receipt)),
         section("Kernel", receipt.kernel_access.iter().map(|it| trusted(it.explain()))),
         section("Tools", tools(receipt)),
@@ -135,6 +142,13 @@ pub(super) fn sections(receipt: &Receipt) -> Vec<Section<'_>> {
         section("Output", output(receipt)),
         section("Session", receipt.session_totals.as_ref().map(wording::session).map(trusted)),
         section("Base", base(receipt)),
+        section(
+            "With",
+            receipt
+                .with
+                .iter()
+                .map(|it| untrusted(&it.repo).trusted(" at ").untrusted(abbreviate(&it.commit))),
+        ),
         section("Policy", policy(receipt)),
         section("Lock", receipt.lock.map(|lock| trusted(lock.to_string()))),
         section("Image", image(receipt)),
@@ -222,7 +236,7 @@ fn violations(receipt: &Receipt) -> Vec<Line> {
 fn network(receipt: &Receipt) -> Vec<Line> {
     let network = &receipt.network;
     let mut lines = list(&network.allowed, |host| reached(host, receipt));
-    if lines.is_empty() && receipt.ended.is_some() {
+    if lines.is_empty() && receipt.ended.is_some() && receipt.upstreams.is_empty() {
         let is_whole = !receipt.may_lack_its_end();
         lines.push(trusted(if is_whole { "no host reached" } else { "no host is logged" }));
     }

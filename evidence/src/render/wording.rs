@@ -168,3 +168,15 @@ pub fn resources(used: &crate::Resources) -> String {
         [used.peak_disk_bytes, used.max_disk_bytes, used.max_memory_bytes].map(size);
     format!("memory {memory} of {max_memory}, disk {disk} of {max_disk}, CPU {cpu}")
 }
+
+pub fn upstream(used: &crate::UpstreamUse) -> String {
+    let passed = match (used.requests, used.connections) {
+        (0, 0) => "not reached".into(),
+        (requests, 0) => count(requests, "request"),
+        (_, connections) => count(connections, "connection"),
+    };
+    match used.refused {
+        0 => passed,
+        refused => format!("{passed}, {refused} refused"),
+    }
+}

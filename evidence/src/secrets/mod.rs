@@ -1,5 +1,6 @@
 //! Live credentials, which are masked, and the runner's own keys.
 
+mod commit_key;
 mod credentials;
 mod encodings;
 mod keys;
@@ -7,6 +8,7 @@ mod masker;
 mod seal;
 mod signing;
 
+pub use commit_key::CommitKey;
 pub use credentials::{CredentialError, Credentials, MASK};
 pub use keys::Keys;
 pub use masker::Masker;

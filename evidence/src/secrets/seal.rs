@@ -10,6 +10,7 @@ use std::path::Path;
 
 use chacha20poly1305::aead::{Aead, OsRng, Payload};
 use chacha20poly1305::{AeadCore, KeyInit, XChaCha20Poly1305, XNonce};
+use sha2::{Digest, Sha256};
 
 use crate::error::{During, Error, Result};
 
@@ -23,11 +24,15 @@ const FRAME_OVERHEAD: usize = 4 + 16;
 pub(crate) const MAX_FRAME_BYTES: usize = 1 << 20;
 
 #[derive(Clone)]
-pub struct DataKey(XChaCha20Poly1305);
+pub struct DataKey {
+    cipher: XChaCha20Poly1305,
+    pub(super) commit_seed: [u8; 32],
+}
 
 impl DataKey {
     pub fn from_bytes(bytes: &[u8; 32]) -> Self {
-        Self(XChaCha20Poly1305::new(bytes.into()))
+        let seed = Sha256::new_with_prefix("runnerd commit key 1").chain_update(bytes);
+        Self { cipher: XChaCha20Poly1305::new(bytes.into()), commit_seed: seed.finalize().into() }
     }
 
     pub fn seal(&self, context: &str, plain: &[u8]) -> Result<Vec<u8>> {
@@ -215,11 +220,17 @@ impl Cipher {
 
     fn encrypt(&self, frame: u64, msg: &[u8]) -> Result<Vec<u8>> {
         let payload = Payload { msg, aad: &self.associated };
-        self.key.0.encrypt(&self.nonce(frame), payload).map_err(|_| Error::Encrypt(self.context()))
+        self.key
+            .cipher
+            .encrypt(&self.nonce(frame), payload)
+            .map_err(|_| Error::Encrypt(self.context()))
     }
 
     fn decrypt(&self, frame: u64, msg: &[u8]) -> Result<Vec<u8>> {
         let payload = Payload { msg, aad: &self.associated };
-        self.key.0.decrypt(&self.nonce(frame), payload).map_err(|_| Error::Decrypt(self.context()))
+        self.key
+            .cipher
+            .decrypt(&self.nonce(frame), payload)
+            .map_err(|_| Error::Decrypt(self.context()))
     }
 }

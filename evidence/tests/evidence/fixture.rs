@@ -115,6 +115,7 @@ pub(crate) fn receipt_of(events: impl IntoIterator<Item = Event>) -> Receipt {
 pub(crate) fn opening() -> Vec<Event> {
     let task = Some("Fix the parser\n\nIt drops the last line.".into());
     let policy = PolicyInForce {
+        upstreams: Vec::new(),
         source: Source::Baseline,
         digest: format!("sha256:{}", "a".repeat(64)),
         max_files_edited: Some(5),
@@ -219,5 +220,11 @@ pub(crate) fn intent() -> Event {
 }
 
 pub(crate) fn published() -> Event {
-    Publication { branch: "runnerd/att_1".into(), commit: COMMIT.into(), pull_request: None }.into()
+    Publication {
+        branch: "runnerd/att_1".into(),
+        commit: COMMIT.into(),
+        pull_request: None,
+        status_missing: false,
+    }
+    .into()
 }

@@ -96,7 +96,13 @@ fn receipt_with(text: &str, length: usize) -> Receipt {
                 ..Verdict::default()
             }
             .into(),
-            Publication { branch: text.into(), commit: COMMIT.into(), pull_request: None }.into(),
+            Publication {
+                branch: text.into(),
+                commit: COMMIT.into(),
+                pull_request: None,
+                status_missing: false,
+            }
+            .into(),
             Event::Finished { outcome: Outcome::Failed, error: some() },
         ]),
     )

@@ -18,6 +18,7 @@ impl Policy {
                 .map(|limit| format!("Files added, changed or deleted: at most {limit}.")),
             self.max_lines().map(|limit| format!("Lines added plus removed: at most {limit}.")),
             Some(self.reachable()),
+            self.relayed(),
             self.startable(),
             self.callable(),
             self.tool(ASK_HUMAN).is_ok().then(|| ASKING.into()),
@@ -55,6 +56,15 @@ impl Policy {
             [] => "No outside host can be reached.".into(),
             hosts => format!("Only these hosts can be reached, over HTTPS: {}", join(hosts)),
         }
+    }
+
+    fn relayed(&self) -> Option<String> {
+        let names = join(self.upstreams());
+        (!names.is_empty()).then(|| {
+            format!(
+                "Upstreams, each at the address in $RUNNERD_UPSTREAM_NAME if that is set: {names}"
+            )
+        })
     }
 
     fn startable(&self) -> Option<String> {

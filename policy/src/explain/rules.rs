@@ -55,6 +55,7 @@ impl Policy {
             ),
             row("network_allow", json!(self.hosts()), base.source, EVERY_AGENT),
             row("services", json!(self.services()), base.source, EVERY_AGENT),
+            row("upstreams", json!(self.upstreams()), base.source, EVERY_AGENT),
             row("shell_allow", json!(base.shell_allow), base.source, BUILTIN_AND_JERN),
             row(
                 "test_command",

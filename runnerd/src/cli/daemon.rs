@@ -55,7 +55,7 @@ pub(super) struct Submit {
     /// Send --task to this session as its next message
     #[arg(long, value_name = "SESSION", requires = "task")]
     #[arg(conflicts_with_all = ["repo", "rev", "branch", "baseline_digest", "policy_ref", "setup", "cache_key", "image",
-        "lock", "workdir", "fetch_allow",
+        "lock", "workdir", "fetch_allow", "with",
         "start_service", "artifact", "require_tests", "env", "secret", "timeout", "token_cap", "agent", "model", "command", "session", "label"])]
     to: Option<String>,
     /// Run only on a host of the fleet that has this label

@@ -128,5 +128,7 @@ fn propose(context: &Context, commit: &Commit, baseline: &str) -> Result<String>
     };
     let proposal =
         forge::Proposal { branch: "runnerd/baseline", base: None, title: TITLE, body: BODY };
-    Ok(source.propose_file(&base, BASELINE_PATH, baseline, &text, &proposal, &watch)?)
+    let signer = runner.commit_signer()?;
+    let text = (&text, signer.as_ref().map(|signer| signer as git::Signer<'_>));
+    Ok(source.propose_file(&base, BASELINE_PATH, baseline, text, &proposal, &watch)?)
 }

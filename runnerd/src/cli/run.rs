@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use attempt::config::parse_duration;
-use attempt::{Job, Needs, Request, Result, Runner, Shell, WorkTree};
+use attempt::{Job, Needs, OtherRepo, Request, Result, Runner, Shell, WorkTree};
 use evidence::{Outcome, Receipt};
 
 use super::screen::Screen;
@@ -74,6 +74,9 @@ pub(super) struct Options {
     /// Let submodules and LFS files come from this private repository, or from those beneath it
     #[arg(long, value_name = "PATH|URL")]
     fetch_allow: Vec<String>,
+    /// Show another repository, read-only, at /repos/NAME
+    #[arg(long, value_name = "REPO[@REV]")]
+    with: Vec<String>,
     /// Start a service that the baseline declares, such as postgres:16
     #[arg(long, value_name = "NAME")]
     start_service: Vec<String>,
@@ -145,6 +148,7 @@ impl Options {
             lock: self.lock.map(lock).transpose()?,
             workdir: self.workdir,
             fetch_allow,
+            with: other_repos(&self.with),
             start_services: self.start_service,
             artifacts: self.artifact,
             require_tests: self.require_tests,
@@ -159,6 +163,17 @@ impl Options {
             shell,
         })
     }
+}
+
+/// A relative path becomes absolute, as a daemon needs it.
+pub(super) fn other_repos(arguments: &[String]) -> Vec<OtherRepo> {
+    let parse = |argument: &String| {
+        let mut other = OtherRepo::from(argument.as_str());
+        let here = std::env::current_dir().unwrap_or_default();
+        git::repo_list::resolve(std::slice::from_mut(&mut other.repo), &here);
+        other
+    };
+    arguments.iter().map(parse).collect()
 }
 
 pub(super) fn secrets(arguments: &[String]) -> Result<BTreeMap<String, String>> {
@@ -211,6 +226,9 @@ pub(super) fn needs_of(request: &Request) -> Result<Needs> {
     let mut needs = confining();
     needs.bounds.repositories = git::Origin::parse(&request.repo)?.folders();
     needs.bounds.repositories.extend(git::repo_list::folders(&request.fetch_allow));
+    for other in &request.with {
+        needs.bounds.repositories.extend(git::Origin::parse(&other.repo)?.folders());
+    }
     needs.bounds.sources.named.clone_from(&request.read_only);
     needs.bounds.caller = invoking_user();
     Ok(needs)

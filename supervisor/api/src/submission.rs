@@ -43,7 +43,10 @@ pub struct Submission {
     workdir: Option<String>,
     /// Private repositories under `api.repos` that submodules and LFS files may come from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub fetch_allow: Vec<String>,
+    fetch_allow: Vec<String>,
+    /// Further repositories under `api.repos`, each as `REPO[@REV]`, to show read-only at `/repos/NAME`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    with: Vec<String>,
     #[serde(default)]
     start_services: Vec<String>,
     /// Patterns in `.gitignore` syntax, beside the baseline's. Untracked files that match are kept apart.
@@ -112,6 +115,12 @@ impl Submission {
         evidence::Started { task, command, ..Default::default() }.title(200)
     }
 
+    /// What it names beside its own repository. The caller must be allowed each.
+    pub(crate) fn further_repos(&self) -> impl Iterator<Item = String> {
+        let shown = self.with.iter().map(|text| attempt::OtherRepo::from(text.as_str()).repo);
+        self.fetch_allow.iter().cloned().chain(shown)
+    }
+
     /// The request as `runnerd run` has it, checked, and with this host's cap on time.
     pub(crate) fn to_request(&self, config: &Config) -> Result<Request> {
         let copy = self.clone();
@@ -137,6 +146,7 @@ impl Submission {
             lock: lock.map_err(|why| attempt::Error::Invalid(format!("lock: {why}")))?,
             workdir: copy.workdir,
             fetch_allow: copy.fetch_allow,
+            with: copy.with.iter().map(|text| text.as_str().into()).collect(),
             start_services: copy.start_services,
             env: copy.env,
             secrets: copy.secrets,
@@ -170,6 +180,7 @@ impl From<Request> for Submission {
             lock: request.lock.map(|lock| lock.to_string()),
             workdir: request.workdir,
             fetch_allow: request.fetch_allow,
+            with: request.with.iter().map(ToString::to_string).collect(),
             start_services: request.start_services,
             env: request.env,
             secrets: request.secrets,

@@ -5,6 +5,7 @@ use std::path::{Component, Path};
 use crate::error::{Result, invalid};
 
 pub(crate) const REPO: &str = policy::Workdir::DEFAULT;
+pub(crate) const OTHER_REPOS: &str = "/repos";
 pub(crate) const HOME: &str = "/home/agent";
 pub(crate) const RUNTIME_DIR: &str = "/run/user/1000";
 pub(crate) const ARTIFACTS: &str = "/run/runnerd/artifacts";

@@ -1,12 +1,13 @@
 //! From a logged intent to a branch and a pull request. Each step is safe to repeat.
 
 use evidence::{
-    Action, AttemptDir, Event, Outcome, Publication, Publishing, PullRequest, Receipt, Recorder,
+    Action, AttemptDir, CommitKey, Event, Outcome, Publication, Publishing, PullRequest, Receipt,
+    Recorder,
 };
-use forge::{Proposal, WriteToken};
-use git::{Branch, CommitId, CommitText, Origin, StoredCommit, User, Watch};
+use forge::{Proposal, Repository, WriteToken};
+use git::{Branch, CommitId, CommitText, Origin, Signer, StoredCommit, User, Watch};
 
-use crate::error::{Result, failed, invalid};
+use crate::error::{Error, Result, failed, invalid};
 use crate::journal::Journal;
 use crate::request::first_line;
 use crate::{Runner, Source};
@@ -40,19 +41,36 @@ impl Publisher<'_> {
             let expected = intent.expected.as_deref().map(str::parse::<CommitId>).transpose()?;
             mirror
                 .push(&stored, &intent.branch.parse()?, expected.as_ref(), &access, self.watch)
-                .map_err(failed)?;
+                .map_err(|error| failed(crate::workflows::explain(&error.to_string())))?;
             self.runner.remember_published(self.source, id, stored.id());
-            self.record(intent, None);
+            self.record(intent, None, false);
         }
+        let (Some(forge), Some(token)) = (&self.source.forge, token) else { return Ok(()) };
+        // The branch exists now, and nothing that follows may make the outcome say otherwise.
+        let missing = |what: &str, error: Error| {
+            let _ = self
+                .journal
+                .notice(format!("No {what}: {error}. Try again with `runnerd publish {id}`."));
+        };
         // The pull request's body must tell of the push.
         let pushed = self.journal.recorder().receipt().clone();
-        // The branch exists now, and nothing that follows may make the outcome say otherwise.
-        match token.map_or(Ok(None), |token| self.propose(&token, &intent.branch, &pushed)) {
-            Ok(None) => {}
-            Ok(pull_request) => self.record(intent, pull_request),
-            Err(error) => drop(self.journal.notice(format!(
-                "No pull request was opened: {error}. Try again with `runnerd publish {id}`."
-            ))),
+        let opened = receipt.publication.as_ref().and_then(|done| done.pull_request.clone());
+        let pull_request = opened.or_else(|| {
+            let proposed = self.propose(forge, &token, &intent.branch, &pushed);
+            proposed.map_err(|error| missing("pull request was opened", error)).ok()
+        });
+        pull_request
+            .iter()
+            .for_each(|pull| self.runner.remember_pull(self.source, id, pull.number));
+        let posted = forge.post_status(
+            &token,
+            [&intent.branch, &intent.commit],
+            &format!("Passed the gate: {id}"),
+        );
+        let status_missing =
+            posted.map_err(|error| missing("commit status was posted", error.into())).is_err();
+        if pull_request.is_some() || status_missing {
+            self.record(intent, pull_request, status_missing);
         }
         Ok(())
     }
@@ -67,31 +85,33 @@ impl Publisher<'_> {
             (found.filter(|found| found.as_str() == intent.commit), &receipt.publication)
         {
             self.runner.remember_published(source, &receipt.attempt, &commit);
-            self.record(intent, None);
+            self.record(intent, None, false);
         }
         Ok(())
     }
 
-    fn record(&self, intent: &Publishing, pull_request: Option<PullRequest>) {
+    fn record(&self, intent: &Publishing, pull_request: Option<PullRequest>, status_missing: bool) {
         let Publishing { branch, commit, .. } = intent.clone();
-        if let Err(error) = self.journal.append(Publication { branch, commit, pull_request }) {
+        if let Err(error) =
+            self.journal.append(Publication { branch, commit, pull_request, status_missing })
+        {
             tracing::error!(commit = intent.commit, %error, "a push succeeded and could not be logged");
         }
     }
 
     fn propose(
         &self,
+        forge: &Repository,
         token: &WriteToken,
         branch: &str,
         receipt: &Receipt,
-    ) -> Result<Option<PullRequest>> {
-        let Some(forge) = &self.source.forge else { return Ok(None) };
+    ) -> Result<PullRequest> {
         let base = self.source.branch_named(self.rev, self.watch)?;
         let title = self.journal.credentials().mask_text(self.title.unwrap_or(branch)).into_owned();
         let (base, body) = (base.as_ref().map(Branch::as_str), receipt.to_markdown());
         let pull =
             forge.open_or_update(token, &Proposal { branch, base, title: &title, body: &body })?;
-        Ok(Some(PullRequest { number: pull.number, url: pull.url }))
+        Ok(PullRequest { number: pull.number, url: pull.url })
     }
 }
 
@@ -113,7 +133,7 @@ impl Source {
         base: &CommitId,
         path: &str,
         content: &str,
-        text: &CommitText,
+        text: (&CommitText, Option<Signer<'_>>),
         proposal: &Proposal<'_>,
         watch: &Watch,
     ) -> Result<String> {
@@ -136,7 +156,18 @@ impl Source {
 }
 
 impl Runner {
-    /// Tries a failed push, or a missing pull request, again. `actor` is for the audit log.
+    /// Present if the operator wants commits signed.
+    pub fn commit_signer(&self) -> Result<Option<impl Fn(&[u8]) -> git::Result<String> + use<>>> {
+        if !self.config().commit.sign {
+            return Ok(None);
+        }
+        let key = CommitKey::of(self.state().keys()?.data_key());
+        Ok(Some(move |commit: &[u8]| {
+            key.sign("git", commit).map_err(|cause| git::Error::Failed(cause.to_string()))
+        }))
+    }
+
+    /// Tries a failed push, or a missing pull request or status, again. `actor` is for the audit log.
     pub fn publish_again(&self, id: &str, actor: &str, user: Option<User>) -> Result<Receipt> {
         let dir = self.state().attempt(id)?;
         if !self.is_released(id)? {
@@ -152,10 +183,7 @@ impl Runner {
             )));
         };
         let on_forge = self.forges().find(receipt.repo.as_deref().unwrap_or_default())?.is_some();
-        let done = receipt
-            .publication
-            .as_ref()
-            .is_some_and(|done| done.pull_request.is_some() || !on_forge);
+        let done = receipt.publication.as_ref().is_some_and(|done| done.is_complete() || !on_forge);
         if done && !receipt.partial {
             return self.amend(receipt.clone());
         }

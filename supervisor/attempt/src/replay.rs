@@ -163,6 +163,7 @@ impl Recorded {
             agent_env.extend(started.env.clone());
             let left_out = [
                 ("--setup", started.setup.is_some()),
+                ("--with", !started.with.is_empty() && request.with.is_empty()),
                 ("--lock", started.lock.is_some()),
                 ("--workdir", started.workdir.is_some()),
                 ("--artifact", !started.artifacts.is_empty()),

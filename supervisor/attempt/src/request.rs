@@ -12,11 +12,13 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, invalid};
+use crate::other_repo::OtherRepo;
 use crate::places;
 
 /// The command and the variables together.
 const MAX_TOTAL_BYTES: usize = 1 << 20;
 pub(crate) const MAX_LIST: usize = 256;
+const MAX_OTHER_REPOS: usize = 16;
 /// The name of the built-in agent's recipe.
 pub(crate) const BUILTIN: &str = "builtin";
 
@@ -45,6 +47,8 @@ pub struct Request {
     /// Repositories, or folders of them, that submodules and LFS files may come from with
     /// credentials. Take them from a caller of the API only if `api.repos` covers them.
     pub fetch_allow: Vec<String>,
+    /// To show read-only. The same holds for these.
+    pub with: Vec<OtherRepo>,
     pub start_services: Vec<String>,
     /// Patterns, beside the baseline's.
     pub artifacts: Vec<String>,
@@ -199,6 +203,10 @@ impl Request {
                 self.from.is_some() && self.work_tree == WorkTree::Take,
                 "start from an attempt or from uncommitted work, not both",
             ),
+            (
+                self.with.iter().any(|other| other.rev.is_empty()),
+                "a further repository ends in `@`; add a revision, or remove the sign",
+            ),
             (self.token_cap == Some(0), "the token cap must be at least 1"),
         ];
         if let Some((_, message)) = conflicts.into_iter().find(|(found, _)| *found) {
@@ -233,6 +241,12 @@ impl Request {
         ];
         if let Some((what, found)) = lists.into_iter().find(|(_, found)| *found > MAX_LIST) {
             return Err(invalid(format!("{found} {what} are over the limit of {MAX_LIST}")));
+        }
+        let found = self.with.len();
+        if found > MAX_OTHER_REPOS {
+            return Err(invalid(format!(
+                "{found} further repositories are over the limit of {MAX_OTHER_REPOS}"
+            )));
         }
         let texts = [
             ("the task", &self.task),

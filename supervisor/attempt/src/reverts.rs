@@ -1,10 +1,11 @@
 //! Learning from published commits that people have reverted.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::PathBuf;
 
-use git::{CommitId, Revert, Watch};
+use git::{CommitId, Logged, Revert, Watch};
 use store::{Draft, Evidence, Kind};
 
 use crate::error::{Context, Result, failed};
@@ -20,13 +21,17 @@ impl Runner {
         self.state().path().join("published").join(source.origin().id())
     }
 
+    /// Lines of `ATTEMPT NUMBER`, for the pull requests.
+    fn pulls_list(&self, source: &Source) -> PathBuf {
+        self.published_list(source).with_extension("pulls")
+    }
+
     pub(crate) fn remember_published(&self, source: &Source, attempt: &str, commit: &CommitId) {
-        let list = File::options().create(true).append(true).open(self.published_list(source));
-        if let Err(error) =
-            list.and_then(|mut list| list.write_all(format!("{commit} {attempt}\n").as_bytes()))
-        {
-            tracing::warn!(attempt, %error, "a revert of this commit will go unnoticed");
-        }
+        remember(self.published_list(source), format!("{commit} {attempt}\n"));
+    }
+
+    pub(crate) fn remember_pull(&self, source: &Source, attempt: &str, number: u64) {
+        remember(self.pulls_list(source), format!("{attempt} {number}\n"));
     }
 
     /// Looks once for each new commit that an attempt starts from. It never fails an attempt.
@@ -41,11 +46,25 @@ impl Runner {
             let entry = |line| {
                 str::split_once(line, ' ').and_then(|(commit, id)| Some((commit.parse().ok()?, id)))
             };
-            let (commits, attempts): (Vec<CommitId>, Vec<&str>) =
-                list.lines().rev().take(WATCHED).filter_map(entry).unzip();
-            let reverts = source.mirror.reverts(&commits, &source.access, watch)?;
-            for (attempt, reverts) in attempts.into_iter().zip(reverts) {
-                reverts.first().map_or(Ok(()), |revert| self.suggest(source, attempt, revert))?;
+            let watched: Vec<(CommitId, &str)> =
+                list.lines().rev().take(WATCHED).filter_map(entry).collect();
+            let Some((oldest, _)) = watched.last() else { return Ok(()) };
+            let pulls = fs::read_to_string(self.pulls_list(source)).unwrap_or_default();
+            let pulls: HashMap<_, _> =
+                pulls.lines().filter_map(|line| line.split_once(' ')).collect();
+            let (reverts, repo) =
+                (source.mirror.reverts(oldest, &source.access, watch)?, source.origin().name());
+            for (commit, attempt) in &watched {
+                let trailer = format!("Runnerd-Attempt: {attempt}");
+                let undoes = |revert: &&Revert| {
+                    revert.undone.iter().any(|it| it.id == *commit || it.message.contains(&trailer))
+                        || pulls
+                            .get(attempt)
+                            .is_some_and(|number| undoes_pull(revert, &repo, number))
+                };
+                if let Some(revert) = reverts.iter().find(undoes) {
+                    self.suggest(source, attempt, &revert.commit)?;
+                }
             }
             fs::write(&seen, base.as_str()).context("note the last commit seen")
         };
@@ -54,7 +73,7 @@ impl Runner {
         }
     }
 
-    fn suggest(&self, source: &Source, attempt: &str, revert: &Revert) -> Result<()> {
+    fn suggest(&self, source: &Source, attempt: &str, revert: &Logged) -> Result<()> {
         // Retention may have deleted what the claim would be made of.
         let Ok(dir) = self.state().attempt(attempt) else { return Ok(()) };
         let receipt = dir.receipt()?;
@@ -76,7 +95,7 @@ impl Runner {
             anchors: anchors.take(32).collect(),
             evidence: vec![Evidence {
                 source: store::Source::Quote,
-                text: cut(&format!("{}: {}", revert.commit, revert.message), 600),
+                text: cut(&format!("{}: {}", revert.id, revert.message), 600),
                 date: revert.date.parse().map_err(failed)?,
             }],
         };
@@ -85,5 +104,27 @@ impl Runner {
             .claims()
             .suggest(&source.repo(), &draft, "runnerd", |_| false)
             .map(drop)?)
+    }
+}
+
+/// A squash may drop the trailer, and a forge's own revert may name only the pull request.
+fn undoes_pull(revert: &Revert, repo: &str, number: &str) -> bool {
+    let names_it = |line: &str| {
+        let reference = line.strip_prefix("Reverts ").and_then(|rest| rest.split_once('#'));
+        reference.is_some_and(|(name, found)| {
+            found == number && repo.to_lowercase().ends_with(&name.to_lowercase())
+        }) || line.strip_prefix("This reverts merge request !") == Some(number)
+    };
+    let is_squash = |it: &Logged| {
+        first_line(&it.message).is_some_and(|line| line.ends_with(&format!("(#{number})")))
+    };
+    revert.commit.message.lines().map(str::trim).any(names_it)
+        || revert.undone.iter().any(is_squash)
+}
+
+fn remember(list: PathBuf, line: String) {
+    let list = File::options().create(true).append(true).open(list);
+    if let Err(error) = list.and_then(|mut list| list.write_all(line.as_bytes())) {
+        tracing::warn!(%error, "a revert of this commit may go unnoticed");
     }
 }

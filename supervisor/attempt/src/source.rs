@@ -16,10 +16,17 @@ pub struct Source {
 }
 
 impl Runner {
-    /// Gets the read token, and fetches nothing yet.
+    /// Gets the read token and the present name, and fetches nothing yet.
     pub fn source(&self, origin: &Origin, user: Option<User>) -> Result<Source> {
         let forge = self.forges().find(&origin.location())?;
-        let access = self.config().access(forge.as_ref(), user)?;
+        let mut access = self.config().access(forge.as_ref(), user)?;
+        let location = origin.location();
+        if let Some(forge) = forge.as_ref().filter(|_| location.starts_with("http"))
+            && let Some(new) = forge.renamed_for_git()
+            && let Some((site, _)) = location.rsplit_once(forge.full_name())
+        {
+            access.renamed = Some([forge.full_name(), new].map(|name| format!("{site}{name}")));
+        }
         Ok(Source { mirror: Mirror::new(&self.state().cache()?, origin), access, forge })
     }
 }

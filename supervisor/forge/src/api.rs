@@ -13,7 +13,8 @@ use url::Url;
 
 use crate::http::{Client, Response, header, is_web, number, unix_time};
 use crate::kinds::{Forge, Paging};
-use crate::{Error, Result, Token, text};
+use crate::name::Name;
+use crate::{Error, Kind, Result, Token, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
 const MAX_ERROR_BYTES: u64 = 16 << 10;
@@ -26,15 +27,14 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Where a forge is, and how it is spoken to.
 pub(crate) struct Server {
     pub(crate) host: String,
-    pub(crate) forge: &'static dyn Forge,
+    pub(crate) kind: Kind,
     pub(crate) api: Url,
     pub(crate) client: Arc<Client>,
 }
 
 pub(crate) struct Api<'a> {
     pub(crate) server: &'a Server,
-    /// `owner/name`.
-    pub(crate) repository: &'a str,
+    pub(crate) repository: &'a Name,
     pub(crate) token: Option<&'a Token>,
     pub(crate) deadline: Instant,
 }
@@ -54,18 +54,29 @@ impl<T> Listing<T> {
 }
 
 impl Api<'_> {
+    pub(crate) fn forge(&self) -> &'static dyn Forge {
+        self.server.kind.forge()
+    }
+
     /// A URL from the API's root. Each segment is escaped, so no input can lead elsewhere.
     pub(crate) fn root_url(&self, path: &str) -> Url {
+        self.join(&[], path)
+    }
+
+    fn join(&self, first: &[&str], path: &str) -> Url {
         let mut url = self.server.api.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(path.split('/').filter(|name| !name.is_empty()));
+            segments
+                .pop_if_empty()
+                .extend(first)
+                .extend(path.split('/').filter(|name| !name.is_empty()));
         }
         url
     }
 
-    /// A URL beneath the repository.
+    /// A URL beneath the repository, by the name that it was given.
     pub(crate) fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
-        let mut url = self.root_url(&format!("repos/{}/{path}", self.repository));
+        let mut url = self.join(&self.forge().repository_path(&self.repository.given), path);
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
@@ -99,13 +110,13 @@ impl Api<'_> {
         pick: impl Fn(P) -> Vec<T>,
     ) -> Result<Listing<T>> {
         let mut paging = Paging { list: url, pages: 0, items: 0 };
-        let mut url = self.server.forge.first_page(&paging);
+        let mut url = self.forge().first_page(&paging);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let mut response = self.call(&Method::GET, &url, None)?;
             let body = read_body(&Method::GET, &url, &mut response)?;
             items.extend(pick(parse(&Method::GET, &url, &body)?));
-            match self.server.forge.next_page(&mut paging, &response, &body) {
+            match self.forge().next_page(&mut paging, &response, &body) {
                 Some(next) => url = next,
                 None => return Ok(Listing::first(limit, items)),
             }
@@ -139,13 +150,60 @@ impl Api<'_> {
         }
     }
 
-    /// A redirect is an error: GitHub answers with one for an issue that went to another repository.
-    fn call(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
-        let response = self.exchange(method, url, body)?;
-        if response.status().is_success() {
-            return Ok(response);
+    /// Follows one redirect that stays within the API, and says where it led.
+    pub(crate) fn get_following<T: DeserializeOwned>(
+        &self,
+        path: &str,
+    ) -> Result<(T, Option<Url>)> {
+        let (url, root) = (self.url(path, &[]), self.root_url(""));
+        let mut response = self.exchange(&Method::GET, &url, None)?;
+        let within = format!("{}/", root.as_str().trim_end_matches('/'));
+        let moved = header(&response, "location")
+            .and_then(|location| url.join(location).ok())
+            .filter(|to| response.status().is_redirection() && to.as_str().starts_with(&within));
+        if let Some(to) = &moved {
+            response = self.exchange(&Method::GET, to, None)?;
         }
-        Err(self.refusal(method, url, response))
+        match response.status().is_success() {
+            true => Ok((read_json(&Method::GET, &url, response)?, moved)),
+            false => Err(self.refusal(&Method::GET, &url, response)),
+        }
+    }
+
+    /// Asks what the repository is called now. Returns whether that is news.
+    pub(crate) fn learn_name(&self) -> Result<bool> {
+        let (about, _) = self.get_following::<Value>("")?;
+        let name = about["full_name"].as_str().or(about["path_with_namespace"].as_str());
+        let name = name.and_then(|name| Name::parse(name, self.server.kind)).map(|name| name.given);
+        let name = name.filter(|name| !name.eq_ignore_ascii_case(&self.repository.given));
+        Ok(name.is_some_and(|name| self.repository.renamed.set(name).is_ok()))
+    }
+
+    /// No redirect is followed as it stands: GitHub also answers with one for an issue that went to
+    /// another repository. GitLab answers a write to a renamed project with 405.
+    fn call(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
+        let once = || match self.exchange(method, url, body)? {
+            response if response.status().is_success() => Ok(response),
+            response => Err(self.refusal(method, url, response)),
+        };
+        match once() {
+            Err(error)
+                if matches!(error.status(), Some(300..400 | 405))
+                    && self.learn_name().unwrap_or(false) =>
+            {
+                once()
+            }
+            result => result,
+        }
+    }
+
+    /// The same URL under the repository's present name.
+    fn renamed(&self, url: &Url) -> Option<Url> {
+        let [old, new] = [&self.repository.given, self.repository.renamed.get()?]
+            .map(|name| self.join(&self.forge().repository_path(name), ""));
+        let rest = url.as_str().strip_prefix(old.as_str())?;
+        (rest.is_empty() || rest.starts_with(['/', '?']))
+            .then(|| format!("{new}{rest}").parse().ok())?
     }
 
     /// Waits out a short rate limit. The forge has not acted on a request that it limited.
@@ -164,8 +222,9 @@ impl Api<'_> {
     }
 
     fn send(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
+        let url = &self.renamed(url).unwrap_or(url.clone());
         let authorization = self.token.map(|token| format!("Bearer {}", token.expose()));
-        let mut headers = self.server.forge.headers().to_vec();
+        let mut headers = self.forge().headers().to_vec();
         headers.extend(authorization.as_deref().map(|value| ("authorization", value)));
         headers.extend(body.map(|_| ("content-type", "application/json")));
         let client = &self.server.client;
@@ -223,14 +282,19 @@ fn parse<T: DeserializeOwned>(method: &Method, url: &Url, body: &[u8]) -> Result
     })
 }
 
-/// An error's `message`, and those of GitHub's `errors`.
+/// An error's `message`, which in GitLab may be a list or be called `error`, and GitHub's `errors`.
 fn explanation(body: &[u8]) -> String {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
     let details =
         body["errors"].as_array().into_iter().flatten().map(|error| {
             error["message"].as_str().map_or_else(|| error.to_string(), str::to_owned)
         });
-    let parts = body["message"].as_str().map(str::to_owned).into_iter().chain(details);
+    let own =
+        ["message", "error", "error_description"].into_iter().filter_map(|key| match &body[key] {
+            Value::Null => None,
+            other => Some(other.as_str().map_or_else(|| other.to_string(), str::to_owned)),
+        });
+    let parts = own.chain(details);
     parts.collect::<Vec<_>>().join(": ")
 }
 

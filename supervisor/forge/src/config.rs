@@ -22,6 +22,8 @@ pub struct ForgeConfig {
     pub write_token_file: Option<PathBuf>,
     /// Gives each token that has no command or file.
     pub app: Option<AppConfig>,
+    /// The default is `true`.
+    pub commit_status: Option<bool>,
     #[serde(skip)]
     folder: Option<PathBuf>,
 }
@@ -70,7 +72,7 @@ impl ForgeConfig {
         command: Option<&[String]>,
         file: Option<&Path>,
     ) -> Result<Option<Mint>, String> {
-        if self.app.is_some() && !self.kind.forge().has_apps() {
+        if self.app.is_some() && self.kind != Kind::Github {
             return Err("`app` needs kind = \"github\"; use token commands or files".into());
         }
         match (command, file) {

@@ -31,7 +31,7 @@ impl Error {
 
 fn advice(status: u16) -> &'static str {
     match status {
-        300..=399 => "; it has moved, and redirects are not followed, so use its new address",
+        300..=399 => "; it has moved to another repository or host, so use its new address",
         401 => "; the token is missing, wrong or expired",
         403 => "; check the token's permissions",
         404 => "; it does not exist, or the token may not see it",

@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::api::Server;
 use crate::http::{Client, is_web};
+use crate::name::Name;
 use crate::repository::Configured;
 use crate::{Error, ForgeConfig, Network, Repository, Result};
 
@@ -51,8 +52,9 @@ impl Forges {
         if url.scheme() == "http" && forge.server.api.scheme() != "http" {
             return Err(invalid("its tokens are not sent over plain HTTP; write https://"));
         }
-        let name = full_name(path).ok_or_else(|| invalid("its path must be OWNER/NAME"))?;
-        Ok(Some(Repository::new(forge.clone(), name.to_owned())))
+        let name = Name::parse(path, forge.server.kind)
+            .ok_or_else(|| invalid("its path must be OWNER/NAME"))?;
+        Ok(Some(Repository::new(forge.clone(), name)))
     }
 }
 
@@ -67,11 +69,12 @@ impl Configured {
         Ok(Self {
             server: Server {
                 host: host_of(&site),
-                forge: config.kind.forge(),
+                kind: config.kind,
                 api: config.api(&site)?,
                 client: client.clone(),
             },
             port: site.port(),
+            commit_status: config.commit_status.unwrap_or(true),
             read: config.read_mint()?,
             write: config.write_mint()?,
         })
@@ -108,15 +111,4 @@ fn parse_address(address: &str) -> Option<Url> {
         (login, path) => Url::parse(&format!("ssh://{login}/{path}")),
     };
     url.ok().filter(|url| matches!(url.scheme(), "https" | "http" | "ssh"))
-}
-
-fn full_name(path: &str) -> Option<&str> {
-    let is_name = |name: &str| {
-        !matches!(name, "" | "." | "..")
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-    };
-    let path = path.trim_matches('/');
-    let path = path.strip_suffix(".git").unwrap_or(path);
-    let (owner, name) = path.split_once('/')?;
-    (is_name(owner) && is_name(name)).then_some(path)
 }

@@ -1,4 +1,4 @@
-//! Talks to GitHub and Gitea: tokens, one pull request for a branch, and the agent's read-only
+//! Talks to GitHub, Gitea and GitLab: tokens, one pull request for a branch, and the agent's read-only
 //! tools. Also sends the signed webhook to the control plane.
 //!
 //! Every call blocks, for a bounded time. The crate trusts the operator's configuration. It trusts
@@ -13,6 +13,7 @@ mod http;
 mod kinds;
 mod mint;
 mod model;
+mod name;
 mod pull_request;
 mod repository;
 mod text;

@@ -34,13 +34,18 @@ pub(crate) enum Mint {
 }
 
 impl Mint {
-    pub(crate) fn fetch(&self, api: Api<'_>, access: Access) -> Result<Token, String> {
+    pub(crate) fn fetch(
+        &self,
+        api: Api<'_>,
+        access: Access,
+        posts_status: bool,
+    ) -> Result<Token, String> {
         match self {
             Self::File(path) => Token::read(path),
-            Self::App(config) => app::installation_token(config, api, access),
+            Self::App(config) => app::installation_token(config, api, access, posts_status),
             Self::Command(command) => {
                 let program = command.program.display();
-                let forge = (api.server.host.clone(), api.repository.into());
+                let forge = (api.server.host.clone(), api.repository.given.clone());
                 let output = command::output(command, forge, api.deadline)
                     .map_err(|cause| format!("`{program}`: {cause}"))?;
                 Token::parse(&output).map_err(|cause| format!("output of `{program}`: {cause}"))

@@ -1,16 +1,19 @@
-//! The parts of the forges' answers that are used. GitHub and Gitea mostly agree on them.
+//! The parts of the forges' answers that are used. They have GitHub's shape.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 #[derive(Deserialize)]
 pub(crate) struct User {
-    login: String,
+    login: Option<String>,
+    /// GitLab's word. Gitea sends both.
+    username: Option<String>,
 }
 
 /// A deleted account shows as no user.
 pub(crate) fn login(user: &Option<User>) -> &str {
-    user.as_ref().map_or("a deleted user", |user| &user.login)
+    let name = user.as_ref().and_then(|user| user.login.as_ref().or(user.username.as_ref()));
+    name.map_or("a deleted user", String::as_str)
 }
 
 #[derive(Deserialize)]
@@ -46,6 +49,13 @@ pub(crate) struct Pull {
     pub(crate) base: Tip,
 }
 
+impl Pull {
+    /// Whether it is from that branch of its own repository, and not of a fork.
+    pub(crate) fn is_from(&self, branch: &str) -> bool {
+        self.head.branch == branch && self.head.repo.is_some() && self.head.repo == self.base.repo
+    }
+}
+
 #[derive(Deserialize)]
 pub(crate) struct Tip {
     #[serde(rename = "ref")]
@@ -56,7 +66,7 @@ pub(crate) struct Tip {
 
 #[derive(Deserialize, PartialEq)]
 pub(crate) struct Id {
-    id: u64,
+    pub(crate) id: u64,
 }
 
 #[derive(Deserialize)]
@@ -83,10 +93,8 @@ pub(crate) struct DiffComment {
     pub(crate) body: String,
     pub(crate) path: String,
     pub(crate) line: Option<u64>,
+    /// In the version that was commented on.
     pub(crate) original_line: Option<u64>,
-    /// In Gitea these are line numbers, and 0 is none. In GitHub they are offsets into the diff.
-    pub(crate) position: Option<u64>,
-    pub(crate) original_position: Option<u64>,
 }
 
 /// A check run, a workflow run or a job.
@@ -94,37 +102,45 @@ pub(crate) struct DiffComment {
 pub(crate) struct Run {
     pub(crate) id: u64,
     name: Option<String>,
-    pub(crate) status: Option<String>,
-    pub(crate) conclusion: Option<String>,
+    status: Option<String>,
+    conclusion: Option<String>,
 }
 
 impl Run {
     pub(crate) fn name(&self) -> &str {
         self.name.as_deref().unwrap_or("unnamed")
     }
+
+    /// How it ended, or else how far it is.
+    pub(crate) fn state(&self) -> &str {
+        self.conclusion.as_deref().or(self.status.as_deref()).unwrap_or("unknown")
+    }
 }
 
 #[derive(Deserialize)]
-pub(crate) struct Runs {
-    #[serde(alias = "check_runs", alias = "workflow_runs", alias = "jobs")]
-    runs: Option<Vec<Run>>,
+#[serde(untagged)]
+pub(crate) enum Runs {
+    Bare(Vec<Run>),
+    Named {
+        #[serde(alias = "check_runs", alias = "workflow_runs", alias = "jobs")]
+        runs: Option<Vec<Run>>,
+    },
 }
 
 impl Runs {
     pub(crate) fn into_items(self) -> Vec<Run> {
-        self.runs.unwrap_or_default()
+        match self {
+            Self::Bare(runs) => runs,
+            Self::Named { runs } => runs.unwrap_or_default(),
+        }
     }
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Status {
+    #[serde(alias = "name")]
     pub(crate) context: String,
     #[serde(alias = "status")]
     pub(crate) state: String,
     pub(crate) description: Option<String>,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Statuses {
-    pub(crate) statuses: Option<Vec<Status>>,
 }

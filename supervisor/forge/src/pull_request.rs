@@ -1,14 +1,15 @@
-//! One open pull request for a branch.
+//! One open pull request for a branch, and the status of its commits.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
-use ureq::http::Method;
 
 use crate::api::Api;
+use crate::kinds::{NewPull, Success};
 use crate::model::Pull;
 use crate::{Repository, Result, WriteToken, text};
 
-/// GitHub takes 256 and 65,536 characters, and Gitea a title of 255.
+/// What a branch rule requires.
+const STATUS_NAME: &str = "runnerd/gate";
+/// GitHub takes 256 and 65,536 characters, and the others a title of 255.
 const MAX_TITLE_BYTES: usize = 255;
 const MAX_BODY_BYTES: usize = 65_536;
 
@@ -19,6 +20,7 @@ pub struct Proposal<'a> {
     pub branch: &'a str,
     /// `None` is the default branch. An open pull request keeps the base that it has.
     pub base: Option<&'a str>,
+    /// It keeps its title too, which a person may have changed.
     pub title: &'a str,
     /// Markdown. If it is too long, whole lines are dropped from its end.
     pub body: &'a str,
@@ -39,7 +41,7 @@ struct Settings {
 }
 
 impl Repository {
-    /// Rewrites the title and body of the branch's open pull request, or opens one.
+    /// Rewrites the body of the branch's open pull request, or opens one.
     /// It is safe to repeat after any failure.
     pub fn open_or_update(
         &self,
@@ -47,53 +49,48 @@ impl Repository {
         proposal: &Proposal<'_>,
     ) -> Result<PullRequest> {
         let api = self.api(Some(&token.0), self.deadline());
-        if let Some(pull) = find_open(&api, proposal.branch)? {
-            return update(&api, &pull, proposal);
+        let (forge, body) = (api.forge(), fit_body(proposal.body));
+        let done = |pull: Pull, opened| PullRequest {
+            number: pull.issue.number,
+            url: pull.html_url,
+            opened,
+        };
+        let update = |pull: Pull| Ok(done(forge.set_body(&api, pull.issue.number, &body)?, false));
+        if let Some(pull) = forge.find_open(&api, proposal.branch)? {
+            return update(pull);
         }
-        match open(&api, proposal) {
+        match open(&api, proposal, &body) {
             // Another caller may have opened it since the search.
             Err(error) if matches!(error.status(), Some(409 | 422)) => {
-                update(&api, &find_open(&api, proposal.branch)?.ok_or(error)?, proposal)
+                update(forge.find_open(&api, proposal.branch)?.ok_or(error)?)
             }
-            result => result,
+            result => Ok(done(result?, true)),
         }
+    }
+
+    /// Says that a pushed commit has passed the gate, unless the operator has turned that off.
+    pub fn post_status(
+        &self,
+        token: &WriteToken,
+        [branch, commit]: [&str; 2],
+        description: &str,
+    ) -> Result<()> {
+        if !self.forge.commit_status {
+            return Ok(());
+        }
+        let api = self.api(Some(&token.0), self.deadline());
+        api.forge().post_success(&api, &Success { commit, branch, name: STATUS_NAME, description })
     }
 }
 
-pub(crate) fn find_open(api: &Api<'_>, branch: &str) -> Result<Option<Pull>> {
-    let owner = api.repository.split('/').next().unwrap_or_default();
-    let (key, value) = api.server.forge.pulls_filter(owner, branch);
-    // Anyone can open a pull request from a branch of the same name in a fork.
-    let is_ours = |pull: &Pull| {
-        pull.head.branch == branch && pull.head.repo.is_some() && pull.head.repo == pull.base.repo
-    };
-    let url = api.url("pulls", &[("state", "open"), (key, &value)]);
-    let found =
-        api.list_with(url, 1, |page: Vec<Pull>| page.into_iter().filter(is_ours).collect())?;
-    Ok(found.items.into_iter().next())
-}
-
-fn open(api: &Api<'_>, proposal: &Proposal<'_>) -> Result<PullRequest> {
-    let mut fields = wording(proposal);
-    fields["head"] = proposal.branch.into();
-    fields["base"] = match proposal.base {
+fn open(api: &Api<'_>, proposal: &Proposal<'_>, body: &str) -> Result<Pull> {
+    let base = match proposal.base {
         Some(base) => base.into(),
-        None => api.get::<Settings>("")?.default_branch.into(),
+        None => api.get::<Settings>("")?.default_branch,
     };
-    let pull: Pull = api.submit(Method::POST, &api.url("pulls", &[]), &fields)?;
-    Ok(PullRequest { number: pull.issue.number, url: pull.html_url, opened: true })
-}
-
-fn update(api: &Api<'_>, pull: &Pull, proposal: &Proposal<'_>) -> Result<PullRequest> {
-    let url = api.url(&format!("pulls/{}", pull.issue.number), &[]);
-    let pull: Pull = api.submit(Method::PATCH, &url, &wording(proposal))?;
-    Ok(PullRequest { number: pull.issue.number, url: pull.html_url, opened: false })
-}
-
-fn wording(proposal: &Proposal<'_>) -> Value {
-    let title = text::one_line(proposal.title);
-    let title = if title.is_empty() { proposal.branch } else { &title };
-    json!({ "title": text::cut(title, MAX_TITLE_BYTES), "body": fit_body(proposal.body) })
+    let (branch, title) = (proposal.branch, text::one_line(proposal.title));
+    let title = text::cut(if title.is_empty() { branch } else { &title }, MAX_TITLE_BYTES);
+    api.forge().open(api, &NewPull { branch, base: &base, title: &title, body })
 }
 
 /// A cut inside a line could split a code span, and turn the agent's text in it into live Markdown.

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use crate::api::{Api, Server};
 use crate::mint::{Access, Mint};
-use crate::{Error, Result, Token, WriteToken};
+use crate::name::Name;
+use crate::{Error, Kind, Result, Token, WriteToken};
 
 /// How long a read token is used before a new one is fetched.
 const READ_TOKEN_REUSE: Duration = Duration::from_secs(300);
@@ -16,14 +17,15 @@ pub(crate) struct Configured {
     pub(crate) server: Server,
     /// The port in the table's name.
     pub(crate) port: Option<u16>,
+    pub(crate) commit_status: bool,
     pub(crate) read: Option<Mint>,
     pub(crate) write: Option<Mint>,
 }
 
 /// A repository on a configured forge. Keep one for an attempt; threads may share it.
 pub struct Repository {
-    forge: Arc<Configured>,
-    full_name: String,
+    pub(crate) forge: Arc<Configured>,
+    name: Name,
     reading: Mutex<Reading>,
 }
 
@@ -35,8 +37,8 @@ struct Reading {
 }
 
 impl Repository {
-    pub(crate) fn new(forge: Arc<Configured>, full_name: String) -> Self {
-        Self { forge, full_name, reading: Mutex::default() }
+    pub(crate) fn new(forge: Arc<Configured>, name: Name) -> Self {
+        Self { forge, name, reading: Mutex::default() }
     }
 
     /// The host that git may send this repository's tokens to, without its port.
@@ -46,7 +48,22 @@ impl Repository {
 
     /// `owner/name`.
     pub fn full_name(&self) -> &str {
-        &self.full_name
+        &self.name.given
+    }
+
+    /// Its new name, if it has been renamed and git must be told. Only Gitea redirects git.
+    /// A failure here counts as no, since git's own error says more.
+    pub fn renamed_for_git(&self) -> Option<&str> {
+        if self.forge.server.kind == Kind::Gitea {
+            let _ = self.api(self.read_token().ok()?.as_ref(), self.deadline()).learn_name();
+            return self.name.renamed.get().map(String::as_str);
+        }
+        None
+    }
+
+    /// Whether it is known that a push with the write token cannot change a workflow.
+    pub fn cannot_change_workflows(&self) -> bool {
+        matches!(&self.forge.write, Some(Mint::App(app)) if !app.workflows)
     }
 
     /// The token to fetch with. `None` where none is configured, which suits a public repository.
@@ -68,7 +85,7 @@ impl Repository {
     }
 
     pub(crate) fn api<'a>(&'a self, token: Option<&'a Token>, deadline: Instant) -> Api<'a> {
-        Api { server: &self.forge.server, repository: &self.full_name, token, deadline }
+        Api { server: &self.forge.server, repository: &self.name, token, deadline }
     }
 
     /// Runs `read` under the read token, and once more under a new one if that has expired.
@@ -103,7 +120,7 @@ impl Repository {
     }
 
     fn fetch(&self, mint: &Mint, access: Access, deadline: Instant) -> Result<Token> {
-        mint.fetch(self.api(None, deadline), access)
+        mint.fetch(self.api(None, deadline), access, self.forge.commit_status)
             .map_err(|cause| self.token_error(access, cause))
     }
 
@@ -118,7 +135,7 @@ impl Repository {
 
 impl fmt::Display for Repository {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.host(), self.full_name)
+        write!(f, "{}/{}", self.host(), self.name.given)
     }
 }
 

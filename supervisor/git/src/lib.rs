@@ -26,7 +26,8 @@ pub use jail::gate::{CommitText, FileChange, Status};
 pub use jail::{Branch, CommitId, Error, FileRead, MEMORY_PATH, Result, Watch, limits};
 pub use lfs::Uploads;
 pub use monitor_client::{AGENT_ID, User};
+pub use publish::Signer;
 pub use snapshot::{Saved, SetupResult, Snapshot, SnapshotKey};
 pub use source::{
-    Access, Fetch, Fetcher, Mirror, Origin, Preview, Revert, StoredCommit, Token, repo_list,
+    Access, Fetch, Fetcher, Logged, Mirror, Origin, Preview, Revert, StoredCommit, Token, repo_list,
 };

@@ -279,7 +279,7 @@ impl Progress {
     fn follow_publication(&mut self, event: &Event) {
         match event {
             Event::Publishing(_) => self.publishing = true,
-            Event::Published(done) if done.pull_request.is_some() => self.retriable = false,
+            Event::Published(done) if done.is_complete() => self.retriable = false,
             Event::Finished { outcome: Outcome::Published, error: None } => {}
             Event::Notice { .. } | Event::Finished { .. } => self.retriable |= self.publishing,
             _ => {}

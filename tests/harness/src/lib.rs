@@ -36,6 +36,16 @@ pub fn tool(name: &str) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| panic!("{path:?} is missing; run scripts/prepare"))
 }
 
+/// The folder that holds a program's `bin`, wherever the developer installed it.
+pub fn prefix_of(program: &str) -> String {
+    let folders = std::env::var_os("PATH").unwrap();
+    let found = std::env::split_paths(&folders)
+        .map(|folder| folder.join(program))
+        .find(|path| path.exists());
+    let found = found.unwrap_or_else(|| panic!("{program} is not on PATH")).canonicalize().unwrap();
+    found.ancestors().nth(2).unwrap().display().to_string()
+}
+
 /// Asks until there is an answer, for two minutes at most.
 pub fn wait_for<T>(what: &str, mut ask: impl FnMut() -> Option<T>) -> T {
     let deadline = Instant::now() + Duration::from_secs(120);

@@ -118,6 +118,7 @@ pub(super) fn is_data(kind: &str, key: &str) -> bool {
     matches!(
         (kind, key),
         ("tool_use" | "server_tool_use" | "mcp_tool_use", "input")
+            | ("local_shell_call" | "shell_call", "action")
             | ("tool_search_call", "arguments")
             | ("web_search_call", "action" | "results")
             | ("mcp_list_tools" | "mcp_tool_listing", "tools")

@@ -179,3 +179,29 @@ async fn decompression_stops_at_its_limit() {
     asked.write(gzip(&[0; 1 << 20]).repeat(257)).await;
     assert!(rig.next_call().await.error.unwrap().contains("over 256 MiB"));
 }
+
+#[tokio::test]
+async fn a_rate_limit_inside_a_stream_is_recorded_and_is_free_unless_the_model_had_begun() {
+    let mut rig = Rig::new().await;
+    let error = json!({ "code": "rate_limit_exceeded", "message": "Slow down" });
+    let failed =
+        json!({ "type": "response.failed", "response": { "error": error, "usage": null } });
+    let own =
+        |code| json!({ "type": "error", "code": code, "message": "Slow down", "param": null });
+    let text = json!({ "type": "response.output_text.delta", "delta": "Some text" });
+    for (stream, is_free) in [
+        (vec![failed.clone()], true),
+        (vec![own("rate_limit_exceeded")], true),
+        (vec![own("server_error")], false),
+        (vec![text, failed], false),
+    ] {
+        let reply = rig.post(RESPONSES, streamed());
+        rig.asked().await.reply(200, STREAM, events(&stream)).await;
+        crate::rig::text(reply.await.unwrap()).await;
+        let call = rig.next_call().await;
+        assert_eq!(
+            (call.error.as_deref(), counts(&call) == (0, 0, 0, false)),
+            (Some("Slow down"), is_free)
+        );
+    }
+}

@@ -197,3 +197,12 @@ async fn a_request_that_could_be_read_two_ways_or_not_at_all_is_refused() {
         assert!(status == 400 && message.contains(cause), "{message}");
     }
 }
+
+#[tokio::test]
+async fn the_variables_of_an_earlier_shell_call_are_data() {
+    let action =
+        json!({ "type": "exec", "command": ["env"], "env": { "DATABASE_URL": "postgres://db" } });
+    let request =
+        json!({ "model": "m", "input": [{ "type": "local_shell_call", "action": action }] });
+    assert!(Rig::new().await.forwarded(RESPONSES, request).await.contains("DATABASE_URL"));
+}

@@ -87,6 +87,12 @@ fn named_files(config: &Config, report: &mut Report) {
         let fix = "put the provider's key, alone, in the table's key_file";
         report.add("gateway", finding(config.gateway.check_keys(), providers, fix));
     }
+    for (name, table) in &config.upstreams {
+        report.add(
+            "upstream",
+            finding(table.read(name), name, format!("correct [upstreams.{name}]")),
+        );
+    }
     for (host, forge) in &config.forges {
         let fix = format!("correct [forges.{host:?}]");
         report.add("forge", finding(token_sources(forge), host, fix));

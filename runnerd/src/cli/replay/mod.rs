@@ -36,6 +36,9 @@ pub(super) struct Args {
     /// Show a host path in the sandbox, read-only, beside the attempt's own
     #[arg(long, value_name = "PATH")]
     read_only: Vec<PathBuf>,
+    /// Show another repository at /repos/NAME [default: the attempt's; for a folder, none]
+    #[arg(long, value_name = "REPO[@REV]")]
+    with: Vec<String>,
     /// Set a variable from a file; no secret is recorded
     #[arg(long, value_name = "NAME=FILE")]
     secret: Vec<String>,
@@ -54,6 +57,7 @@ struct Paths {
     repo: Option<String>,
     read_only: Vec<String>,
     fetch_allow: Vec<String>,
+    with: Vec<String>,
 }
 
 pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
@@ -66,6 +70,7 @@ pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
             repo: receipt.repo,
             read_only,
             fetch_allow,
+            with: started.with,
         })?;
         return DONE;
     }
@@ -90,6 +95,7 @@ pub(super) fn main(context: &Context, args: Args) -> Result<ExitCode> {
         image: args.image,
         read_only: read_only.map(run::place).collect::<Result<_, _>>()?,
         fetch_allow: paths.fetch_allow,
+        with: run::other_repos(if args.with.is_empty() { &paths.with } else { &args.with }),
         secrets: run::secrets(&args.secret)?,
         ..Request::default()
     };

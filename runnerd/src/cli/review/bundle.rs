@@ -8,7 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, Result};
 use attempt::{Needs, Runner};
 use evidence::{
-    Action, AttemptDir, Files, PublicKeys, Verified, VerifyError, terminal_line, wording,
+    Action, AttemptDir, CommitKey, Files, PublicKeys, Verified, VerifyError, terminal_line, wording,
 };
 use git::{Access, Origin, Preview, Watch};
 use monitor_client::Bounds;
@@ -99,6 +99,18 @@ pub(super) fn key(runner: &Runner, rotate: bool) -> Result<ExitCode> {
         ));
     }
     print(keys.public_pem()?)?;
+    DONE
+}
+
+pub(super) fn ssh_key(runner: &Runner, gitea_token: Option<&str>) -> Result<ExitCode> {
+    let key = CommitKey::of(runner.state().keys()?.data_key());
+    if !runner.config().commit.sign {
+        note("Commits are not signed until the configuration has commit.sign = true.");
+    }
+    print(match gitea_token {
+        Some(token) => key.sign("gitea", token.trim().as_bytes())?,
+        None => key.public()? + "\n",
+    })?;
     DONE
 }
 

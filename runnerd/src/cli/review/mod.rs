@@ -59,6 +59,12 @@ pub(super) enum Command {
         /// Replace the signing key first. Evidence from before still verifies
         #[arg(long)]
         rotate: bool,
+        /// Print the SSH key that verifies published commits instead
+        #[arg(long, conflicts_with = "rotate")]
+        ssh: bool,
+        /// Print that key's signature of the token that Gitea shows when it is asked to verify the key
+        #[arg(long, value_name = "TOKEN", requires = "ssh")]
+        gitea_token: Option<String>,
     },
     /// Check an exported bundle, offline and without root; exit 0 only if it is whole and unaltered
     Verify(bundle::Verify),
@@ -83,7 +89,10 @@ pub(super) fn main(context: &Context, command: Command) -> Result<ExitCode> {
         Command::Export { attempt, dir } => {
             bundle::export(&open(context, bundle::writing(&dir)?)?, &attempt, &dir)
         }
-        Command::Key { rotate } => bundle::key(&context.runner(plain())?, rotate),
+        Command::Key { ssh: true, gitea_token, .. } => {
+            bundle::ssh_key(&context.runner(plain())?, gitea_token.as_deref())
+        }
+        Command::Key { rotate, .. } => bundle::key(&context.runner(plain())?, rotate),
         Command::Verify(args) => bundle::verify(&args),
         Command::Audit(args) => audit::main(context, &args),
         Command::Console(args) => web::main(context, &args),

@@ -128,10 +128,7 @@ fn admit(
 ) -> Answer<Accepted> {
     let config = host.runner().config();
     let origin = auth::allowed(host, caller, &submission.repo)?;
-    submission
-        .fetch_allow
-        .iter()
-        .try_for_each(|repo| auth::allowed(host, caller, repo).map(drop))?;
+    submission.further_repos().try_for_each(|repo| auth::allowed(host, caller, &repo).map(drop))?;
     submission.to_request(config)?;
     let labels = Labels::try_from(submission.labels.clone())?;
     if host.state().draining {

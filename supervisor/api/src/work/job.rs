@@ -56,9 +56,17 @@ fn prepare(
         ))
     })?;
     let mut named = vec![origin.location()];
-    for repo in &submission.fetch_allow {
-        let unlisted = || Error::Invalid("fetch_allow has a repository outside api.repos".into());
-        named.push(config.api.allowed(repo)?.ok_or_else(unlisted)?.location());
+    let allowed = |repo: &str| -> Result<String> {
+        let unlisted =
+            || Error::Invalid("fetch_allow or with has a repository outside api.repos".into());
+        Ok(config.api.allowed(repo)?.ok_or_else(unlisted)?.location())
+    };
+    for repo in &job.request.fetch_allow {
+        named.push(allowed(repo)?);
+    }
+    for other in &mut job.request.with {
+        other.repo = allowed(&other.repo)?;
+        named.push(other.repo.clone());
     }
     if attempt.caller.starts_with("token:") {
         let mut callers = host.store.api_tokens().list()?.into_iter().map(Caller::from);

@@ -6,7 +6,9 @@ mod images;
 mod limits;
 mod models;
 mod repos;
+mod secret;
 mod syntax;
+mod upstreams;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -22,6 +24,7 @@ pub use self::images::Images;
 pub use self::limits::{Limits, Retention, parse_duration};
 pub use self::models::Gateway;
 pub use self::repos::{FetchAllow, Repos};
+pub use self::upstreams::UpstreamTable;
 
 use crate::error::{Result, invalid};
 use crate::recipes::{self, Recipe};
@@ -42,6 +45,7 @@ pub struct Config {
     pub egress: Egress,
     pub commit: Commit,
     pub gateway: Gateway,
+    pub upstreams: BTreeMap<String, UpstreamTable>,
     pub api: Api,
     pub forges: BTreeMap<String, forge::ForgeConfig>,
     pub fetch_allow: Vec<FetchAllow>,
@@ -70,11 +74,12 @@ pub struct Sandbox {
 pub struct Commit {
     pub name: String,
     pub email: String,
+    pub sign: bool,
 }
 
 impl Default for Commit {
     fn default() -> Self {
-        Self { name: "runnerd".into(), email: "runnerd@localhost".into() }
+        Self { name: "runnerd".into(), email: "runnerd@localhost".into(), sign: false }
     }
 }
 
@@ -89,6 +94,7 @@ impl Default for Config {
             egress: Egress::default(),
             commit: Commit::default(),
             gateway: Gateway::default(),
+            upstreams: BTreeMap::new(),
             api: Api::default(),
             forges: BTreeMap::new(),
             fetch_allow: Vec::new(),
@@ -131,6 +137,7 @@ impl Config {
             .chain(&mut self.sandbox.read_only)
             .chain(&mut self.egress.ca_file)
             .chain(self.images.password_files_mut())
+            .chain(self.upstreams.values_mut().flat_map(|table| &mut table.value_file))
             .chain(self.gateway.key_files_mut());
         paths.for_each(|path| *path = folder.join(&*path));
         self.api.resolve_paths(folder);
@@ -144,6 +151,7 @@ impl Config {
         self.limits.check()?;
         self.images.check()?;
         self.gateway.check()?;
+        self.upstreams.iter().try_for_each(|(name, table)| table.check(name, &self.folder))?;
         self.api.check()?;
         self.fetch_allow.iter().try_for_each(FetchAllow::check)?;
         self.fleet.iter().try_for_each(store::FleetConfig::check)?;
@@ -241,6 +249,7 @@ impl Config {
         self.gateway
             .key_files()
             .chain(tokens)
+            .chain(self.upstreams.values().flat_map(|table| &table.value_file))
             .chain(webhook)
             .chain(self.images.password_files())
             .chain(&self.api.tls_key)

@@ -43,15 +43,6 @@ impl<'a> Fetcher<'a> {
         Ok(allowed)
     }
 
-    fn credentials(&self, origin: &Origin) -> Result<Access> {
-        let Attempt { runner, job, journal, .. } = self.attempt;
-        let access = runner.source(origin, job.user.clone())?.access;
-        if let Some(token) = &access.token {
-            journal.guard("a forge's read token", &token.secret)?;
-        }
-        Ok(access)
-    }
-
     fn through_proxy(&self, host: &str, fetch: Fetch<'_>) -> Result<()> {
         if let Some(why) = self.unreachable.borrow().get(host) {
             return Err(failed(why));
@@ -85,7 +76,7 @@ impl<'a> Fetcher<'a> {
 
 impl git::Fetcher for Fetcher<'_> {
     fn access(&self, origin: &Origin) -> git::Result<Access> {
-        self.credentials(origin).map_err(for_workspace)
+        self.attempt.source(origin).map(|source| source.access).map_err(for_workspace)
     }
 
     fn anonymously(&self, host: &str, fetch: Fetch<'_>) -> git::Result<()> {

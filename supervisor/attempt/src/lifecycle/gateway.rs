@@ -26,16 +26,23 @@ impl Attempt<'_> {
                 let (models, allow, pass) = (screening.models, allow.collect(), screening.pass);
                 providers.insert(
                     name,
-                    Provider { base_url: NOWHERE.into(), key: None, models, allow, pass },
+                    Provider {
+                        base_url: NOWHERE.into(),
+                        models,
+                        allow,
+                        pass,
+                        ..Provider::default()
+                    },
                 );
             }
             return Ok(providers);
         }
         for name in config.providers() {
-            if let Some(keyed) = config.provider(name)? {
-                self.journal
-                    .guard(&format!("the {name} key"), keyed.key.as_deref().unwrap_or_default())?;
-                providers.insert(name.into(), keyed.provider);
+            if let Some(provider) = config.provider(name)? {
+                for secret in provider.secrets().map_err(invalid)? {
+                    self.journal.guard(&format!("the {name} key"), &secret)?;
+                }
+                providers.insert(name.into(), provider);
             }
         }
         Ok(providers)

@@ -151,11 +151,14 @@ impl Attempt<'_> {
     }
 
     /// Once the intent is on disk the attempt never runs again, and only the push is repeated.
-    pub(super) fn publish(&self, plan: &Plan, change: VerifiedChange) -> Result<Outcome> {
+    pub(super) fn publish(&self, plan: &Plan, mut change: VerifiedChange) -> Result<Outcome> {
         let (job, pinned) = (self.job, &plan.pinned);
         let (mirror, watch) = (&pinned.source.mirror, self.control.watch_to_the_end());
         // An earlier try of this attempt may have stored a commit that it never meant to push.
         mirror.forget(&job.id)?;
+        if let Some(signer) = self.runner.commit_signer()? {
+            change.sign(&signer, &watch)?;
+        }
         let (tree, stored) = (change.tree(), mirror.store(&job.id, change, &watch)?);
         let publishing = Publishing {
             branch: pinned.branch.to_string(),

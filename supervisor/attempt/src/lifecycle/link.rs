@@ -1,5 +1,6 @@
 //! The supervisor's side of the broker: starting it, logging its reports, and doubting them.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, OwnedFd};
@@ -53,6 +54,7 @@ impl Broker {
         runner: &Runner,
         group: &Group,
         network: &Network,
+        upstreams: usize,
         models: Option<Models>,
     ) -> Result<Self> {
         let config = runner.config();
@@ -72,7 +74,7 @@ impl Broker {
             ca_files.push(EXTRA_ROOTS.into());
         }
         let listen = |endpoints| network.sockets(endpoints).context("listen inside the sandbox");
-        let mut sockets = listen(Sockets::endpoints(models.is_some()))?;
+        let mut sockets = listen(Sockets::endpoints(upstreams, models.is_some()))?;
         let first_address =
             if network.has_engine() { ENGINE_RANGE } else { proxy::FIRST_HOST_ADDRESS };
         let hosts = SocketAddrV4::new(first_address, proxy::HTTPS_PORT);
@@ -116,6 +118,12 @@ impl Broker {
             journal: attempt.journal.clone(),
             writer: writer.clone(),
             egress: egress.clone(),
+            upstreams: plan
+                .upstreams
+                .settings
+                .iter()
+                .map(|it| (it.name.clone(), it.setup_only))
+                .collect(),
             pending: pending.clone(),
             log_lines: 0,
             connections_before: attempt
@@ -154,6 +162,7 @@ impl Broker {
             egress,
             ca_files: self.ca_files,
             tools: granted.map(|name| name[TOOL_PREFIX.len()..].into()).collect(),
+            upstreams: plan.upstreams.settings.clone(),
             gateway: plan.gateway.clone().filter(|_| phase != Phase::Tests),
             is_replay: attempt.job.replay.is_some(),
             record_timeout: Duration::from_secs(60),
@@ -202,6 +211,8 @@ struct Listener {
     journal: Arc<Journal>,
     writer: SupervisorWriter,
     egress: proxy::Settings,
+    /// Each name, and whether it is for setup only.
+    upstreams: BTreeMap<String, bool>,
     pending: Arc<AtomicUsize>,
     log_lines: usize,
     /// Those of the attempt's earlier broker. Each broker numbers its own from the start.
@@ -275,6 +286,13 @@ impl Listener {
         | Report::ConnectionEnded(ConnectionEnded { connection: number, .. }) = &mut report
         {
             *number = number.saturating_add(self.connections_before);
+        }
+        if let Report::Upstream(access) = &report {
+            let is_late = access.refused.is_none() && self.egress.phase != Phase::Setup;
+            if self.upstreams.get(&access.upstream).is_none_or(|setup_only| *setup_only && is_late)
+            {
+                return Err(failed("the broker served an upstream that the attempt may not use"));
+            }
         }
         let Report::Egress(egress) = &report else { return Ok(report.into()) };
         let hosts = match (self.egress.phase, egress.phase) {

@@ -14,6 +14,7 @@ mod link;
 mod live;
 mod memory;
 mod not_started;
+mod other_repos;
 mod pin;
 mod plan;
 mod recording;
@@ -23,6 +24,7 @@ mod starting_change;
 mod terminals;
 mod tests;
 mod tools;
+mod upstreams;
 mod variables;
 mod watchdog;
 mod work_tree;
@@ -68,12 +70,12 @@ impl Attempt<'_> {
         self.job.request.check()?;
         crate::check_can_confine()?;
         let (plan, mut services) = self.plan(self.pin(&origin?)?)?;
-        let (broker, mut resources) = match plan.extent() {
-            Extent::Usual => allocated()?,
+        let (broker, mut resources) = match (plan.extent(), plan.upstreams.settings.len()) {
+            (Extent::Usual, 0) => allocated()?,
             // What was made before the baseline was read will not do.
-            extent => allocated()
+            wanted => allocated()
                 .map(drop)
-                .and_then(|()| self.runner.allocate(self.job, self.control, extent))?,
+                .and_then(|()| self.runner.allocate(self.job, self.control, wanted))?,
         };
         self.work_tree.iter().for_each(work_tree::Listing::hurry);
         let start = self.starting_change(&plan)?;
@@ -152,7 +154,8 @@ impl Runner {
         let rev = job.request.rev.clone().or_else(|| earlier.as_ref()?.rev.clone());
         std::thread::scope(|scope| {
             // It takes longest, so it starts first.
-            let allocated = threads::start(scope, || self.allocate(job, control, Extent::Usual));
+            let allocated =
+                threads::start(scope, || self.allocate(job, control, (Extent::Usual, 0)));
             let journal = match self.begin(job, origin.as_ref().ok(), rev) {
                 Ok(recorder) => Arc::new(Journal::new(recorder)),
                 Err(error) => return error.to_receipt(&job.id),
@@ -179,7 +182,7 @@ impl Runner {
         &self,
         job: &Job,
         control: &Control,
-        extent: Extent,
+        (extent, upstreams): (Extent, usize),
     ) -> Result<(Broker, Resources)> {
         crate::check_can_confine()?;
         Resources::new(self, &[Role::Broker, Role::Init], extent, |group, network| {
@@ -187,7 +190,7 @@ impl Runner {
                 job.replay.is_some() || self.config().gateway.providers().next().is_some();
             let models = || Ok(Models { recording: recording::sockets(self, job, control)? });
             let models: Result<_> = has_models.then(models).transpose();
-            Broker::start(self, group, network, models?)
+            Broker::start(self, group, network, upstreams, models?)
         })
     }
 

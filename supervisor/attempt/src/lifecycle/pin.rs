@@ -8,7 +8,7 @@ use super::Attempt;
 use super::earlier::Earlier;
 use super::environment::Environment;
 use crate::error::{Result, invalid};
-use crate::{SessionPin, Source, WorkTree};
+use crate::{SessionPin, Source, WorkTree, workflows};
 
 pub(super) struct Pinned {
     pub(super) source: Source,
@@ -26,10 +26,7 @@ pub(super) struct Pinned {
 impl Attempt<'_> {
     pub(super) fn pin(&self, origin: &Origin) -> Result<Pinned> {
         let (request, watch) = (&self.job.request, self.control.watch());
-        let source = self.runner.source(origin, self.job.user.clone())?;
-        if let Some(token) = &source.access.token {
-            self.journal.guard("the forge's read token", &token.secret)?;
-        }
+        let source = self.source(origin)?;
         let pin = |rev: &str| source.mirror.pin(rev, &source.access, &watch);
         let session = self.job.session_pin();
         let earlier = self.earlier.as_ref();
@@ -100,7 +97,22 @@ impl Attempt<'_> {
                  applies; commit the file to use it."
             ))?;
         }
+        if replay.is_none() && request.publishes() {
+            for warning in workflows::warnings(&source, &base, &policy, &watch)? {
+                self.control.report(&warning);
+                self.journal.notice(warning)?;
+            }
+        }
         Ok(Pinned { source, base, first, branch, continues: head.is_some(), policy, environment })
+    }
+
+    /// Its read token is masked from now on.
+    pub(super) fn source(&self, origin: &Origin) -> Result<Source> {
+        let source = self.runner.source(origin, self.job.user.clone())?;
+        if let Some(token) = &source.access.token {
+            self.journal.guard("the forge's read token", &token.secret)?;
+        }
+        Ok(source)
     }
 
     /// Where the branch is, if this attempt continues it. People may have added commits.
@@ -162,6 +174,7 @@ impl Attempt<'_> {
             hosts: words(policy.hosts()),
             setup_hosts: words(if environment.setup.is_some() { &egress.setup_allow } else { &[] }),
             services: policy.services().into(),
+            upstreams: policy.upstreams().into(),
             allow_ranges: words(&egress.allow_ranges),
             token_cap: request.token_cap,
             lock: Some(environment.lock),

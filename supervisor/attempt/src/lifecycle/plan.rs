@@ -7,13 +7,16 @@ use evidence::KernelAccess;
 use git::{Checkout, CheckoutRequest, CommitId};
 use images::Image;
 use monitor_client::Mount;
+use policy::{Lock, Policy};
 
 use super::Attempt;
 use super::fetcher::Fetcher;
+use super::other_repos::Shown;
 use super::pin::Pinned;
+use super::upstreams::Upstreams;
 use super::variables::Variables;
 use crate::error::Result;
-use crate::places::{HOME, REPO, RUNTIME_DIR};
+use crate::places::{HOME, OTHER_REPOS, REPO, RUNTIME_DIR};
 use crate::recipes::{Facts, Launch};
 use crate::rootfs::{self, RootFs};
 use crate::services::{Engine, Services, undeclared};
@@ -30,13 +33,15 @@ const BEGUN: &str = "Earlier work is in place already, uncommitted. `git status`
 pub(super) struct Plan {
     pub(super) pinned: Pinned,
     pub(super) checkout: Checkout,
+    pub(super) others: Vec<Shown>,
+    pub(super) upstreams: Upstreams,
     pub(super) image: Image,
     pub(super) root: RootFs,
     pub(super) kernel_access: Vec<KernelAccess>,
     pub(super) engine: Option<Engine>,
     /// The folders that a process with another root still sees.
     pub(super) shared: Vec<PathBuf>,
-    /// The `attempt` command, the task, the repository's objects, and the link from `/repo`.
+    /// The `attempt` command, the task, the repository's objects, further repositories, and the link from `/repo`.
     pub(super) fixtures: Vec<Mount>,
     /// What an earlier agent said, which setup and the tests must not see.
     pub(super) agent_fixtures: Vec<Mount>,
@@ -65,7 +70,9 @@ impl Attempt<'_> {
         let kernel_access = self.kernel_access(&pinned, &image)?;
         let own = [HOME, RUNTIME_DIR, "/tmp", "/var/tmp", REPO].map(Path::new);
         let shared = own.into_iter().chain([workdir]).chain(shown);
-        let shared = Vec::from_iter(BTreeSet::from_iter(shared.map(PathBuf::from)));
+        let mut shared = Vec::from_iter(BTreeSet::from_iter(shared.map(PathBuf::from)));
+        let (upstreams, others) = (self.upstreams(&pinned)?, self.other_repos(&pinned, &shared)?);
+        shared.extend(others.iter().map(|other| Path::new(OTHER_REPOS).join(&other.pinned.name)));
         let has_engine = kernel_access.contains(&KernelAccess::Containers);
         let engine = has_engine.then(|| Engine::new(runner, shared.clone())).transpose()?;
 
@@ -84,7 +91,7 @@ impl Attempt<'_> {
         // The recorded model answers the recorded prompt, whatever the rules are now.
         let (task, history) = match &self.job.replay {
             Some(replay) => (replay.started.prompt.clone(), replay.started.history.clone()),
-            None => (self.task(&pinned)?, self.history()),
+            None => (self.task(&pinned, &others)?, self.history()),
         };
         let mut agent_fixtures = vec![rootfs::file(HISTORY_FILE, &history)];
         let (prompt, prompt_file) = match history.is_empty() {
@@ -123,6 +130,7 @@ impl Attempt<'_> {
         fixtures.push(rootfs::file(TASK_FILE, &task));
         fixtures
             .push(Mount::ReadOnly { source: checkout.objects(), at: git::OBJECTS_INSIDE.into() });
+        fixtures.extend(others.iter().flat_map(Shown::mounts));
         if workdir != Path::new(REPO) {
             fixtures.push(Mount::Link { at: REPO.into(), to: workdir.into() });
         }
@@ -130,6 +138,8 @@ impl Attempt<'_> {
         let plan = Plan {
             pinned,
             checkout,
+            others,
+            upstreams,
             image,
             root,
             kernel_access,
@@ -148,15 +158,26 @@ impl Attempt<'_> {
     }
 
     pub(super) fn check_out(&self, pinned: &Pinned, commit: &CommitId) -> Result<Checkout> {
-        let (Source { mirror, access, .. }, fetcher) = (&pinned.source, Fetcher::new(self));
+        let Pinned { source, first, policy, environment, .. } = pinned;
+        self.open_checkout(source, [commit, first], policy, environment.lock)
+    }
+
+    pub(super) fn open_checkout(
+        &self,
+        Source { mirror, access, .. }: &Source,
+        [commit, urls_from]: [&CommitId; 2],
+        policy: &Policy,
+        lock: Lock,
+    ) -> Result<Checkout> {
+        let fetcher = Fetcher::new(self);
         let limits = &self.runner.config().limits;
         let request = CheckoutRequest {
             mirror,
             access,
             commit,
-            urls_from: &pinned.first,
-            policy: &pinned.policy,
-            lock: pinned.environment.lock,
+            urls_from,
+            policy,
+            lock,
             fetch_allow: &fetcher.allowed(mirror.origin())?,
             fetcher: &fetcher,
             jails: &self.runner.checkout_jails(),
@@ -167,7 +188,7 @@ impl Attempt<'_> {
     }
 
     /// The request, after the question that it answers, and before the claims and a recipe's rules.
-    fn task(&self, pinned: &Pinned) -> Result<String> {
+    fn task(&self, pinned: &Pinned, others: &[Shown]) -> Result<String> {
         let (request, policy) = (&self.job.request, &pinned.policy);
         let task = request.task.clone().unwrap_or_default();
         let claims = match policy.tool("mcp__jern__recall_claims") {
@@ -194,7 +215,12 @@ impl Attempt<'_> {
         let rules = request.agent.is_some().then(|| policy.briefing(pinned.environment.lock));
         let is_begun = self.earlier.is_some() || request.work_tree == WorkTree::Take;
         let begun = (request.agent.is_some() && is_begun).then(|| BEGUN.into());
-        let parts: Vec<_> = [task].into_iter().chain(begun).chain(claims).chain(rules).collect();
+        let places: Vec<_> =
+            others.iter().map(|it| format!("{OTHER_REPOS}/{}", it.pinned.name)).collect();
+        let others = (request.agent.is_some() && !places.is_empty())
+            .then(|| format!("Other repositories, which you can read: {}", places.join(", ")));
+        let parts: Vec<_> =
+            [task].into_iter().chain(begun).chain(others).chain(claims).chain(rules).collect();
         Ok(parts.join("\n\n").replace('\0', " "))
     }
 }

@@ -136,6 +136,11 @@ impl Attempt<'_> {
             lock: request.lock.map(|lock| lock.to_string()),
             workdir: request.workdir,
             fetch_allow: request.fetch_allow,
+            with: plan
+                .others
+                .iter()
+                .map(|it| format!("{}@{}", it.pinned.repo, it.pinned.commit))
+                .collect(),
             start_services: request.start_services,
             artifacts: request.artifacts,
             require_tests: request.require_tests,

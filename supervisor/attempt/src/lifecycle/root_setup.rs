@@ -42,7 +42,7 @@ impl Live<'_> {
             .chain(plan.fixtures.clone());
         let sandbox = resources.start(plan.root.with(None, own), Access::Root)?;
 
-        let mut env = attempt.variables(plan, &[]);
+        let mut env = attempt.variables(plan, Phase::Setup, &[]);
         let identity = [("HOME", "/root"), ("USER", "root"), ("LOGNAME", "root")];
         env.extend(identity.map(|(name, value)| (name.into(), value.into())));
         let argv = [ATTEMPT_COMMAND, IMAGE_ROOT, &script].map(Into::into).into_iter();

@@ -80,6 +80,8 @@ impl Live<'_> {
             let offered = self.plan.engine.as_ref().map(Engine::digests);
             shaping += &format!("{:?}", (&declared.root_setup, offered));
         }
+        shaping.extend(self.plan.upstreams.shaping());
+        shaping.extend(self.plan.others.iter().map(super::other_repos::Shown::shaping));
         let inputs = [image.digest.as_deref().unwrap_or(&image.name), command, &shaping];
         let paths: Vec<_> =
             environment.cache_keys.iter().map(|path| path.trim_start_matches("./")).collect();

@@ -37,7 +37,9 @@ impl Attempt<'_> {
         let files =
             plan.checkout.files_of(change, &self.runner.checkout_jails(), &self.control.watch())?;
         resources.network = Network::new(plan.engine.as_ref().map(|_| &*resources.group))?;
-        let broker = Broker::start(self.runner, &resources.group, &resources.network, None)?;
+        let upstreams = plan.upstreams.settings.len();
+        let broker =
+            Broker::start(self.runner, &resources.group, &resources.network, upstreams, None)?;
         let mut live = Live::new(self, plan, resources, (broker, services), Phase::Tests)?;
         let folders = Folders::new(plan, resources, Phase::Tests)?;
         let workspace =

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use evidence::Phase;
 use git::FileRead;
 use monitor_client::Place;
 use policy::RUNNERS_VARIABLES;
@@ -23,21 +24,25 @@ pub(super) type Variables = BTreeMap<String, String>;
 impl Attempt<'_> {
     pub(super) fn setup_variables(&self, plan: &Plan) -> Variables {
         let exports = [("RUNNERD_ENV".into(), format!("{HOME}/{EXPORTS}"))].into();
-        self.variables(plan, &[&exports])
+        self.variables(plan, Phase::Setup, &[&exports])
     }
 
     pub(super) fn agent_variables(&self, plan: &Plan, exported: &Variables) -> Variables {
         let history = [("RUNNERD_HISTORY_FILE".into(), HISTORY_FILE.into())].into();
         let replayed = self.job.replay.iter().flat_map(|replay| replay.agent_env.clone()).collect();
-        self.variables(plan, &[exported, &history, &plan.model_env, &plan.launch.env, &replayed])
+        self.variables(
+            plan,
+            Phase::Agent,
+            &[exported, &history, &plan.model_env, &plan.launch.env, &replayed],
+        )
     }
 
     pub(super) fn test_variables(&self, plan: &Plan, exported: &Variables) -> Variables {
-        self.variables(plan, &[exported])
+        self.variables(plan, Phase::Tests, &[exported])
     }
 
     /// Built from nothing. A later source overrides an earlier one.
-    pub(super) fn variables(&self, plan: &Plan, more: &[&Variables]) -> Variables {
+    pub(super) fn variables(&self, plan: &Plan, phase: Phase, more: &[&Variables]) -> Variables {
         let request = &self.job.request;
         let mcp = format!("http://{}{}", broker::MCP_ADDRESS, broker::MCP_PATH);
         let ours = [
@@ -52,6 +57,7 @@ impl Attempt<'_> {
         env.extend(ours.map(|(name, value)| (name.into(), value.into())));
         env.extend(self.runner.config().sandbox.env.clone());
         env.extend(plan.service_env.clone());
+        env.extend(plan.upstreams.variables(phase));
         for (name, value) in plan.pinned.policy.declared().env.clone() {
             match value {
                 Some(value) => env.insert(name, value),

@@ -83,6 +83,7 @@ pub(super) struct Workspace {
     pub(super) deadline: Instant,
     pub(super) folders: Folders,
     pub(super) sandbox: Sandbox,
+    had_setup: bool,
 }
 
 impl Workspace {
@@ -102,7 +103,8 @@ impl Workspace {
         };
         let workdir = plan.pinned.environment.workdir.as_str();
         let mut own = vec![overlay(lower.clone(), Some(&repo.name), Some(workdir))];
-        if layers.repo.is_empty() {
+        let had_setup = !layers.repo.is_empty();
+        if !had_setup {
             own.push(home.at(HOME));
         } else {
             own.extend([
@@ -123,7 +125,7 @@ impl Workspace {
         let sandbox = resources
             .start(plan.root.with(image_writes.zip(Some(&layers.changes)), own), plan.access())?;
         sandbox.overlay(0).ok_or_else(|| failed("the sandbox has no workspace"))?;
-        Ok(Self { group: resources.group.clone(), deadline, folders, sandbox })
+        Ok(Self { group: resources.group.clone(), deadline, folders, sandbox, had_setup })
     }
 
     /// The repository as the sandbox sees it.
@@ -132,7 +134,7 @@ impl Workspace {
     }
 
     pub(super) fn tree(&self) -> Tree<'_> {
-        let (upper, after_setup) = (self.folders.repo.dir.as_fd(), self.sandbox.overlay(1));
-        Tree { merged: self.merged(), upper, after_setup }
+        let after_setup = self.sandbox.overlay(1).filter(|_| self.had_setup);
+        Tree { merged: self.merged(), upper: self.folders.repo.dir.as_fd(), after_setup }
     }
 }

@@ -88,6 +88,7 @@ pub(super) fn is_denial(event: &Event) -> bool {
         | Event::EgressFolded(EgressFolded { decision, .. }) => {
             matches!(decision, Decision::Deny { .. })
         }
+        Event::Upstream(access) => access.refused.is_some(),
         Event::ToolCall(call) => !call.ok,
         Event::ToolCallsFolded { ok, .. } => !ok,
         Event::Verdict(verdict) => !verdict.violations.is_empty(),

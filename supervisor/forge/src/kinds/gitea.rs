@@ -1,29 +1,30 @@
 //! Gitea.
 
+use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{DiffComments, Forge, Paging, Pairs};
+use super::github_like::Dialect;
+use super::{Paging, Pairs, Wire};
+use crate::Result;
+use crate::api::{Api, Listing};
 use crate::http::{Response, number};
 use crate::model::{DiffComment, Review};
 
 pub(super) struct Gitea;
 
-impl Forge for Gitea {
+/// Its positions are line numbers, and 0 is none.
+#[derive(Deserialize)]
+struct ReviewComment {
+    #[serde(flatten)]
+    comment: DiffComment,
+    position: Option<u64>,
+    original_position: Option<u64>,
+}
+
+impl Wire for Gitea {
     fn default_api(&self, _: &str) -> &'static str {
         "/api/v1"
-    }
-
-    fn headers(&self) -> Pairs {
-        &[("accept", "application/json")]
-    }
-
-    fn has_apps(&self) -> bool {
-        false
-    }
-
-    fn has_check_runs(&self) -> bool {
-        false
     }
 
     fn first_page(&self, paging: &Paging) -> Url {
@@ -40,23 +41,36 @@ impl Forge for Gitea {
         (paging.pages, paging.items) = (paging.pages + 1, paging.items + length);
         (length > 0 && paging.items < total).then(|| unread_page(paging))
     }
+}
 
-    fn pulls_filter(&self, _: &str, _: &str) -> (&'static str, String) {
+impl Dialect for Gitea {
+    const HAS_CHECK_RUNS: bool = false;
+    const OPEN_ISSUES: Pairs = &[("state", "open"), ("type", "issues")];
+
+    fn pulls_filter(_: &str, _: &str) -> (&'static str, String) {
         ("sort", "recentupdate".into())
     }
 
-    fn open_issues_query(&self) -> Pairs {
-        &[("state", "open"), ("type", "issues")]
-    }
-
-    fn diff_comments(&self, pull_path: &str, reviews: &[Review]) -> DiffComments {
-        let commented = reviews.iter().filter(|review| review.comments_count != Some(0));
-        let path = |review: &Review| format!("{pull_path}/reviews/{}/comments", review.id);
-        DiffComments::ByReview(commented.map(path).collect())
-    }
-
-    fn comment_lines(&self, comment: &DiffComment) -> [Option<u64>; 2] {
-        [comment.position, comment.original_position]
+    fn diff_comments(
+        api: &Api<'_>,
+        pull: u64,
+        reviews: &Listing<Review>,
+        limit: usize,
+    ) -> Result<Listing<DiffComment>> {
+        let mut comments = Vec::new();
+        for review in reviews.items.iter().filter(|review| review.comments_count != Some(0)) {
+            if comments.len() <= limit {
+                let found: Vec<ReviewComment> =
+                    api.get(&format!("pulls/{pull}/reviews/{}/comments", review.id))?;
+                comments.extend(found.into_iter().map(|it| DiffComment {
+                    line: it.position,
+                    original_line: it.original_position,
+                    ..it.comment
+                }));
+            }
+        }
+        let comments = Listing::first(limit, comments);
+        Ok(Listing { has_more: comments.has_more || reviews.has_more, ..comments })
     }
 }
 

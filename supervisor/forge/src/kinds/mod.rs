@@ -2,18 +2,23 @@
 
 mod gitea;
 mod github;
+mod github_like;
+mod gitlab;
 
 use serde::Deserialize;
 use url::Url;
 
-use crate::http::Response;
-use crate::model::{DiffComment, Review};
+use crate::Result;
+use crate::api::{Api, Listing};
+use crate::http::{Response, header};
+use crate::model::{ChangedFile, Comment, DiffComment, Issue, Pull, Review, Run, Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Github,
     Gitea,
+    Gitlab,
 }
 
 impl Kind {
@@ -21,30 +26,84 @@ impl Kind {
         match self {
             Self::Github => &github::Github,
             Self::Gitea => &gitea::Gitea,
+            Self::Gitlab => &gitlab::Gitlab,
         }
     }
 }
 
 type Pairs = &'static [(&'static str, &'static str)];
 
-/// A forge's dialect of the REST API. It sends nothing itself and sees no token.
-pub(crate) trait Forge: Sync {
+/// How a forge's URLs and pages are formed.
+pub(crate) trait Wire: Sync {
     /// The API's root, as a URL or a path on `host`.
     fn default_api(&self, host: &str) -> &'static str;
-    fn headers(&self) -> Pairs;
-    /// Whether `app` can give its tokens.
-    fn has_apps(&self) -> bool;
-    fn has_check_runs(&self) -> bool;
+
+    fn headers(&self) -> Pairs {
+        &[("accept", "application/json")]
+    }
+
+    /// The segments that lead from the API's root to a repository.
+    fn repository_path<'a>(&self, full_name: &'a str) -> Vec<&'a str> {
+        ["repos"].into_iter().chain(full_name.split('/')).collect()
+    }
+
     /// Asks for the largest pages that the forge gives by default.
-    fn first_page(&self, paging: &Paging) -> Url;
+    fn first_page(&self, paging: &Paging) -> Url {
+        let mut url = paging.list.clone();
+        url.query_pairs_mut().append_pair("per_page", "100");
+        url
+    }
+
     /// It may differ from the list's URL only in its query: no answer may lead the token elsewhere.
-    fn next_page(&self, paging: &mut Paging, response: &Response, body: &[u8]) -> Option<Url>;
-    /// A query parameter that brings a branch's pull request to the first pages.
-    fn pulls_filter(&self, owner: &str, branch: &str) -> (&'static str, String);
-    fn open_issues_query(&self) -> Pairs;
-    fn diff_comments(&self, pull_path: &str, reviews: &[Review]) -> DiffComments;
-    /// The line now, and the line in the version that was commented on.
-    fn comment_lines(&self, comment: &DiffComment) -> [Option<u64>; 2];
+    fn next_page(&self, paging: &mut Paging, response: &Response, _body: &[u8]) -> Option<Url> {
+        let next = header(response, "link")?.split('<').find(|to| to.contains("rel=\"next\""))?;
+        let mut url = paging.list.clone();
+        url.set_query(Some(paging.list.join(next.split_once('>')?.0).ok()?.query()?));
+        Some(url)
+    }
+}
+
+/// What runnerd asks of a forge. A list holds at most `limit` items.
+pub(crate) trait Forge: Wire {
+    fn issue(&self, api: &Api<'_>, number: u64) -> Result<Issue>;
+    fn comments(&self, api: &Api<'_>, issue: u64, limit: usize) -> Result<Listing<Comment>>;
+    /// Newest first, without pull requests.
+    fn open_issues(&self, api: &Api<'_>, limit: usize) -> Result<Listing<Issue>>;
+
+    fn pull(&self, api: &Api<'_>, number: u64) -> Result<Pull>;
+    /// Never one from a fork, where anyone can have a branch of the same name.
+    fn find_open(&self, api: &Api<'_>, branch: &str) -> Result<Option<Pull>>;
+    fn open(&self, api: &Api<'_>, new: &NewPull<'_>) -> Result<Pull>;
+    fn set_body(&self, api: &Api<'_>, number: u64, body: &str) -> Result<Pull>;
+    fn files(&self, api: &Api<'_>, pull: u64, limit: usize) -> Result<Listing<ChangedFile>>;
+    /// The limits are for the reviews and for the comments on the diff.
+    fn reviews(&self, api: &Api<'_>, pull: u64, limits: [usize; 2]) -> Result<Reviews>;
+
+    fn statuses(&self, api: &Api<'_>, commit: &str, limit: usize) -> Result<Listing<Status>>;
+    /// `None` if the forge has no such thing.
+    fn check_runs(&self, api: &Api<'_>, commit: &str, limit: usize)
+    -> Option<Result<Listing<Run>>>;
+    fn post_success(&self, api: &Api<'_>, status: &Success<'_>) -> Result<()>;
+    /// The paths of the lists of jobs for a pull request's head, in which some may not have passed.
+    fn job_lists(&self, api: &Api<'_>, pull: &Pull, limit: usize) -> Result<Vec<String>>;
+    fn log_path(&self, job: u64) -> String;
+}
+
+pub(crate) type Reviews = (Listing<Review>, Listing<DiffComment>);
+
+pub(crate) struct NewPull<'a> {
+    pub(crate) branch: &'a str,
+    pub(crate) base: &'a str,
+    pub(crate) title: &'a str,
+    pub(crate) body: &'a str,
+}
+
+/// A commit status.
+pub(crate) struct Success<'a> {
+    pub(crate) commit: &'a str,
+    pub(crate) branch: &'a str,
+    pub(crate) name: &'a str,
+    pub(crate) description: &'a str,
 }
 
 /// A list, and how much of it has been read.
@@ -52,10 +111,4 @@ pub(crate) struct Paging {
     pub(crate) list: Url,
     pub(crate) pages: u64,
     pub(crate) items: u64,
-}
-
-/// The paths that hold a pull request's comments on its diff.
-pub(crate) enum DiffComments {
-    Paged(String),
-    ByReview(Vec<String>),
 }

@@ -28,6 +28,9 @@ const TOOL_PERMISSIONS: [&str; 5] = ["actions", "checks", "issues", "pull_reques
 pub struct AppConfig {
     pub id: u64,
     pub key_file: PathBuf,
+    /// Whether a push may change `.github/workflows`.
+    #[serde(default)]
+    pub workflows: bool,
 }
 
 #[derive(Deserialize)]
@@ -45,15 +48,26 @@ pub(super) fn installation_token(
     app: &AppConfig,
     api: Api<'_>,
     access: Access,
+    posts_status: bool,
 ) -> Result<Token, String> {
     let jwt = jwt(app.id, &read_key(&app.key_file)?)?;
     let api = Api { token: Some(&jwt), ..api };
-    let installation: Installation = api
-        .get("installation")
+    let (installation, moved) = api
+        .get_following::<Installation>("installation")
         .map_err(|error| format!("{error} (is app {} installed on the repository?)", app.id))?;
-    let name = api.repository.rsplit('/').next();
     let url = api.root_url(&format!("app/installations/{}/access_tokens", installation.id));
-    let body = json!({ "repositories": [name], "permissions": installation.narrowed(access) });
+    let mut permissions = installation.narrowed(access, posts_status);
+    if let (Access::Write, true) = (access, app.workflows) {
+        permissions.insert("workflows", "write");
+    }
+    // The redirect of a renamed repository leads to `repositories/ID/installation`.
+    let body = match moved.and_then(|url| url.path_segments()?.nth_back(1)?.parse::<u64>().ok()) {
+        Some(id) => json!({ "repository_ids": [id], "permissions": permissions }),
+        None => {
+            let name = api.repository.current().rsplit('/').next();
+            json!({ "repositories": [name], "permissions": permissions })
+        }
+    };
     let issued: Issued = api.submit(Method::POST, &url, &body).map_err(|e| e.to_string())?;
     Token::parse(issued.token.as_bytes()).map_err(|cause| format!("the forge's token: {cause}"))
 }
@@ -61,10 +75,15 @@ pub(super) fn installation_token(
 impl Installation {
     /// GitHub refuses a request for more than was granted, so a tool's permission is asked for only
     /// where the app has it. The map is never empty, which would mean everything.
-    fn narrowed(&self, access: Access) -> BTreeMap<&'static str, &'static str> {
+    fn narrowed(&self, access: Access, posts_status: bool) -> BTreeMap<&'static str, &'static str> {
         let mut names = vec!["contents"];
         match access {
-            Access::Write => names.push("pull_requests"),
+            Access::Write => {
+                let may_post =
+                    self.permissions.get("statuses").is_some_and(|level| level == "write");
+                names.push("pull_requests");
+                names.extend((posts_status && may_post).then_some("statuses"));
+            }
             Access::Read => names.extend(
                 TOOL_PERMISSIONS.into_iter().filter(|name| self.permissions.contains_key(*name)),
             ),

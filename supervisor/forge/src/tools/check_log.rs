@@ -4,34 +4,34 @@ use std::io::{self, Read};
 
 use super::pulls::checks;
 use crate::api::Api;
-use crate::model::{Run, Runs};
-use crate::pull_request::find_open;
+use crate::model::{Pull, Run, Runs};
 use crate::{Error, Repository, Result, text};
 
 const MAX_RUNS: usize = 50;
+const MAX_JOBS: usize = 100;
 const MAX_LOGS: usize = 3;
 const TAIL_BYTES: usize = 16 << 10;
 const MAX_LOG_BYTES: u64 = 256 << 20;
-const MAX_HEADING_BYTES: usize = 400;
+const MAX_NAME_BYTES: usize = 300;
 
 impl Repository {
-    /// The end of the log of each failing Actions job, three at most, at the head of the branch's
+    /// The end of the log of each job that failed, timed out or was cancelled, three at most, at the head of the branch's
     /// open pull request. `check` keeps only the jobs of that name.
     ///
     /// Pass the session's own branch, never one that the agent names.
     pub fn read_check_log(&self, branch: &str, check: Option<&str>) -> Result<String> {
         let check = check.map(str::trim).filter(|check| !check.is_empty());
         self.read(|api| {
-            let Some(pull) = find_open(api, branch)? else {
+            let Some(pull) = api.forge().find_open(api, branch)? else {
                 return Ok("This session has no open pull request, so it has no checks.\n".into());
             };
-            let note = match failing_jobs(api, &pull.head.sha, check) {
+            let note = match failing_jobs(api, &pull, check) {
                 Ok(jobs) if !jobs.is_empty() => return logs(api, &jobs),
-                Ok(_) if check.is_some() => "No Actions job of that name has failed.",
-                Ok(_) => "No Actions job has failed. Other checks keep no log on the forge.",
+                Ok(_) if check.is_some() => "No job of that name has failed.",
+                Ok(_) => "No job has failed. Other checks keep no log on the forge.",
                 // Gitea 1.25 lists runs only to the repository's owner.
                 Err(error) if error.status() == Some(403) => {
-                    "The read token may not see Actions runs, so there is no log."
+                    "The read token may not see the jobs, so there is no log."
                 }
                 Err(error) => return Err(error),
             };
@@ -40,23 +40,26 @@ impl Repository {
     }
 }
 
-/// Stops once it has more than can be shown. A run that is still going may have a failed job.
-fn failing_jobs(api: &Api<'_>, commit: &str, check: Option<&str>) -> Result<Vec<Run>> {
-    let url = api.url("actions/runs", &[("head_sha", commit)]);
-    let runs = api.list_with(url, MAX_RUNS, Runs::into_items)?.items;
+/// Stops once it has more than can be shown. One failure often cancels other jobs, so those come last.
+fn failing_jobs(api: &Api<'_>, pull: &Pull, check: Option<&str>) -> Result<Vec<Run>> {
     let is_wanted = |job: &Run| {
-        matches!(job.conclusion.as_deref(), Some("failure" | "timed_out"))
+        (is_cancelled(job) || matches!(job.state(), "failure" | "failed" | "timed_out"))
             && check.is_none_or(|check| names(check, job.name()))
     };
     let wanted = |page: Runs| page.into_items().into_iter().filter(is_wanted).collect();
-    let mut jobs = Vec::new();
-    for run in runs.iter().filter(|run| run.conclusion.as_deref() != Some("success")) {
-        if jobs.len() <= MAX_LOGS {
-            let url = api.url(&format!("actions/runs/{}/jobs", run.id), &[]);
-            jobs.extend(api.list_with(url, MAX_LOGS + 1, wanted)?.items);
+    let mut jobs: Vec<Run> = Vec::new();
+    for path in api.forge().job_lists(api, pull, MAX_RUNS)? {
+        if jobs.iter().filter(|job| !is_cancelled(job)).count() <= MAX_LOGS {
+            jobs.extend(api.list_with(api.url(&path, &[]), MAX_JOBS, wanted)?.items);
         }
     }
+    jobs.sort_by_key(is_cancelled);
     Ok(jobs)
+}
+
+/// GitHub also calls a job cancelled when it runs out of time.
+fn is_cancelled(job: &Run) -> bool {
+    matches!(job.state(), "cancelled" | "canceled")
 }
 
 /// GitHub's check has its job's name. Gitea's is `WORKFLOW / JOB (EVENT)`.
@@ -75,13 +78,21 @@ fn logs(api: &Api<'_>, jobs: &[Run]) -> Result<String> {
 }
 
 fn log(api: &Api<'_>, job: &Run) -> Result<String> {
-    let tail = tail(api.download(&format!("actions/jobs/{}/logs", job.id))?).map_err(|error| {
-        Error::Transport { request: format!("log of job {}", job.id), cause: error.to_string() }
+    let how = if is_cancelled(job) { "cancelled" } else { "failed" };
+    let name = text::one_line(&text::cut(job.name(), MAX_NAME_BYTES));
+    let log = match api.download(&api.forge().log_path(job.id)) {
+        // It never started.
+        Err(error) if error.status() == Some(404) && is_cancelled(job) => {
+            return Ok(format!("The cancelled job {name} has no log.\n"));
+        }
+        log => log?,
+    };
+    let tail = tail(log).map_err(|error| Error::Transport {
+        request: format!("log of job {}", job.id),
+        cause: error.to_string(),
     })?;
-    let heading = format!("The end of the log of the failed job {}:", job.name());
-    let heading = text::one_line(&text::cut(&heading, MAX_HEADING_BYTES));
     let body = text::entry("", String::from_utf8_lossy(&tail).trim_start_matches('\u{feff}'));
-    Ok(format!("{heading}{}\n", last_lines(&body)))
+    Ok(format!("The end of the log of the {how} job {name}:{}\n", last_lines(&body)))
 }
 
 /// Holds no more than twice the tail in memory, however long the log is.

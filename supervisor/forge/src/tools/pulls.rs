@@ -2,8 +2,7 @@
 
 use super::{BUDGET, described, headline, section};
 use crate::api::{Api, Listing};
-use crate::kinds::{DiffComments, Forge};
-use crate::model::{ChangedFile, DiffComment, Pull, Review, Run, Runs, Status, Statuses, login};
+use crate::model::{ChangedFile, DiffComment, Pull, Review, Run, Status, login};
 use crate::{Repository, Result, text};
 
 const MAX_FILES: usize = 100;
@@ -18,13 +17,10 @@ impl Repository {
     /// A pull request's description, files, checks, reviews and comments on the diff.
     pub fn read_pull_request(&self, number: u64) -> Result<String> {
         self.read(|api| {
-            let path = format!("pulls/{number}");
-            let pull: Pull = api.get(&path)?;
-            let files = api.list(&format!("{path}/files"), MAX_FILES)?;
-            let mut reviews = api.list::<Review>(&format!("{path}/reviews"), MAX_REVIEWS)?;
-            // A pending review is its author's unsent draft.
-            reviews.items.retain(|review| review.state != "PENDING");
-            let comments = diff_comments(api, &path, &reviews)?;
+            let pull = api.forge().pull(api, number)?;
+            let files = api.forge().files(api, number, MAX_FILES)?;
+            let (reviews, comments) =
+                api.forge().reviews(api, number, [MAX_REVIEWS, MAX_DIFF_COMMENTS])?;
             let parts = [
                 described(&heading(&pull), &pull.issue, PART),
                 section("Files", &files, PART, file),
@@ -32,8 +28,8 @@ impl Repository {
                 section("Reviews", &reviews, PART, review),
             ];
             let head = parts.join("\n");
-            let show = |comment: &_| diff_comment(api.server.forge, comment);
-            let rest = section("Comments on the diff", &comments, BUDGET - head.len(), show);
+            let rest =
+                section("Comments on the diff", &comments, BUDGET - head.len(), diff_comment);
             Ok(format!("{head}\n{rest}"))
         })
     }
@@ -41,12 +37,8 @@ impl Repository {
 
 /// The commit's statuses and, where the forge has them, its check runs.
 pub(super) fn checks(api: &Api<'_>, commit: &str) -> Result<String> {
-    let url = |what| api.url(&format!("commits/{commit}/{what}"), &[]);
-    let pick = |page: Statuses| page.statuses.unwrap_or_default();
-    let statuses = api.list_with(url("status"), MAX_CHECKS, pick);
-    let mut text = if_permitted("Statuses", statuses, status)?;
-    if api.server.forge.has_check_runs() {
-        let runs = api.list_with(url("check-runs"), MAX_CHECKS, Runs::into_items);
+    let mut text = if_permitted("Statuses", api.forge().statuses(api, commit, MAX_CHECKS), status)?;
+    if let Some(runs) = api.forge().check_runs(api, commit, MAX_CHECKS) {
         text += &format!("\n{}", if_permitted("Checks", runs, check_run)?);
     }
     Ok(text)
@@ -64,26 +56,6 @@ fn if_permitted<T>(
         }
         list => Ok(section(title, &list?, PART, show)),
     }
-}
-
-fn diff_comments(
-    api: &Api<'_>,
-    path: &str,
-    reviews: &Listing<Review>,
-) -> Result<Listing<DiffComment>> {
-    let lists = match api.server.forge.diff_comments(path, &reviews.items) {
-        DiffComments::Paged(list) => return api.list(&list, MAX_DIFF_COMMENTS),
-        DiffComments::ByReview(lists) => lists,
-    };
-    let mut comments = Vec::new();
-    for list in lists {
-        if comments.len() <= MAX_DIFF_COMMENTS {
-            comments.extend(api.get::<Vec<_>>(&list)?);
-        }
-    }
-    let mut comments = Listing::first(MAX_DIFF_COMMENTS, comments);
-    comments.has_more |= reviews.has_more;
-    Ok(comments)
 }
 
 fn heading(pull: &Pull) -> String {
@@ -104,8 +76,7 @@ fn status(status: &Status) -> String {
 }
 
 fn check_run(run: &Run) -> String {
-    let state = run.conclusion.as_deref().or(run.status.as_deref()).unwrap_or("unknown");
-    text::one_line(&format!("{state}: {}", run.name()))
+    text::one_line(&format!("{}: {}", run.state(), run.name()))
 }
 
 fn review(review: &Review) -> String {
@@ -113,8 +84,8 @@ fn review(review: &Review) -> String {
     text::entry(&heading, review.body.as_deref().unwrap_or_default())
 }
 
-fn diff_comment(forge: &dyn Forge, comment: &DiffComment) -> String {
-    let place = match forge.comment_lines(comment) {
+fn diff_comment(comment: &DiffComment) -> String {
+    let place = match [comment.line, comment.original_line] {
         [Some(line @ 1..), _] => format!(", line {line}"),
         [_, Some(line @ 1..)] => format!(", line {line} of an earlier version"),
         _ => String::new(),

@@ -90,3 +90,28 @@ fn the_key_may_be_saved_in_either_form_and_a_wrong_one_is_named() {
     assert_fails(token(42, "other.pem"), &["401"]);
     assert_fails(token(43, "pkcs1.pem"), &["401", "is app 43 installed"]);
 }
+
+#[test]
+fn an_app_follows_a_rename_and_may_post_a_status_if_it_was_granted_that() {
+    let github = Github::start(|route, _| {
+        let to = format!("https://{HOST}/api/v3/repositories/5/installation");
+        Some(match route {
+            "GET /installation" => with_header(failure(301, "Moved"), "location", &to),
+            "GET /repositories/5/installation" => {
+                answer(200, json!({ "id": 9, "permissions": { "statuses": "write" } }))
+            }
+            _ => answer(201, json!({ "token": "ghs_write" })),
+        })
+    });
+    openssl(github.folder.path(), "genrsa -out app.pem 2048").unwrap();
+    let repository = github.repository_with(&app(42, "app.pem".as_ref()));
+    repository.post_status(&repository.write_token().unwrap(), ["work", SHA], "Passed").unwrap();
+    let requests = github.origin.requests();
+    let permissions = json!({ "contents": "write", "pull_requests": "write", "statuses": "write" });
+    assert_eq!(body(&requests[2]), json!({ "repository_ids": [5], "permissions": permissions }));
+    assert_eq!(github.routes()[3], format!("POST /statuses/{SHA}"));
+    assert_eq!(
+        body(&requests[3]),
+        json!({ "state": "success", "context": "runnerd/gate", "description": "Passed" })
+    );
+}

@@ -100,13 +100,14 @@ fn one_pull_request_follows_its_branch(world: &World, repository: &Repository) -
     assert_eq!(first.url, format!("https://{HOST}/{REPOSITORY}/pulls/{}", first.number));
 
     world.gitea.push(PROPOSAL.branch, &[("notes.txt", "a\nb\n")]);
-    let (title, body) = ("é".repeat(300), "A line of the receipt.\n".repeat(4000));
-    let long = Proposal { title: &title, body: &body, ..PROPOSAL };
+    let body = "A line of the receipt.\n".repeat(4000);
+    let long = Proposal { title: "Another", body: &body, ..PROPOSAL };
     assert!(!repository.open_or_update(&token, &long).unwrap().opened);
     let second = repository.open_or_update(&token, &Proposal { body: "Second", ..PROPOSAL });
     assert_eq!(second.unwrap().number, first.number);
     let pulls = world.get("/pulls?state=all");
     let [pull] = &pulls.as_array().unwrap()[..] else { panic!("{pulls}") };
+    assert_eq!(pull["title"], PROPOSAL.title);
     assert_eq!((&pull["body"], &pull["base"]["ref"]), (&json!("Second"), &json!("main")));
     assert_has(&repository.list_issues().unwrap(), &["Open issues (52)"]);
     first.number

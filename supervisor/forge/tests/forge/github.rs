@@ -130,7 +130,7 @@ fn a_pull_request_shows_files_checks_reviews_and_comments_on_the_diff() {
     assert_eq!(github.repository().read_pull_request(8).unwrap(), expected);
 }
 
-/// Jobs 1 to 5 have failed and job 6 has passed. Their logs are at `storage`, by a signed URL.
+/// Only job 6 of six has passed. Their logs are at `storage`, by a signed URL.
 fn with_failed_jobs(storage: &'static str) -> Github {
     Github::start(move |route, request| {
         let run = |id: u64, conclusion| json!({ "id": id, "name": format!("job {id}"), "status": "completed", "conclusion": conclusion });
@@ -140,7 +140,15 @@ fn with_failed_jobs(storage: &'static str) -> Github {
                 page(request, Some("workflow_runs"), [run(70, "success"), run(71, "failure")])
             }
             "GET /actions/runs/71/jobs" => {
-                let jobs = (1..=5).map(|id| run(id, "failure")).chain([run(6, "success")]);
+                let jobs = [
+                    (5, "cancelled"),
+                    (1, "failure"),
+                    (2, "timed_out"),
+                    (3, "failure"),
+                    (4, "failure"),
+                    (6, "success"),
+                ];
+                let jobs = jobs.map(|(id, conclusion)| run(id, conclusion));
                 page(request, Some("jobs"), jobs)
             }
             "GET /commits/SHA/status" => page(request, Some("statuses"), []),
@@ -172,7 +180,7 @@ fn the_end_of_a_log_is_fetched_through_its_redirect_without_the_token() {
     let text = repository.read_check_log(PROPOSAL.branch, Some("job 5")).unwrap();
     assert!(text.ends_with("  error in /5\n") && text.matches("The end of").count() == 1);
     let text = repository.read_check_log(PROPOSAL.branch, Some("job 6")).unwrap();
-    assert_has(&text, &["No Actions job of that name has failed", "success: job 6"]);
+    assert_has(&text, &["No job of that name has failed", "success: job 6"]);
     assert_has(&repository.read_check_log("other", None).unwrap(), &["no open pull request"]);
 
     assert_eq!(storage.requests().len(), 4);
@@ -201,11 +209,45 @@ fn a_log_is_not_fetched_in_the_clear_and_its_signed_url_is_in_no_error() {
 #[test]
 fn an_issue_that_moved_to_another_repository_is_not_followed() {
     let location = format!("https://{HOST}/api/v3/repos/acme/private/issues/1");
-    let github = Github::start(move |_, _| {
-        Some(with_header(failure(301, "Moved Permanently"), "location", &location))
+    let github = Github::start(move |route, _| match route {
+        "GET" => Some(answer(200, json!({ "full_name": "acme/project" }))),
+        _ => Some(with_header(failure(301, "Moved Permanently"), "location", &location)),
     });
     assert_fails(github.repository().read_issue(7), &["301", "has moved"]);
-    assert_eq!(github.routes(), ["GET /issues/7"]);
+    assert_eq!(github.routes(), ["GET /issues/7", "GET"]);
+}
+
+#[test]
+fn a_renamed_repository_is_followed_within_the_api_only() {
+    let renamed = |root: String| {
+        Github::start(move |route, request| {
+            Some(match route {
+                "GET /repositories/1" => answer(200, json!({ "full_name": "other/name" })),
+                "GET /repos/other/name/pulls" if query(request, "head")?.starts_with("other:") => {
+                    page(request, None, [pull(8, PROPOSAL.branch, 1)])
+                }
+                "GET /repos/other/name/pulls" => page(request, None, []),
+                "PATCH /repos/other/name/pulls/8" => answer(200, pull(8, PROPOSAL.branch, 1)),
+                _ => with_header(
+                    failure(301, "Moved"),
+                    "location",
+                    &format!("{root}/repositories/1"),
+                ),
+            })
+        })
+    };
+    let propose = |github: &Github| {
+        let repository = github.repository();
+        repository.open_or_update(&repository.write_token()?, &PROPOSAL)
+    };
+    assert_eq!(propose(&renamed(format!("https://{HOST}/api/v3"))).unwrap().number, 8);
+    for root in [format!("https://{HOST}/api/v33"), "https://203.0.113.11/api/v3".into()] {
+        let github = renamed(root);
+        let elsewhere =
+            Origin::https(&github.ca, address(11), &["203.0.113.11"], |_| failure(404, ""));
+        assert_fails(propose(&github), &["301"]);
+        assert_eq!((github.routes().len(), elsewhere.connections()), (2, 0));
+    }
 }
 
 /// Answers the first request with `first`.

@@ -77,7 +77,7 @@ fn a_branch_gets_one_pull_request_which_is_then_updated() {
 
     let second = propose(&github, Proposal { body: "Another", ..PROPOSAL }).unwrap();
     assert_eq!(second, PullRequest { opened: false, ..first });
-    assert_eq!(last_body(&github), json!({ "title": PROPOSAL.title, "body": "Another" }));
+    assert_eq!(last_body(&github), json!({ "body": "Another" }));
     assert_eq!(
         github.routes(),
         ["GET /pulls", "GET", "POST /pulls", "GET /pulls", "PATCH /pulls/1"]
@@ -121,6 +121,6 @@ fn titles_and_bodies_are_made_to_fit() {
     let sent = last_body(&github);
     assert!(sent["title"].as_str().unwrap().starts_with("A Bé"));
     assert!(sent["body"].as_str().unwrap().contains("\n`@everyone`\n\n(Cut to fit."));
-    propose(&github, Proposal { title: " \n", ..PROPOSAL }).unwrap();
-    assert_eq!(last_body(&github)["title"], PROPOSAL.branch);
+    propose(&github, Proposal { title: " \n", branch: "two", ..PROPOSAL }).unwrap();
+    assert_eq!(last_body(&github)["title"], "two");
 }

@@ -70,7 +70,6 @@ pub struct Checkout {
     pub(crate) lock_key: String,
     pub(crate) urls_from: CommitId,
     pub(crate) fetch_allow: Vec<String>,
-    /// Digests of what it holds that the commit alone does not decide.
     pub(crate) linked_content: Vec<String>,
     /// Top first.
     pub(crate) leases: Vec<Lease>,
@@ -107,8 +106,10 @@ impl Checkout {
         let opening =
             Opening { request, rules, links, entries, family, listed: None.into(), watch };
 
-        let own =
-            Linked { origin: mirror.origin().clone(), route: Route::Named(request.access.clone()) };
+        let own = Linked {
+            origin: mirror.origin().clone(),
+            route: Route::Named(request.access.clone().into()),
+        };
         let downloader = Downloader::new(mirror, &own, urls_from, links);
         let (facts, mut leases) = loop {
             let (facts, leases) = opening.commit_layers(&downloader)?;
@@ -163,6 +164,11 @@ impl Checkout {
     /// The mirror's objects, which anyone can read, to be shown at [`OBJECTS_INSIDE`].
     pub fn objects(&self) -> PathBuf {
         self.mirror.repo.objects()
+    }
+
+    /// Digests of what it holds that the commit alone does not decide.
+    pub fn linked_content(&self) -> &[String] {
+        &self.linked_content
     }
 
     /// Sentences for the receipt on what the checkout lacks, and why.

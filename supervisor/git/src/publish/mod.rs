@@ -1,5 +1,6 @@
 //! From a verified change to a branch, in two steps, so that the intent can be recorded between them.
 
+mod signature;
 mod transfer;
 
 use std::fs;
@@ -14,6 +15,8 @@ use jail::files::{self, Flush};
 use jail::gate::{Blob, Draft};
 use jail::git::{Repo, inside_repository};
 use jail::view::Kind;
+
+pub use self::signature::Signer;
 
 impl Mirror {
     /// Keeps a verified change, through a power cut, under the id of its attempt.
@@ -36,7 +39,7 @@ impl Mirror {
         base: &CommitId,
         path: &str,
         content: &[u8],
-        text: &CommitText,
+        (text, signer): (&CommitText, Option<Signer<'_>>),
         watch: &Watch,
     ) -> Result<StoredCommit> {
         if self.read_files(base, &[path], 0, watch)?.contains(&crate::FileRead::NotRegular) {
@@ -48,7 +51,9 @@ impl Mirror {
         let blob = Blob { kind: Kind::File, bytes: content.to_vec() };
         let puts = [(&inside_repository(path)?[..], Some(&blob))];
         let draft = Draft::write(&self.repo, &self.cache.tmp(), base, &puts, text, watch)?;
-        let commit = StoredCommit { id: draft.commit.clone(), parent: base.clone() };
+        let sign = |signer| signature::signed(&draft.repo, &draft.commit, signer, watch);
+        let id = signer.map_or(Ok(draft.commit.clone()), sign)?;
+        let commit = StoredCommit { id, parent: base.clone() };
         self.record(name, &draft.repo, commit, &Uploads::default(), watch)
     }
 

@@ -30,7 +30,7 @@ pub(crate) struct Links<'a> {
 #[derive(Clone)]
 pub(crate) enum Route {
     /// The caller named it, or the local repository that holds it.
-    Named(Access),
+    Named(Box<Access>),
     Listed,
     Public,
 }

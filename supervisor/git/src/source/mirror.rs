@@ -21,21 +21,12 @@ use crate::{Access, Cache, CommitId, Error, FileRead, Origin, Result, Watch};
 use jail::error::Context;
 use jail::files::{self, Flush, digest};
 use jail::git::RefFiles;
-use jail::git::{Repo, records};
+use jail::git::Repo;
 
 /// How many recent pins an import builds on.
 const RECENT_PINS: usize = 32;
 /// With more packs than this, the small ones are merged.
 const MAX_PACKS: usize = 50;
-
-/// A commit that undoes another.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Revert {
-    pub commit: CommitId,
-    /// RFC 3339.
-    pub date: String,
-    pub message: String,
-}
 
 /// The mirror of one [`Origin`]. It is made by the first [`Self::pin`].
 #[derive(Clone, Debug)]
@@ -146,50 +137,23 @@ impl Mirror {
         Ok(git.args(["rev-list", "-1", commit.as_str(), &format!("^{tip}")]).run()?.is_empty())
     }
 
-    /// For each commit, the commits on the default branch whose message says, in git's words, that they revert it.
-    ///
-    /// `commits` are newest first. History from before the last of them is not searched.
-    pub fn reverts(
+    /// Whether a file or folder of a commit is not as on the default branch.
+    pub fn differs_from_default(
         &self,
-        commits: &[CommitId],
+        commit: &CommitId,
+        path: &str,
         access: &Access,
         watch: &Watch,
-    ) -> Result<Vec<Vec<Revert>>> {
-        const WORDS: &str = "This reverts commit ";
-        let Some(tip) = self.default_tip(access, watch)? else {
-            return Ok(vec![Vec::new(); commits.len()]);
-        };
-        let git = self.repo.git("look for reverts", watch);
-        let log = git
-            .args([
-                "log",
-                "-z",
-                "--format=%H %cI %B",
-                "--fixed-strings",
-                "--grep",
-                WORDS,
-                "--ignore-missing",
-                tip.as_str(),
-            ])
-            .args(commits.last().map(|oldest| format!("^{oldest}")))
+    ) -> Result<bool> {
+        let Some(tip) = self.default_tip(access, watch)? else { return Ok(false) };
+        let git = self.repo.git("compare with the default branch", watch);
+        let changed = git
+            .args(["diff-tree", "-r", "--name-only", commit.as_str(), tip.as_str(), "--", path])
             .run()?;
-        let parse = |record: &[u8]| {
-            let text = record.to_str_lossy();
-            let mut parts = text.splitn(3, ' ');
-            Some(Revert {
-                commit: parts.next()?.parse().ok()?,
-                date: parts.next()?.into(),
-                message: parts.next()?.into(),
-            })
-        };
-        let all: Vec<_> = records(&log).filter_map(parse).collect();
-        let naming = |words: String| {
-            all.iter().filter(|revert| revert.message.contains(&words)).cloned().collect()
-        };
-        Ok(commits.iter().map(|commit| naming(format!("{WORDS}{commit}"))).collect())
+        Ok(!changed.is_empty())
     }
 
-    fn default_tip(&self, access: &Access, watch: &Watch) -> Result<Option<CommitId>> {
+    pub(super) fn default_tip(&self, access: &Access, watch: &Watch) -> Result<Option<CommitId>> {
         let rev = match &self.origin.0 {
             Place::Local(local) => local.default_tip(watch)?.map(|tip| tip.to_string()),
             Place::Remote(_) => Some("HEAD".into()),

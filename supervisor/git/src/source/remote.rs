@@ -35,6 +35,9 @@ pub struct Access {
     /// Whose git settings and keys apply. Absent or root, it is the account `runnerd-git`, or else `nobody`.
     pub user: Option<User>,
     pub token: Option<Token>,
+    /// The URL that a repository had and the one that it has, each without `.git`. Git follows no
+    /// redirect while it holds a token.
+    pub renamed: Option<[String; 2]>,
     /// Certificates to trust beside the system's.
     pub ca_file: Option<PathBuf>,
     pub proxy: Option<String>,
@@ -190,9 +193,18 @@ impl<'a> Remote<'a> {
         Ok(Staging { repo, _held: held })
     }
 
+    fn current(&self, url: &str) -> String {
+        let renamed = self.access.renamed.as_ref().and_then(|[old, new]| {
+            let rest = url.strip_prefix(old)?;
+            let after = rest.strip_prefix(".git").unwrap_or(rest);
+            (after.is_empty() || after.starts_with('/')).then(|| format!("{new}{rest}"))
+        });
+        renamed.unwrap_or_else(|| url.into())
+    }
+
     /// Its first operand is the URL.
     fn git(&self, staging: &Staging, operation: Operation, verb: &str) -> Git<'a> {
-        self.lfs(staging, operation, verb, None).args([&self.address.location])
+        self.lfs(staging, operation, verb, None).args([self.current(&self.address.location)])
     }
 
     /// The URL is the remote `origin`, whose LFS server may be another.
@@ -209,14 +221,14 @@ impl<'a> Remote<'a> {
             username: username.clone(),
             secret: secret.clone(),
         };
-        let location = self.address.location.clone();
+        let location = self.current(&self.address.location);
         let git = staging.repo.run(operation, format_args!("{verb} {location}"), self.watch);
         git.connection(Connection {
             location,
             network: self.access.network,
             proxy: self.access.proxy.clone(),
             login: self.token.map(login),
-            lfs_url: server.map(Into::into),
+            lfs_url: server.map(|url| self.current(url)),
         })
     }
 }

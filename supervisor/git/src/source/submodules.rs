@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::linked::resolve_relative;
 use super::{CloneRefs, Linked, Links, Place, Route};
-use crate::{Access, CommitId, Error, Mirror, Origin, Result, Watch, limits};
+use crate::{CommitId, Error, Mirror, Origin, Result, Watch, limits};
 use jail::files::{components, digest, join};
 use jail::git::{EntryMode, inside_repository};
 
@@ -185,7 +185,7 @@ fn fetch(
         outer.origin().local().map(|local| local.submodule(name, &entry.path.to_str_lossy()));
     for local in held.into_iter().flatten() {
         let origin = Origin(Place::Local(local));
-        match pin(Linked { origin, route: Route::Named(Access::default()) }) {
+        match pin(Linked { origin, route: Route::Named(Box::default()) }) {
             Ok(submodule) => return Ok(submodule),
             Err(error) => drop(error.into_reason()?),
         }

@@ -116,7 +116,14 @@ fn a_change_is_stored_only_in_its_own_repository() {
 fn an_operators_file_is_committed_unless_a_link_is_in_the_way() {
     let world = World::new(&format!("{PROJECT}; ln -s docs link"));
     let store = |path| {
-        world.mirror.store_file("init", &world.pin("HEAD"), path, b"{}", &text("Add"), &watch())
+        world.mirror.store_file(
+            "init",
+            &world.pin("HEAD"),
+            path,
+            b"{}",
+            (&text("Add"), None),
+            &watch(),
+        )
     };
     assert_says(store("link/baseline.json"), "leads through a link");
     push(&world.mirror, &store("./.jern/baseline.json").unwrap(), "init", None).unwrap();
@@ -198,24 +205,23 @@ fn only_a_revert_on_the_default_branch_counts() {
         ["echo >a", "echo >b"].map(|script| world.store(&world.attempt(OPEN, script)));
     push(&world.mirror, &undone, "undone", None).unwrap();
     push(&world.mirror, &kept, "kept", None).unwrap();
-    let ids = [undone.id().clone(), kept.id().clone()];
     let (mirror, access) = (&world.mirror, Access::default());
     let on_default =
         || mirror.is_on_default_branch(&world.pin("undone"), &access, &watch()).unwrap();
-    let reverts = || mirror.reverts(&ids, &access, &watch()).unwrap();
+    let reverts = || mirror.reverts(kept.id(), &access, &watch()).unwrap();
 
     assert!(!on_default());
     world.sh(
         "git merge -q --no-edit undone kept; git checkout -qb side; git revert --no-edit undone",
     );
     assert!(on_default());
-    assert_eq!(reverts(), [[], []]);
+    assert_eq!(reverts(), []);
     let revert = world.sh("git branch -f main; git log -1 --format='%H %cI'");
     let found = reverts();
-    assert_eq!((found[0].len(), found[1].len()), (1, 0));
+    assert_eq!((found.len(), &found[0].undone[0].id), (1, undone.id()));
     assert_eq!(
-        format!("{} {}", found[0][0].commit, found[0][0].date).replace('Z', "+00:00"),
+        format!("{} {}", found[0].commit.id, found[0].commit.date).replace('Z', "+00:00"),
         revert.replace('Z', "+00:00")
     );
-    assert!(found[0][0].message.starts_with("Revert \"Fix it\""));
+    assert!(found[0].commit.message.starts_with("Revert \"Fix it\""));
 }

@@ -1,15 +1,11 @@
 //! Repositories behind a URL: git's own HTTP backend, over TLS in the sealed network.
 
 use std::fs;
-use std::io::{Seek, Write};
 use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bstr::ByteSlice;
 use runnerd_git::*;
 use sealed::{Ca, Request, Response, address, respond};
 
@@ -23,32 +19,8 @@ fn basic() -> String {
     BASE64_STANDARD.encode(format!("robot:{TOKEN}"))
 }
 
-/// Answers from the repositories in `/run`.
 fn backend(request: &Request) -> Response {
-    let mut body = tempfile::tempfile_in("/run").unwrap();
-    body.write_all(request.body()).and_then(|()| body.rewind()).unwrap();
-    let mut git = Command::new("git");
-    git.arg("http-backend").uid(OWNER).gid(OWNER).current_dir("/").stdin(body).env_clear().envs([
-        ("PATH", "/usr/bin:/bin"),
-        ("GIT_PROJECT_ROOT", "/run"),
-        ("GIT_HTTP_EXPORT_ALL", "1"),
-        ("REMOTE_USER", "robot"),
-        ("REQUEST_METHOD", request.method().as_str()),
-        ("PATH_INFO", request.uri().path()),
-        ("QUERY_STRING", request.uri().query().unwrap_or_default()),
-    ]);
-    for (header, variable) in [
-        ("content-type", "CONTENT_TYPE"),
-        ("content-encoding", "HTTP_CONTENT_ENCODING"),
-        ("git-protocol", "GIT_PROTOCOL"),
-    ] {
-        git.envs(request.headers().get(header).map(|value| (variable, value.to_str().unwrap())));
-    }
-    let output = git.output().unwrap().stdout;
-    let (head, body) = output.split_once_str("\r\n\r\n").unwrap();
-    let field = |name| head.to_str().unwrap().lines().find_map(|line| line.strip_prefix(name));
-    let status = field("Status: ").map_or(200, |line| line[..3].parse().unwrap());
-    respond(status, field("Content-Type: ").unwrap_or("text/plain"), body)
+    sealed::git_backend(Path::new("/run"), OWNER, request)
 }
 
 /// The uid and the arguments of each process in this test's network namespace.

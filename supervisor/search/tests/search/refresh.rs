@@ -15,7 +15,13 @@ fn intent() -> Event {
 }
 
 fn published() -> Event {
-    Publication { branch: "fix".into(), commit: "c".into(), pull_request: None }.into()
+    Publication {
+        branch: "fix".into(),
+        commit: "c".into(),
+        pull_request: None,
+        status_missing: false,
+    }
+    .into()
 }
 
 #[test]

@@ -81,8 +81,12 @@ fn a_session_keeps_its_first_pin_and_adds_up_its_attempts(place: &Place) {
     assert_eq!(run(setup_failed).question.as_deref(), Some("Which?"));
     message(&store, "att_3");
     let between = Timestamp::now();
-    let publication =
-        Some(Publication { branch: "b".into(), commit: "new".into(), pull_request: None });
+    let publication = Some(Publication {
+        branch: "b".into(),
+        commit: "new".into(),
+        pull_request: None,
+        status_missing: false,
+    });
     let session = run(AttemptResult { publication, lines_changed: 4, ..ran("other") });
 
     assert_eq!((session.tokens_spent(), session.totals.lines_changed), (22, 4));

@@ -94,6 +94,8 @@ pub(super) fn about(summary: &LogSummary) -> Markup {
             @if let Some(image) = &receipt.image {
                 dt { "Image" } dd { (line(&image.name)) @if let Some(digest) = &image.digest { " " (short(digest)) } }
             }
+            @for other in &receipt.with { dt { "With" } dd { (line(&other.repo)) " " (short(&other.commit)) } }
+            @for used in &receipt.upstreams { dt { "Upstream" } dd { (line(&used.name)) ": " (wording::upstream(used)) } }
             @if let Some(lock) = receipt.lock { dt { "Lock" } dd { (lock) } }
             @for access in &receipt.kernel_access { dt { "Kernel" } dd { (access.explain()) } }
             @if let Some(setup) = &receipt.setup {

@@ -116,6 +116,7 @@ impl LogSummary {
         let class = match record.event {
             ref event if is_denial(event) && !matches!(event, Event::Verdict(_)) => 0,
             Event::Egress(_) | Event::EgressFolded(_) | Event::ConnectionEnded(_) => 1,
+            Event::Upstream(_) => 1,
             Event::ConnectionProgress(_) => return,
             Event::ModelCall(_) | Event::ToolCall(_) | Event::ForgeRead(_) => 1,
             _ => 2,

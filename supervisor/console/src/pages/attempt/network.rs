@@ -19,6 +19,9 @@ pub(super) fn section(index: &Index, summary: &LogSummary) -> Result<Markup> {
             (false, _) => {
                 "What the attempt reached is unknown. What is left of its log names no host."
             }
+            _ if !summary.receipt.upstreams.is_empty() => {
+                "Apart from its upstreams, the attempt reached no host, and was denied none."
+            }
             (_, true) => "So far the attempt has reached no host, and been denied none.",
             _ => "The attempt reached no host, and was denied none.",
         });
