@@ -58,6 +58,11 @@ fn a_mistake_in_the_table_or_the_key_file_is_named() {
     for (table, key, words) in [
         ("anthropic]\ncloud = 'bedrock'", "", "bedrock needs region"),
         ("anthropic]\ncloud = 'bedrock'\nregion = 'a/b'", "", "each one word"),
+        (
+            "anthropic]\ncloud = 'bedrock'\nregion = 'r'",
+            "aws_secret_access_key=hunter2",
+            "aws_access_key_id",
+        ),
         ("anthropic]\nregion = 'us-east-1'", "", "need `cloud`"),
         ("openai]\ncloud = 'vertex'", "", "[gateway.anthropic]"),
         ("openai]\ncloud = 'azure'", "", "azure needs base_url"),

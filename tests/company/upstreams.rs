@@ -100,6 +100,9 @@ fn only_the_listed_methods_and_the_paths_beneath_the_url_pass() {
         json!([null, null, "method", "outside_path", "dot_segment", "dot_segment", "too_long"])
     );
     host.runnerd(&["receipt", "last"]).says("packages: 2 requests, 7 refused");
+    assert_eq!(host.runnerd(&["log", "--denied"]).says("PUT /team/a").stdout.lines().count(), 7);
+    host.runnerd(&["list", "--denied", "--host", "upstream:packages"])
+        .says(receipt["attempt"].as_str().unwrap());
 }
 
 #[test]
@@ -218,4 +221,17 @@ fn a_silent_peer_is_probed() {
     host.configure("upstreams.db = { address = '203.0.113.20', port = 5432, repos = ['*'] }");
     let script = "bash -c 'cat </dev/tcp/127.0.0.1/29500'";
     host.run(&host.project(&declaring("db")), &[], script).says("timer:(keepalive,");
+}
+
+#[test]
+fn clients_that_leave_their_connections_open_hold_up_no_other() {
+    let host = Host::new();
+    let _origin = offer(&host, &format!("url = 'https://{NAME}/team'"));
+    let script = r#"test $INDEX = http://127.0.0.1:29500/team/simple/; python3 -c '
+import http.client
+for kept in [http.client.HTTPConnection("127.0.0.1", 29500, timeout=20) for _ in range(300)]:
+    kept.request("GET", "/refused")
+    kept.getresponse().read()'"#;
+    let receipt = host.run(&host.project(&declaring("packages")), &[], script).receipt("no_change");
+    assert_eq!(receipt["upstreams"][0]["refused"], 300);
 }

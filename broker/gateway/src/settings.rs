@@ -128,7 +128,9 @@ impl Secret {
 
     /// As against a cloud's file of credentials.
     pub(crate) fn is_token(&self) -> bool {
-        self.check().is_ok() && !self.0.starts_with('{')
+        self.check().is_ok()
+            && !self.0.starts_with('{')
+            && !self.0.to_lowercase().starts_with("aws_")
     }
 
     pub(crate) fn check(&self) -> Result<(), SettingsError> {

@@ -75,12 +75,19 @@ impl Forwarder {
         Ok(Self { site, headers, filter: Arc::new(Filter { credentials, links }) })
     }
 
-    pub(super) async fn serve(&self, shared: &Shared, client: TcpStream, phase: Phase) {
+    pub(super) async fn serve(
+        &self,
+        shared: &Shared,
+        client: TcpStream,
+        phase: Phase,
+        may_idle: bool,
+    ) {
         let kept = Kept::default();
         let service = service_fn(|request| async {
             Ok::<_, Infallible>(self.answer(shared, request, phase, &kept).await)
         });
         let _ = http1::Builder::new()
+            .keep_alive(may_idle)
             .timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(MAX_HEAD)

@@ -87,10 +87,14 @@ async fn listen(
         let client = relay::accept(&listener).await;
         let (upstream, mut phases) = (upstream.clone(), phases.clone());
         let phase = *phases.borrow_and_update();
+        // Idle connections must never take every slot.
+        let may_idle = slots.available_permits() > MAX_CONNECTIONS / 2;
         tokio::spawn(async move {
             let work = async {
                 match &*upstream {
-                    (shared, Kind::Http(forwarder)) => forwarder.serve(shared, client, phase).await,
+                    (shared, Kind::Http(forwarder)) => {
+                        forwarder.serve(shared, client, phase, may_idle).await
+                    }
                     (shared, Kind::Tcp(address, port)) => {
                         shared.relay(client, (address, *port), phase).await
                     }

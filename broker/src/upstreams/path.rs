@@ -28,7 +28,9 @@ fn may_have_dot_segment(path: &str) -> bool {
     let mut path = path.to_owned();
     for _ in 0..=MAX_DECODINGS {
         // `%u002e` is a dot to IIS, and an overlong UTF-8 sequence is one to some decoders.
-        let is_odd = path.to_ascii_lowercase().contains("%u") || path.contains(char::is_control);
+        let is_code = |rest: &str| rest.bytes().take_while(u8::is_ascii_hexdigit).count() >= 4;
+        let is_odd = path.to_ascii_lowercase().split("%u").skip(1).any(is_code)
+            || path.contains(char::is_control);
         if is_odd || path.split(SEPARATORS).any(is_dots) {
             return true;
         }
@@ -64,9 +66,14 @@ mod tests {
 
     #[test]
     fn only_whole_segments_beneath_the_base_pass() {
-        for path in
-            ["/team", "/team/", "/team/@acme%2flib", "/team/a..b/.npmrc", "/team/c%2B%2B-1.0.tgz"]
-        {
+        for path in [
+            "/team",
+            "/team/",
+            "/team/100%25up",
+            "/team/@acme%2flib",
+            "/team/a..b/.npmrc",
+            "/team/c%2B%2B-1.0.tgz",
+        ] {
             assert_eq!(beneath("/team", path).as_deref(), Ok(path));
         }
         assert_eq!(beneath("/team", "/team//simple/").as_deref(), Ok("/team/simple/"));

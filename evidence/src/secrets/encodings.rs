@@ -32,7 +32,11 @@ pub(super) fn encodings(value: &[u8]) -> BTreeSet<Vec<u8>> {
     }
     if let Ok(text) = str::from_utf8(value) {
         let quoted = serde_json::Value::from(text).to_string();
-        forms.push(quoted[1..quoted.len() - 1].to_owned());
+        let json = &quoted[1..quoted.len() - 1];
+        // What PHP, .NET and Gson also escape, of the characters of base64.
+        let more = [('/', "\\/"), ('+', "\\u002B"), ('=', "\\u003d")];
+        forms.extend(more.map(|(plain, escaped)| json.replace(plain, escaped)));
+        forms.push(json.to_owned());
     }
     let base64 = base64_core(&STANDARD_NO_PAD, value, 0);
     let wrapped =

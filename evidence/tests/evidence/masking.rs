@@ -118,3 +118,15 @@ proptest! {
         prop_assert_eq!(streamed, credentials.mask(text.as_bytes()).into_owned());
     }
 }
+
+#[test]
+fn a_token_is_found_however_a_json_encoder_escapes_it() {
+    let mut credentials = Credentials::default();
+    credentials.add("token", "abcd/efgh+ijkl=").unwrap();
+    for text in [r"abcd\/efgh+ijkl=", r"abcd/efgh\u002Bijkl=", r"abcd/efgh+ijkl\u003d"] {
+        assert_eq!(
+            (credentials.find(text.as_bytes()), &*credentials.mask_text(text)),
+            (Some("token"), "[masked]")
+        );
+    }
+}

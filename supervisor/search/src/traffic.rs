@@ -51,6 +51,12 @@ impl Connections {
                 counts.opened = -i64::from(self.0.remove(&it.connection).is_some());
                 (&*it.host, phase, None)
             }
+            Event::Upstream(it) => {
+                let denied = it.refused.is_some();
+                (counts.denials, counts.connections) = (denied.into(), (!denied).into());
+                let host = host_key(&format!("upstream:{}", it.upstream));
+                return Some(Traffic { host, phase: it.phase, denied, decides: true, counts });
+            }
             _ => return None,
         };
         let denied = matches!(decision, Some(Decision::Deny { .. }));

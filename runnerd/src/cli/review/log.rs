@@ -33,7 +33,7 @@ pub(in crate::cli) struct Args {
     /// Only this host, in any letter case; *.example.com is every name below one, and *part* every name with that in it
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
-    /// Only requests that the proxy denied
+    /// Only requests that the proxy or an upstream's rules denied
     #[arg(long)]
     denied: bool,
     /// Only requests that the proxy allowed

@@ -128,7 +128,12 @@ fn admit(
 ) -> Answer<Accepted> {
     let config = host.runner().config();
     let origin = auth::allowed(host, caller, &submission.repo)?;
-    submission.further_repos().try_for_each(|repo| auth::allowed(host, caller, &repo).map(drop))?;
+    submission.further_repos().try_for_each(|repo| {
+        auth::allowed(host, caller, &repo).map(drop).map_err(|_| {
+            let detail = "`with` or `fetch_allow` has a repository that this caller may not name under api.repos";
+            Problem::new(StatusCode::FORBIDDEN, detail)
+        })
+    })?;
     submission.to_request(config)?;
     let labels = Labels::try_from(submission.labels.clone())?;
     if host.state().draining {

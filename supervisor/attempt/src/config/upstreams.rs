@@ -132,7 +132,7 @@ impl UpstreamTable {
         // `{url}/simple/` and `{url}simple/` both mean what they seem to.
         let bare = url.trim_end_matches('/');
         self.variables.iter().map(move |(name, value)| {
-            let value = value.replace("{url}/", &format!("{bare}/")).replace("{url}", url);
+            let value = value.replace("{url}/", "{url}").replace("{url}", &format!("{bare}/"));
             (name.clone(), value.replace("{port}", &port.to_string()))
         })
     }
