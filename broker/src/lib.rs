@@ -17,7 +17,7 @@ mod serve;
 mod sockets;
 mod tls;
 mod tools;
-pub mod upstreams;
+mod upstreams;
 
 pub use command::attempt_main;
 pub use error::Error;

@@ -6,6 +6,7 @@
 
 mod frame;
 mod supervisor;
+mod upstream;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use frame::{Frames, encode};
 pub use policy::{Text, Tool};
 pub use supervisor::{SupervisorReader, SupervisorWriter, supervisor_end};
+pub use upstream::{Credential, Destination, Site, Upstream};
 
 /// For one attempt, so that an agent cannot flood the operator's log.
 pub const MAX_LOG_LINES: usize = 100;
@@ -64,7 +66,7 @@ pub struct Config {
     pub ca_files: Vec<PathBuf>,
     /// The granted tools, by their short names. `check_change` is listed whether or not it is here.
     pub tools: Vec<String>,
-    pub upstreams: Vec<crate::upstreams::Upstream>,
+    pub upstreams: Vec<Upstream>,
     pub gateway: Option<gateway::Settings>,
     /// The gateway answers from a recording, and calls no provider.
     pub is_replay: bool,

@@ -173,8 +173,8 @@ fn nothing_is_made_on_the_host_through_a_descriptor_or_a_link_of_proc() {
     // The init writes to a file there while it is still root.
     let over_proc = Mount::Scratch { folder: "own".into(), at: "/proc/sys/user".into() };
     let decoy = file("/proc/sys/user/max_user_namespaces".into());
-    monitor.denies(monitor.sandbox(vec![over_proc, decoy]), &[], "forbid nested namespaces");
-    monitor.denies(monitor.sandbox(vec![]), &[closed.as_fd()], "takes no descriptor");
+    monitor.denies(monitor.sandbox(vec![over_proc, decoy]), &[], "limit nested namespaces");
+    monitor.denies(monitor.sandbox(vec![]), &[closed.as_fd()], "an engine needs a wide range");
     monitor.denies(monitor.jail(Role::Init, vec![]), &[], "needs a network");
 }
 

@@ -27,7 +27,6 @@ mod sse;
 mod upstream;
 mod usage;
 
-pub use cloud::Cloud;
 pub use decode::Decoder;
 pub use ledger::{Cap, Report};
 pub use meter::meter_for_fuzzing;
@@ -36,4 +35,4 @@ pub use record::Recorder;
 pub use route::GEMINI;
 pub use screen::screen_for_fuzzing;
 pub use server::Gateway;
-pub use settings::{Caps, Feature, Provider, Secret, Settings, SettingsError};
+pub use settings::{Caps, Cloud, Feature, Provider, Secret, Settings, SettingsError};

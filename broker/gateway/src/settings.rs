@@ -6,8 +6,6 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::cloud::Cloud;
-
 /// Everything that one attempt's gateway needs to know.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Settings {
@@ -36,6 +34,21 @@ pub struct Provider {
     pub cloud: Option<Cloud>,
     /// What the cloud calls the models that an agent names.
     pub model_ids: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Cloud {
+    Bedrock {
+        region: String,
+    },
+    Vertex {
+        region: String,
+        project: String,
+    },
+    /// With no version, it is Azure's `v1` API.
+    Azure {
+        api_version: Option<String>,
+    },
 }
 
 /// Work at the provider that would get around `network_allow` or the meter.
@@ -84,21 +97,6 @@ pub enum SettingsError {
 }
 
 impl Provider {
-    /// Finds mistakes while the configuration is read, before any attempt meets them.
-    pub fn check(&self) -> Result<(), SettingsError> {
-        self.url()?;
-        self.secrets().map(drop)
-    }
-
-    /// What must not reach the agent.
-    pub fn secrets(&self) -> Result<Vec<String>, SettingsError> {
-        match (&self.key, &self.cloud) {
-            (None, _) => Ok(Vec::new()),
-            (Some(key), Some(cloud)) => cloud.secrets(key),
-            (Some(key), None) => key.check().map(|()| vec![key.0.clone()]),
-        }
-    }
-
     pub(crate) fn url(&self) -> Result<Url, SettingsError> {
         let wrong = |why: &str| Err(SettingsError::BaseUrl(why.to_owned()));
         match Url::parse(&self.base_url) {

@@ -11,12 +11,12 @@ use http_body_util::Full;
 use hyper::client::conn::http1::SendRequest;
 use url::{Position, Url};
 
-use crate::cloud::{Account, Cloud, Outgoing};
+use crate::cloud::{Account, Outgoing};
 use crate::network::{Network, REUSE_WITHIN};
 use crate::refusal::Refusal;
 use crate::route::{Route, Vendor};
 use crate::screen::Screened;
-use crate::settings::{Provider, Secret, SettingsError};
+use crate::settings::{Cloud, Provider, Secret, SettingsError};
 
 /// A kept connection that fails this soon was being closed already, as llama.cpp's is after a stream.
 /// After that the provider may have done work that it charges for, so the call is not sent again.
@@ -30,6 +30,23 @@ pub(crate) struct Upstream {
     account: Account,
     /// The connection of the last call, and when that ended.
     idle: Mutex<Option<(Sender, Instant)>>,
+}
+
+impl Provider {
+    /// Finds mistakes while the configuration is read, before any attempt meets them.
+    pub fn check(&self) -> Result<(), SettingsError> {
+        self.url()?;
+        self.secrets().map(drop)
+    }
+
+    /// What must not reach the agent.
+    pub fn secrets(&self) -> Result<Vec<String>, SettingsError> {
+        match (&self.key, &self.cloud) {
+            (None, _) => Ok(Vec::new()),
+            (Some(key), Some(cloud)) => cloud.secrets(key),
+            (Some(key), None) => key.check().map(|()| vec![key.0.clone()]),
+        }
+    }
 }
 
 impl Upstream {

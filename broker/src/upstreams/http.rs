@@ -23,7 +23,8 @@ use url::Position;
 
 use super::links::Links;
 use super::reply::{Filter, Filtered};
-use super::{Shared, Site, path};
+use super::{Shared, path};
+use crate::protocol::Site;
 
 /// Of a path with its query. It is logged whole, so that no secret is cut in two before it is masked.
 const MAX_TARGET: usize = 2048;

@@ -4,7 +4,6 @@ mod http;
 mod links;
 mod path;
 mod reply;
-mod settings;
 
 use std::io;
 use std::sync::Arc;
@@ -15,10 +14,8 @@ use gateway::Network;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::{Semaphore, watch};
 
-pub use self::settings::{Credential, Destination, Site, Upstream};
-
 use crate::link::Link;
-use crate::protocol::{Report, Text};
+use crate::protocol::{Destination, Report, Text, Upstream};
 
 /// For each upstream. Further clients wait.
 const MAX_CONNECTIONS: usize = 256;

@@ -85,7 +85,7 @@ fn hard_links_share_a_file_until_one_is_replaced() {
 }
 
 #[test]
-fn files_are_roots_readable_by_all_and_never_special() {
+fn files_keep_their_owners_are_readable_by_all_and_never_special() {
     let layer = [
         Folder("a"),
         File("a/private", ""),
@@ -98,7 +98,7 @@ fn files_are_roots_readable_by_all_and_never_special() {
     assert_eq!(listing(&image, "/a"), "private setuid");
     for (path, mode) in [("/a", 0o755), ("/a/private", 0o644), ("/a/setuid", 0o755)] {
         let found = host_path(&image, path).metadata().unwrap();
-        assert_eq!((found.mode() & 0o7777, found.uid(), found.gid()), (mode, 0, 0), "{path}");
+        assert_eq!((found.mode() & 0o7777, found.uid(), found.gid()), (mode, 1000, 1000), "{path}");
     }
     assert_eq!(host_path(&image, "/a/private").metadata().unwrap().mtime(), MODIFIED as i64);
 }

@@ -12,8 +12,8 @@ use ureq::http::Method;
 use url::Url;
 
 use crate::http::{Client, Response, header, is_web, number, unix_time};
-use crate::kinds::{Forge, Paging};
 use crate::name::Name;
+use crate::wire::{Paging, Wire};
 use crate::{Error, Kind, Result, Token, text};
 
 const MAX_JSON_BYTES: u64 = 16 << 20;
@@ -28,6 +28,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 pub(crate) struct Server {
     pub(crate) host: String,
     pub(crate) kind: Kind,
+    pub(crate) wire: &'static dyn Wire,
     pub(crate) api: Url,
     pub(crate) client: Arc<Client>,
 }
@@ -54,10 +55,6 @@ impl<T> Listing<T> {
 }
 
 impl Api<'_> {
-    pub(crate) fn forge(&self) -> &'static dyn Forge {
-        self.server.kind.forge()
-    }
-
     /// A URL from the API's root. Each segment is escaped, so no input can lead elsewhere.
     pub(crate) fn root_url(&self, path: &str) -> Url {
         self.join(&[], path)
@@ -76,7 +73,7 @@ impl Api<'_> {
 
     /// A URL beneath the repository, by the name that it was given.
     pub(crate) fn url(&self, path: &str, query: &[(&str, &str)]) -> Url {
-        let mut url = self.join(&self.forge().repository_path(&self.repository.given), path);
+        let mut url = self.join(&self.server.wire.repository_path(&self.repository.given), path);
         if !query.is_empty() {
             url.query_pairs_mut().extend_pairs(query);
         }
@@ -110,13 +107,13 @@ impl Api<'_> {
         pick: impl Fn(P) -> Vec<T>,
     ) -> Result<Listing<T>> {
         let mut paging = Paging { list: url, pages: 0, items: 0 };
-        let mut url = self.forge().first_page(&paging);
+        let mut url = self.server.wire.first_page(&paging);
         let mut items = Vec::new();
         for _ in 0..MAX_PAGES {
             let mut response = self.call(&Method::GET, &url, None)?;
             let body = read_body(&Method::GET, &url, &mut response)?;
             items.extend(pick(parse(&Method::GET, &url, &body)?));
-            match self.forge().next_page(&mut paging, &response, &body) {
+            match self.server.wire.next_page(&mut paging, &response, &body) {
                 Some(next) => url = next,
                 None => return Ok(Listing::first(limit, items)),
             }
@@ -200,7 +197,7 @@ impl Api<'_> {
     /// The same URL under the repository's present name.
     fn renamed(&self, url: &Url) -> Option<Url> {
         let [old, new] = [&self.repository.given, self.repository.renamed.get()?]
-            .map(|name| self.join(&self.forge().repository_path(name), ""));
+            .map(|name| self.join(&self.server.wire.repository_path(name), ""));
         let rest = url.as_str().strip_prefix(old.as_str())?;
         (rest.is_empty() || rest.starts_with(['/', '?']))
             .then(|| format!("{new}{rest}").parse().ok())?
@@ -224,7 +221,7 @@ impl Api<'_> {
     fn send(&self, method: &Method, url: &Url, body: Option<&str>) -> Result<Response> {
         let url = &self.renamed(url).unwrap_or(url.clone());
         let authorization = self.token.map(|token| format!("Bearer {}", token.expose()));
-        let mut headers = self.forge().headers().to_vec();
+        let mut headers = self.server.wire.headers().to_vec();
         headers.extend(authorization.as_deref().map(|value| ("authorization", value)));
         headers.extend(body.map(|_| ("content-type", "application/json")));
         let client = &self.server.client;

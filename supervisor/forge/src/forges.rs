@@ -70,6 +70,7 @@ impl Configured {
             server: Server {
                 host: host_of(&site),
                 kind: config.kind,
+                wire: config.kind.forge(),
                 api: config.api(&site)?,
                 client: client.clone(),
             },

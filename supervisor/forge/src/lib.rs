@@ -20,15 +20,16 @@ mod text;
 mod token;
 mod tools;
 mod webhook;
+mod wire;
 
 pub use config::ForgeConfig;
 pub use error::{Error, Result};
 pub use forges::Forges;
 pub use http::Network;
-pub use kinds::Kind;
 pub use mint::AppConfig;
 pub use pull_request::{Proposal, PullRequest};
 pub use repository::Repository;
 pub use text::MAX_TOOL_BYTES;
 pub use token::{GIT_USERNAME, Token, WriteToken};
 pub use webhook::{Delivery, Webhook, WebhookConfig, retry_delay};
+pub use wire::Kind;

@@ -8,7 +8,6 @@ use std::io;
 
 use http::HeaderMap;
 use http::request::Builder;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use self::bedrock_reply::Translator;
 pub(crate) use self::vertex::Account;
@@ -16,22 +15,7 @@ use crate::json::{Json, Object};
 use crate::refusal::{Refusal, quote};
 use crate::route::{Api, Route};
 use crate::screen::Screened;
-use crate::settings::{Provider, Secret, SettingsError};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Cloud {
-    Bedrock {
-        region: String,
-    },
-    Vertex {
-        region: String,
-        project: String,
-    },
-    /// With no version, it is Azure's `v1` API.
-    Azure {
-        api_version: Option<String>,
-    },
-}
+use crate::settings::{Cloud, Provider, Secret, SettingsError};
 
 /// A call's path and query from the base URL, and its body.
 pub(crate) struct Outgoing {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
-use broker::upstreams::{Credential, Destination, Site, Upstream};
+use broker::protocol::{Credential, Destination, Site, Upstream};
 use evidence::Credentials;
 use serde::Deserialize;
 use url::{Host, Url};

@@ -1,7 +1,7 @@
 //! The upstreams that a baseline declares, and the variables that lead to them.
 
+use broker::protocol::{Destination, Upstream};
 use broker::upstream_address;
-use broker::upstreams::{Destination, Upstream};
 use evidence::Phase;
 
 use super::Attempt;

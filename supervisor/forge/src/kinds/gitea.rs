@@ -5,11 +5,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::github_like::Dialect;
-use super::{Paging, Pairs, Wire};
 use crate::Result;
 use crate::api::{Api, Listing};
 use crate::http::{Response, number};
 use crate::model::{DiffComment, Review};
+use crate::wire::{Paging, Pairs, Wire};
 
 pub(super) struct Gitea;
 

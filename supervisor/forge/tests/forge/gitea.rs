@@ -182,11 +182,11 @@ fn the_log_of_a_failed_actions_job_is_read() {
     assert_has(&log(None), &["no open pull request"]);
     world.gitea.push(PROPOSAL.branch, &[(".gitea/workflows/ci.yml", WORKFLOW)]);
     repository.open_or_update(&repository.write_token().unwrap(), &PROPOSAL).unwrap();
-    assert_has(&log(None), &["No Actions job has failed"]);
+    assert_has(&log(None), &["No job has failed"]);
 
     fail_a_job(&world, "make: 2 tests failed");
     let shown = "CI / test (push)";
-    assert_has(&log(Some("lint")), &["No Actions job of that name", &format!("failure: {shown}")]);
+    assert_has(&log(Some("lint")), &["No job of that name", &format!("failure: {shown}")]);
     for check in [None, Some("test"), Some(shown)] {
         assert_has(&log(check), &["the failed job test:\n", "make: 2 tests failed\n"]);
     }
@@ -194,6 +194,6 @@ fn the_log_of_a_failed_actions_job_is_read() {
     // Whether a reader may list runs depends on Gitea's version. Either way it learns what failed.
     let reader = world.repository_as(&world.gitea.add_reader("reader"));
     let text = reader.read_check_log(PROPOSAL.branch, None).unwrap();
-    let is_told = text.contains("may not see Actions runs") && text.contains(shown);
+    let is_told = text.contains("may not see the jobs") && text.contains(shown);
     assert!(is_told || text.contains("2 tests failed"), "{text}");
 }
