@@ -23,6 +23,10 @@ pub(crate) fn measure(host: &Host) {
     sealed::cover("/etc/passwd", passwd.as_ref());
     let ids = host.write("subids", "bench:1500000000:65536\n");
     ["/etc/subuid", "/etc/subgid"].into_iter().for_each(|path| sealed::cover(path, ids.as_ref()));
+    // slirp4netns needs the mode that udev gives this device, and a host may have no udev.
+    let tun = host.path("tun");
+    finish(clean("mknod").args(["-m", "666"]).arg(&tun).args(["c", "10", "200"])).exits(0);
+    sealed::cover("/dev/net/tun", &tun);
     host.write("podman/run/.keep", "");
     let home = host.path("podman");
     layout.copy(&[], &format!("docker-archive:{}/box.tar:box", home.display()));
@@ -30,8 +34,9 @@ pub(crate) fn measure(host: &Host) {
     let podman = |arguments: &str| {
         let mut podman = clean("setpriv");
         podman.args(["--reuid", USER, "--regid", USER, "--clear-groups", "podman"]);
+        // crun refuses a host with hybrid cgroups.
         podman
-            .args(["--cgroup-manager=cgroupfs", "--events-backend=file"])
+            .args(["--runtime=runc", "--cgroup-manager=cgroupfs", "--events-backend=file"])
             .args(arguments.split(' '));
         podman.env("HOME", &home).env("XDG_RUNTIME_DIR", home.join("run")).current_dir(&home);
         podman
