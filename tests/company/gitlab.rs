@@ -64,7 +64,7 @@ fn a_session_opens_a_merge_request_reads_its_review_and_updates_it() {
     let state = gitlab.state();
     let [request] = &state.merge_requests[..] else { panic!("one merge request was expected") };
     let description = request["description"].as_str().unwrap();
-    assert!(description.contains("2 attempts") && !description.contains("\n/"), "{description}");
+    assert!(description.contains("2 attempts"), "{description}");
     assert_eq!([&request["title"], &request["target_branch"]], ["Better", "main"]);
     assert_eq!(
         second["publication"]["pull_request"],

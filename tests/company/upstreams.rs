@@ -235,3 +235,32 @@ for kept in [http.client.HTTPConnection("127.0.0.1", 29500, timeout=20) for _ in
     let receipt = host.run(&host.project(&declaring("packages")), &[], script).receipt("no_change");
     assert_eq!(receipt["upstreams"][0]["refused"], 300);
 }
+
+#[test]
+fn the_value_file_is_never_shown_with_its_folder() {
+    let host = Host::new();
+    let _origin = offer(&host, "value_file = 'share/registry.token'");
+    host.write("share/registry.token", format!("Basic {BASIC}"));
+    // The repository declares nothing, so no mask would hide the value.
+    let ran = host.run(&host.project(OPEN), &[], "cat $SHARE/registry.token");
+    assert!(!ran.says("registry.token").to_string().contains(BASIC), "{ran}");
+}
+
+#[test]
+fn sixteen_fit_beside_a_gateway_and_a_tcp_one_can_be_for_setup_only() {
+    let host = Host::new();
+    let server = Origin::http((sealed::address(20), 80), |_| respond(200, "text/plain", ""));
+    let names: Vec<_> = ('a'..='q').map(String::from).collect();
+    for name in &names {
+        let only = name == "a";
+        host.configure(&format!("upstreams.{name} = {{ address = '203.0.113.20', port = 80, repos = ['*'], setup_only = {only} }}"));
+    }
+    host.configure("gateway.openai.base_url = 'http://127.0.0.1:9/v1'");
+    let run = |names: &[String]| {
+        let repo = host.project(&declaring(&names.join(r#"", ""#)));
+        host.run(&repo, &["--record"], "curl -f $RUNNERD_UPSTREAM_P && ! curl 127.0.0.1:29500")
+    };
+    let receipt = run(&names[..16]).receipt("no_change");
+    assert_eq!((&receipt["upstreams"][0]["refused"], server.connections()), (&json!(1), 1));
+    run(&names).says("list at most 16").receipt("rejected");
+}

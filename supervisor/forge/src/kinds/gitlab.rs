@@ -279,3 +279,12 @@ struct Pipeline {
     branch: String,
     status: String,
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_line_of_a_description_starts_a_quick_action() {
+        let body = super::without_quick_actions("/merge\na/b\r\n\r/close");
+        assert_eq!(body, "\\/merge\na/b\n\\/close");
+    }
+}
