@@ -1,6 +1,5 @@
-//! The supervisor's side of the broker: starting it, logging its reports, and doubting them.
+//! The supervisor's side of the broker: starting it, and logging its reports.
 
-use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsFd, OwnedFd};
@@ -17,11 +16,12 @@ use broker::protocol::{
     Answer, Config, FromBroker, MAX_LOG_LINES, Report, SupervisorReader, SupervisorWriter,
     ToBroker, supervisor_end,
 };
-use evidence::{ConnectionEnded, ConnectionProgress, Decision, Egress, Event, Phase};
+use evidence::{ConnectionEnded, ConnectionProgress, Egress, Event, Phase};
 use monitor_client::{ENGINE_RANGE, Group, Jail, Mount, Network, Role};
 use policy::{OFFERED_TOOLS, TOOL_PREFIX};
 
 use super::Attempt;
+use super::allowed::Allowed;
 use super::live::Signal;
 use super::plan::Plan;
 use super::recording;
@@ -117,13 +117,7 @@ impl Broker {
         let listener = Listener {
             journal: attempt.journal.clone(),
             writer: writer.clone(),
-            egress: egress.clone(),
-            upstreams: plan
-                .upstreams
-                .settings
-                .iter()
-                .map(|it| (it.name.clone(), it.setup_only))
-                .collect(),
+            allowed: Allowed::new(&egress, &plan.upstreams.settings),
             pending: pending.clone(),
             log_lines: 0,
             connections_before: attempt
@@ -210,9 +204,7 @@ impl Drop for Link {
 struct Listener {
     journal: Arc<Journal>,
     writer: SupervisorWriter,
-    egress: proxy::Settings,
-    /// Each name, and whether it is for setup only.
-    upstreams: BTreeMap<String, bool>,
+    allowed: Allowed,
     pending: Arc<AtomicUsize>,
     log_lines: usize,
     /// Those of the attempt's earlier broker. Each broker numbers its own from the start.
@@ -242,7 +234,7 @@ impl Listener {
                     FromBroker::Call { id, call } => signals.push(Signal::Call(id, Box::new(call))),
                     FromBroker::CapReached(cap) => signals.push(Signal::CapReached(cap)),
                     FromBroker::AgentPhaseBegun => {
-                        self.egress.phase = Phase::Agent;
+                        self.allowed.phase = Phase::Agent;
                         signals.push(Signal::AgentPhaseBegun);
                     }
                     FromBroker::Stopped => end = Some(Ok(())),
@@ -287,26 +279,7 @@ impl Listener {
         {
             *number = number.saturating_add(self.connections_before);
         }
-        if let Report::Upstream(access) = &report {
-            let is_late = access.refused.is_none() && self.egress.phase != Phase::Setup;
-            if self.upstreams.get(&access.upstream).is_none_or(|setup_only| *setup_only && is_late)
-            {
-                return Err(failed("the broker served an upstream that the attempt may not use"));
-            }
-        }
-        let Report::Egress(egress) = &report else { return Ok(report.into()) };
-        let hosts = match (self.egress.phase, egress.phase) {
-            (Phase::Setup, Phase::Setup) => &self.egress.setup_hosts,
-            _ => &self.egress.agent_hosts,
-        };
-        let listed = hosts.iter().any(|host| host.as_str() == egress.host);
-        match egress.decision {
-            Decision::Allow { .. } if !listed => Err(failed(format!(
-                "the broker allowed {:?}, which the policy does not",
-                egress.host
-            ))),
-            _ => Ok(report.into()),
-        }
+        self.allowed.check(&report).map(|()| report.into())
     }
 }
 

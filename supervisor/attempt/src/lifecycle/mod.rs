@@ -1,6 +1,7 @@
 //! One attempt, in the order in which it happens.
 
 mod agent;
+mod allowed;
 mod artifacts;
 mod builtin;
 mod earlier;
