@@ -17,7 +17,12 @@ const MAX_SHORT_REPLY: usize = 64 << 10;
 
 pub(crate) enum Translator {
     Unchanged,
-    Events(MessageFrameDecoder, BytesMut),
+    Events {
+        decoder: MessageFrameDecoder,
+        pending: BytesMut,
+        /// `pending` cannot tell, since the decoder takes a frame's first 12 bytes out of it.
+        is_inside_frame: bool,
+    },
     Count(Vec<u8>),
     Error(StatusCode, Vec<u8>),
 }
@@ -29,7 +34,8 @@ impl Translator {
         let (translator, kind) = if !head.status.is_success() {
             (Self::Error(head.status, Vec::new()), "application/json")
         } else if kind.starts_with(b"application/vnd.amazon.eventstream") {
-            (Self::Events(MessageFrameDecoder::new(), BytesMut::new()), "text/event-stream")
+            let (decoder, pending) = (MessageFrameDecoder::new(), BytesMut::new());
+            (Self::Events { decoder, pending, is_inside_frame: false }, "text/event-stream")
         } else if is_count {
             (Self::Count(Vec::new()), "application/json")
         } else {
@@ -44,7 +50,8 @@ impl Translator {
         match self {
             Self::Unchanged => return Ok(bytes),
             Self::Count(whole) | Self::Error(_, whole) => append(whole, &bytes, MAX_SHORT_REPLY),
-            Self::Events(decoder, pending) => {
+            Self::Events { decoder, pending, is_inside_frame } => {
+                *is_inside_frame |= !bytes.is_empty();
                 pending.extend(bytes);
                 while let DecodedFrame::Complete(message) =
                     decoder.decode_frame(&mut *pending).map_err(io::Error::other)?
@@ -55,6 +62,7 @@ impl Translator {
                         Some(found.value().as_string().ok()?.as_str())
                     };
                     events.extend(event(header, message.payload())?.into_bytes());
+                    *is_inside_frame = !pending.is_empty();
                 }
             }
         }
@@ -63,10 +71,10 @@ impl Translator {
 
     pub(crate) fn finish(self) -> io::Result<Vec<u8>> {
         let json = match self {
-            Self::Events(_, pending) if !pending.is_empty() => {
+            Self::Events { is_inside_frame: true, .. } => {
                 return Err(io::Error::other("the stream ends inside an event"));
             }
-            Self::Unchanged | Self::Events(..) => return Ok(Vec::new()),
+            Self::Unchanged | Self::Events { .. } => return Ok(Vec::new()),
             Self::Count(whole) => {
                 json!({ "input_tokens": serde_json::from_slice::<Value>(&whole)?["inputTokens"] })
             }
@@ -104,4 +112,27 @@ fn message_in(body: &[u8]) -> String {
     let json: Value = serde_json::from_slice(body).unwrap_or_default();
     let message = json["message"].as_str().or(json["Message"].as_str());
     message.map_or_else(|| String::from_utf8_lossy(body).into(), Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_smithy_eventstream::frame::write_message_to;
+    use aws_smithy_types::event_stream::Message;
+
+    use super::*;
+
+    #[test]
+    fn a_stream_that_ends_anywhere_inside_a_frame_is_an_error() {
+        let mut frame = Vec::new();
+        write_message_to(&Message::new(&b"{}"[..]), &mut frame).unwrap();
+        let stream = frame.repeat(2);
+        for (end, piece) in (0..=stream.len()).flat_map(|end| [(end, 1), (end, stream.len())]) {
+            let reply = http::Response::builder()
+                .header(CONTENT_TYPE, "application/vnd.amazon.eventstream")
+                .body(());
+            let mut translator = Translator::for_bedrock(&mut reply.unwrap().into_parts().0, false);
+            stream[..end].chunks(piece).for_each(|it| _ = translator.feed(it.into()).unwrap());
+            assert_eq!(translator.finish().is_ok(), end % frame.len() == 0, "at {end}");
+        }
+    }
 }
