@@ -62,6 +62,10 @@ pub(crate) fn hello(ca: &Ca, name: &str) -> Vec<u8> {
     bytes
 }
 
+pub(crate) fn is_cut(mut stream: &TcpStream) -> bool {
+    stream.read_to_end(&mut Vec::new()).is_ok()
+}
+
 /// Reads to the end, and says whether that came without a byte and without a timeout.
 pub(crate) fn closes_in_silence(mut stream: &TcpStream) -> bool {
     match stream.read(&mut [0]) {

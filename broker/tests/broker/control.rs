@@ -1,6 +1,6 @@
 //! What the supervisor's orders, and its silence, do to egress.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::net::TcpStream;
 use std::thread;
 use std::time::Duration;
@@ -10,14 +10,7 @@ use runnerd_broker::protocol::{FromBroker, ToBroker};
 use runnerd_broker::{Error, PROXY_ADDRESS};
 
 use crate::client::*;
-use crate::world::{DOCS, OTHER, Outside, until};
-
-/// Long enough for a wrong thing to happen.
-const A_WHILE: Duration = Duration::from_millis(300);
-
-fn is_cut(mut stream: &TcpStream) -> bool {
-    stream.read_to_end(&mut Vec::new()).is_ok()
-}
+use crate::world::{A_WHILE, DOCS, OTHER, Outside, until};
 
 #[test]
 fn no_byte_goes_upstream_before_the_event_is_recorded() {

@@ -1,4 +1,4 @@
-//! The broker and its proxy, between two sealed networks, with a scripted the supervisor.
+//! The broker and its proxy, between two sealed networks, with a scripted supervisor.
 
 mod client;
 mod control;
@@ -7,4 +7,5 @@ mod fetch;
 mod models;
 mod names;
 mod tools;
+mod upstreams;
 mod world;

@@ -1,4 +1,4 @@
-//! A broker with servers on its outside, the test on its inside, and a scripted the supervisor.
+//! A broker with servers on its outside, the test on its inside, and a scripted supervisor.
 
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
@@ -19,6 +19,8 @@ use tempfile::NamedTempFile;
 pub(crate) const DOCS: &str = "docs.example.test";
 pub(crate) const OTHER: &str = "other.example.test";
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+/// Long enough for a wrong thing to happen.
+pub(crate) const A_WHILE: Duration = Duration::from_millis(300);
 
 /// The host's side. Start servers while the test is here, then call [`Outside::start`].
 pub(crate) struct Outside {
@@ -80,7 +82,8 @@ impl Outside {
             serve(theirs, Sockets::from_fds(sockets.recv().unwrap()).unwrap())
         });
         sealed::enter();
-        let mut endpoints = Sockets::endpoints(0, self.config.gateway.is_some());
+        let mut endpoints =
+            Sockets::endpoints(self.config.upstreams.len(), self.config.gateway.is_some());
         endpoints[0] = Sockets::https_port();
         bound.send(endpoints.iter().map(|endpoint| endpoint.open().unwrap()).collect()).unwrap();
         let (reader, writer) = supervisor_end(ours).unwrap();
