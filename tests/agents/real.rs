@@ -201,7 +201,11 @@ fn gemini_cli_starts_redis_over_mcp_fixes_a_file_and_is_replayed() {
         &[start, shell(PING), shell(FIX), shell(CHECK), Say(DONE)],
     );
     fixture.host.configure("gateway.record = true");
+    // It lists its skills in the order in which their folders happen to be read.
+    fixture.repo.sh(r#"mkdir .gemini; echo '{"skills": {"enabled": false}}' >.gemini/settings.json
+           git add .gemini; git commit -qm 'No skills'"#);
     let receipt = fixture.finishes(AWKWARD_TASK);
+    assert!(!fixture.model.heard(0, "skill-creator"));
     fixture.assert_commands_worked(&receipt);
     assert_eq!(receipt["final_message"], DONE);
     fixture.host.runnerd(&["replay", "last"]).exits(0).says("5 steps as recorded");
