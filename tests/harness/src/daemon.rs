@@ -196,9 +196,12 @@ impl Api {
     pub fn finished(&self, id: &str) -> Value {
         wait_for(id, || {
             let reply = self.get(&format!("/v1/attempts/{id}?wait=5"));
-            (reply.status != 503)
-                .then(|| reply.json(200))
-                .filter(|attempt| attempt["state"] == "finished")
+            let attempt = (reply.status != 503).then(|| reply.json(200));
+            let finished = attempt.clone().filter(|attempt| attempt["state"] == "finished");
+            if finished.is_none() {
+                println!("still waiting for {id}: {} {}", reply.status, Value::from(attempt));
+            }
+            finished
         })
     }
 
