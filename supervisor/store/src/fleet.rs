@@ -96,7 +96,7 @@ impl Store {
 
     /// Shares the next lines of a running try's log, counted from 0, until the attempt finishes.
     pub fn share_events(&self, attempt: &Attempt, piece: u64, lines: &str) -> Result<()> {
-        self.records.put(Table::Events, &piece_key(attempt, piece), &lines, None).map(drop)
+        self.records.overwrite(Table::Events, &piece_key(attempt, piece), &lines)
     }
 
     pub fn shared_events(&self, attempt: &Attempt, piece: u64) -> Result<Option<String>> {

@@ -74,6 +74,11 @@ impl Records {
         decode(&place, &if table.is_sealed() { self.key.open(&place, &bytes)? } else { bytes })
     }
 
+    fn seal(&self, table: Table, key: &str, value: &impl Serialize) -> Result<Vec<u8>> {
+        let (place, bytes) = (format!("{table}/{key}"), encode(value)?);
+        Ok(if table.is_sealed() { self.key.seal(&place, &bytes)? } else { bytes })
+    }
+
     /// Compare-and-swap. `None` creates.
     pub(crate) fn put(
         &self,
@@ -82,11 +87,12 @@ impl Records {
         value: &impl Serialize,
         expected: Option<Revision>,
     ) -> Result<bool> {
-        let mut bytes = encode(value)?;
-        if table.is_sealed() {
-            bytes = self.key.seal(&format!("{table}/{key}"), &bytes)?;
-        }
-        self.backend.put(table, key, &bytes, expected)
+        self.backend.put(table, key, &self.seal(table, key, value)?, expected)
+    }
+
+    /// See [`Backend::overwrite`].
+    pub(crate) fn overwrite(&self, table: Table, key: &str, value: &impl Serialize) -> Result<()> {
+        self.backend.overwrite(table, key, &self.seal(table, key, value)?)
     }
 
     /// Reads, changes and writes a record, again and again until no other writer came between.

@@ -86,6 +86,9 @@ pub(crate) trait Backend: Send + Sync {
         value: &[u8],
         expected: Option<Revision>,
     ) -> Result<bool>;
+    /// For a key whose every writer gives it the same value. Not for attempts or sessions, whose
+    /// keys [`Self::put`] adds to an index.
+    fn overwrite(&self, table: Table, key: &str, value: &[u8]) -> Result<()>;
     /// Leaves a revision later than `through` in place.
     fn delete(&self, table: Table, key: &str, through: Option<Revision>) -> Result<()>;
     /// Deletes every key that starts with `parent` and a dot.

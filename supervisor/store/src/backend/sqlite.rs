@@ -120,6 +120,11 @@ impl Backend for Sqlite {
         self.execute(sql, params![table.as_str(), key, value, expected])
     }
 
+    fn overwrite(&self, table: Table, key: &str, value: &[u8]) -> Result<()> {
+        let sql = "REPLACE INTO records (kind, key, value) VALUES (?, ?, ?)";
+        self.execute(sql, params![table.as_str(), key, value]).map(drop)
+    }
+
     fn delete(&self, table: Table, key: &str, through: Option<Revision>) -> Result<()> {
         let sql =
             "DELETE FROM records WHERE kind = ? AND key = ? AND revision <= ifnull(?, revision)";

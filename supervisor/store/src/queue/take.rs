@@ -167,7 +167,7 @@ impl Store {
 
     /// The attempt is held already, and the mark serves only to count it.
     fn count_as_running(&self, attempt: &Attempt) {
-        let mut marked = self.records.put(Table::Running, &attempt.id, &(), None).map(drop);
+        let mut marked = self.records.overwrite(Table::Running, &attempt.id, &());
         // Over a link that was cut, the mark can arrive after another host has finished the attempt.
         if attempt.has_lost_its_host() {
             marked = marked.and_then(|()| self.sweep_table(Table::Running));

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::sync::mpsc;
+use std::sync::{Barrier, mpsc};
 use std::time::Duration;
 
 use evidence::Files;
@@ -231,4 +231,47 @@ fn no_record_goes_back_when_servers_restart_after_writers_have_raced() {
     place.restart(3);
     let now = (0..4).find_map(|_| hosts[0].attempt("att_1").ok());
     assert_eq!(now, Some(finished));
+}
+
+#[test]
+fn no_record_goes_back_when_servers_restart_after_one_was_created_many_times() {
+    let mut place = Place::cluster(3);
+    let hosts = [(); 4].map(|()| place.open());
+    for id in ["att_1", "att_2", "att_3"] {
+        let together = Barrier::new(hosts.len());
+        std::thread::scope(|scope| {
+            for host in &hosts {
+                host.depth().unwrap();
+                scope.spawn(|| {
+                    together.wait();
+                    enqueue(host, id).unwrap();
+                });
+            }
+        });
+        let taken = take(&hosts[0]);
+        hosts[0].renew(&taken.lease, Tokens::default()).unwrap();
+        finish(&hosts[0], &taken);
+    }
+    let finished = hosts[0].attempt("att_3").unwrap();
+    place.restart(3);
+    assert_eq!((0..4).find_map(|_| hosts[0].attempt("att_3").ok()), Some(finished));
+    assert_eq!((0..4).find_map(|_| hosts[0].depth().ok()), Some(Default::default()));
+}
+
+#[test]
+fn nothing_of_an_attempt_that_changed_hosts_comes_back_when_servers_restart() {
+    let mut place = Place::cluster(3);
+    let store = place.open();
+    enqueue(&store, "att_1").unwrap();
+    for _ in 0..2 {
+        store.abandon(&take(&store).lease, Duration::ZERO).unwrap();
+    }
+    let taken = take(&store);
+    for piece in [0, 0, 0, 1] {
+        store.share_events(&taken.attempt, piece, "line").unwrap();
+    }
+    finish(&store, &taken);
+    place.restart(3);
+    assert_eq!((0..4).find_map(|_| store.depth().ok()), Some(Default::default()));
+    assert_eq!((0..4).find_map(|_| store.shared_events(&taken.attempt, 1).ok()), Some(None));
 }

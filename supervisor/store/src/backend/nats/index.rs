@@ -141,9 +141,8 @@ impl Index<'_> {
             edit(&mut after);
             let value = serde_json::json!(after).to_string();
             if after == before
-                || self.nats.call("write the index", async |link| match revision {
-                    Some(_) => link.write(&bucket, &name, value.as_bytes(), revision).await,
-                    None => link.create_once(&bucket, &name, value.as_bytes()).await,
+                || self.nats.call("write the index", async |link| {
+                    link.write(&bucket, &name, value.as_bytes(), revision).await
                 })?
             {
                 return Ok(());

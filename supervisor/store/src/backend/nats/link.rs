@@ -134,44 +134,36 @@ impl Link {
         value: &[u8],
         expected: Option<u64>,
     ) -> Answer<bool> {
-        // A cluster of NATS 2.9.10 compares a revision before it replicates, so two writes in flight
-        // can both pass. It finds a repeated id in order, so each revision gets one successor's id.
-        let id = expected.map(|revision| format!("after-{revision}"));
-        self.publish(place, key, value, expected.unwrap_or(0), id).await
-    }
-
-    /// Creates a key whose creators may race with different values. For a minute afterwards it
-    /// cannot be created again, even if it is deleted.
-    pub(super) async fn create_once(
-        &self,
-        place: &Stream,
-        key: &str,
-        value: &[u8],
-    ) -> Answer<bool> {
-        self.publish(place, key, value, 0, Some(format!("create-{key}"))).await
-    }
-
-    async fn publish(
-        &self,
-        place: &Stream,
-        key: &str,
-        value: &[u8],
-        expected: u64,
-        id: Option<String>,
-    ) -> Answer<bool> {
-        if let Some((locks, id)) = self.locks.as_ref().zip(id.as_ref()) {
-            while locks.is_taken(&self.jetstream, &format!("{} {id}", place.stream)).await {
+        let name = expected.map_or_else(|| format!("create-{key}"), |it| format!("after-{it}"));
+        if let Some(locks) = &self.locks {
+            let has_changed =
+                async || Ok(self.last(place, key).await?.map(|(_, now)| now) != expected);
+            while locks.is_taken(&self.jetstream, &format!("{} {name}", place.stream)).await {
                 tokio::time::sleep(WHILE_LOCKED).await;
-                if self.last(place, key).await?.map_or(0, |(_, revision)| revision) != expected {
+                if has_changed().await? {
                     return Ok(false);
                 }
             }
+            // A cluster would find that the key exists only after it has replicated the write.
+            if expected.is_none() && has_changed().await? {
+                return Ok(false);
+            }
         }
         let message = PublishMessage::build().payload(value.to_vec().into());
-        let mut message = message.expected_last_subject_sequence(expected);
-        if let Some(id) = id {
-            message = message.message_id(id);
-        }
+        let message = message.expected_last_subject_sequence(expected.unwrap_or(0));
+        // A cluster of NATS 2.9.10 compares a revision before it replicates, so two writes in flight
+        // can both pass. It finds a repeated id in order, so each revision gets one successor's id.
+        let message = if expected.is_some() { message.message_id(name) } else { message };
+        self.publish(place, key, message).await
+    }
+
+    /// It has no condition, so it is never refused and needs no lock.
+    pub(super) async fn overwrite(&self, place: &Stream, key: &str, value: &[u8]) -> Answer<()> {
+        let message = PublishMessage::build().payload(value.to_vec().into());
+        self.publish(place, key, message).await.map(drop)
+    }
+
+    async fn publish(&self, place: &Stream, key: &str, message: PublishMessage) -> Answer<bool> {
         let sent = self.jetstream.send_publish(format!("{}.{key}", place.subject), message).await;
         match async { sent?.await }.await {
             Ok(ack) => Ok(!ack.duplicate),

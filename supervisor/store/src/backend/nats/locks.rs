@@ -1,11 +1,11 @@
-//! Keeps two writes that follow the same revision from being in flight together.
+//! Keeps apart two writes that follow the same revision, or that create the same key.
 //!
 //! A cluster refuses the second of those only after it has replicated it. NATS 2.9 loses count of such
 //! refusals when a server restarts. That server then applies its last writes twice, which puts records
 //! back to older values, and its followers skip writes that it has acknowledged.
 //!
 //! So a writer first takes a lock, which is a message id in a stream with no replicas to disagree.
-//! The write's own id still decides who wins, and so writes go on while that stream's server is down.
+//! The write itself still decides who wins, and so writes go on while that stream's server is down.
 
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -15,7 +15,8 @@ use serde_json::{Value, json};
 
 use super::Stream;
 
-/// As long as a write is waited for. Nobody unlocks, since a revision is followed only once.
+/// As long as a write is waited for. Nobody unlocks, since a revision is followed only once. A key
+/// that is created, deleted and created again within this time waits for the rest of it.
 const HELD: Duration = Duration::from_secs(2);
 const TIMEOUT: Duration = Duration::from_millis(500);
 const AFTER_FAILURE: Duration = Duration::from_secs(2);

@@ -153,6 +153,11 @@ impl Backend for Nats {
         add_to_index().map(|()| is_written)
     }
 
+    fn overwrite(&self, table: Table, key: &str, value: &[u8]) -> Result<()> {
+        let bucket = self.bucket(table);
+        self.call(&format!("write {table}"), async |link| link.overwrite(&bucket, key, value).await)
+    }
+
     fn delete(&self, table: Table, key: &str, through: Option<Revision>) -> Result<()> {
         let bucket = self.bucket(table);
         self.call(&format!("delete from {table}"), async |link| match through {
