@@ -3,10 +3,10 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Barrier, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use evidence::Files;
-use runnerd_store::{FleetConfig, Labels, Memory, NewAttempt, Store, Tokens};
+use runnerd_store::{AuditPiece, FleetConfig, Labels, Memory, NewAttempt, Store, Tokens};
 use serde_json::json;
 
 use crate::memory::memory;
@@ -267,11 +267,38 @@ fn nothing_of_an_attempt_that_changed_hosts_comes_back_when_servers_restart() {
         store.abandon(&take(&store).lease, Duration::ZERO).unwrap();
     }
     let taken = take(&store);
-    for piece in [0, 0, 0, 1] {
-        store.share_events(&taken.attempt, piece, "line").unwrap();
+    for (piece, lines) in [(0, "a"), (0, "b"), (0, "c"), (1, "d")] {
+        store.share_events(&taken.attempt, piece, lines).unwrap();
+        assert_eq!(store.shared_events(&taken.attempt, piece).unwrap().unwrap(), lines);
     }
     finish(&store, &taken);
     place.restart(3);
     assert_eq!((0..4).find_map(|_| store.depth().ok()), Some(Default::default()));
     assert_eq!((0..4).find_map(|_| store.shared_events(&taken.attempt, 1).ok()), Some(None));
+}
+
+#[test]
+fn a_create_waits_for_its_lock_and_is_not_sent_if_the_key_exists() {
+    let place = Place::cluster(3);
+    let store = place.open();
+    let piece = AuditPiece { host_id: "a".into(), host: "a".into(), offset: 0, text: "x".into() };
+    store.share_audit(&piece).unwrap();
+    // If the new stream of locks was slow to answer, the store does without it for this long.
+    std::thread::sleep(Duration::from_secs(2));
+
+    let locked = Instant::now();
+    place.publish("runnerd.locks", "Nats-Msg-Id: runnerd_queue create-any.att_1");
+    enqueue(&store, "att_1").unwrap();
+    assert!(locked.elapsed() >= Duration::from_secs(2));
+
+    // The piece's lock has ended too, so only a look at its key can stop this one.
+    store.share_audit(&piece).unwrap();
+    // One refusal on purpose shows that the log tells of them, and has told of any before it.
+    let before = place.late_refusals();
+    place.publish("$KV.runnerd_settings.key-check", "Nats-Expected-Last-Subject-Sequence: 0");
+    assert!((0..600).any(|_| {
+        std::thread::sleep(Duration::from_millis(50));
+        place.late_refusals() > before
+    }));
+    assert_eq!(place.late_refusals(), 1);
 }

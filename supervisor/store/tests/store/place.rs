@@ -1,5 +1,7 @@
 //! Somewhere to keep a store, and short ways to fill one.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpStream;
 use std::path::Path;
 use std::time::Duration;
 
@@ -34,7 +36,7 @@ impl Place {
         let folder = TempDir::new().unwrap();
         std::fs::write(folder.path().join("fleet.key"), format!("{}=\r\n", "A".repeat(43)))
             .unwrap();
-        Self { nats: Some(Nats::start(folder.path(), size, "")), folder }
+        Self { nats: Some(Nats::start(folder.path(), size, "debug: true")), folder }
     }
 
     /// Kills every server, and starts them again.
@@ -42,6 +44,24 @@ impl Place {
         let nats = self.nats.as_mut().unwrap();
         (0..size).for_each(|node| nats.kill(node));
         (0..size).for_each(|node| nats.revive(node));
+    }
+
+    /// How many writes the cluster has refused after it replicated them, by one server's debug log.
+    pub(crate) fn late_refusals(&self) -> usize {
+        let log = std::fs::read_to_string(self.path().join("0.log")).unwrap();
+        log.matches("got error processing message").count()
+    }
+
+    /// Publishes a message with one header, and waits for JetStream's answer.
+    pub(crate) fn publish(&self, subject: &str, header: &str) {
+        let url = &self.fleet().unwrap().servers[0];
+        let mut server = TcpStream::connect(url.trim_start_matches("nats://")).unwrap();
+        server.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        let headers = format!("NATS/1.0\r\n{header}\r\n\r\n");
+        let size = headers.len();
+        write!(server, "CONNECT {{\"headers\":true}}\r\nSUB answer 1\r\n").unwrap();
+        write!(server, "HPUB {subject} answer {size} {size}\r\n{headers}\r\n").unwrap();
+        assert!(BufReader::new(server).lines().any(|line| line.unwrap().starts_with("MSG answer")));
     }
 
     pub(crate) fn fleet(&self) -> Option<FleetConfig> {
